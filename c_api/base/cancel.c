@@ -1,0 +1,85 @@
+#include "base/cancel.h"
+
+void cancellation_fire(Cancellation *cancellation, Status *reason) {
+  LOCK(&cancellation->mutex);
+  if (cancellation->reason) {
+    status_free(reason);
+    return;
+  }
+  cancellation->reason = reason;
+  for (CancelWatch *watch = TAKE(cancellation->watches); watch; watch = watch->next)
+    watch->notify(watch->context);
+}
+
+void cancellation_reset(Cancellation *cancellation) {
+  status_free(atomic_exchange(&cancellation->reason, NULL));
+}
+
+void cancellation_watch(Cancellation *cancellation, CancelWatch *watch) {
+  LOCK(&cancellation->mutex);
+  if (cancellation->reason) {
+    watch->notify(watch->context);
+    return;
+  }
+  watch->next = cancellation->watches;
+  cancellation->watches = watch;
+}
+
+void cancellation_unwatch(Cancellation *cancellation, CancelWatch *watch) {
+  LOCK(&cancellation->mutex);
+  CancelWatch **link = &cancellation->watches;
+  while (*link && *link != watch) link = &(*link)->next;
+  if (*link) *link = watch->next;
+}
+
+Status *stop_check(const Stop *stop) {
+  for (; stop; stop = stop->outer) {
+    if (stop->cancellation && UNLIKELY(stop->cancellation->reason))
+      return status_copy(stop->cancellation->reason);
+    REQUIRE_OR(DEADLINE_EXCEEDED, stop->deadline_ns == NO_DEADLINE || monotonic_ns() < stop->deadline_ns,
+               "Timed out before the run finished");
+  }
+  return OK;
+}
+
+typedef struct Waiter {
+  Mutex *mutex;
+  Condition *changed;
+} Waiter;
+
+static void wake(void *context) {
+  Waiter *waiter = context;
+  LOCK(waiter->mutex);
+  condition_broadcast(waiter->changed);
+}
+
+// Watches each link of the chain from `link` outwards, and waits inside the last.
+static Status *wait_watching(const Stop *stop, const Stop *link, int64_t deadline_ns, Waiter *waiter,
+                             bool (*ready)(void *), void *context) {
+  if (!link) {
+    LOCK(waiter->mutex);
+    while (!ready(context)) {
+      TRY(stop_check(stop));
+      condition_wait(waiter->changed, waiter->mutex, deadline_ns);
+    }
+    return OK;
+  }
+  CancelWatch watch = {.notify = wake, .context = waiter};
+  if (link->cancellation) cancellation_watch(link->cancellation, &watch);
+  Status *status =
+      wait_watching(stop, link->outer, MIN(deadline_ns, link->deadline_ns), waiter, ready, context);
+  if (link->cancellation) cancellation_unwatch(link->cancellation, &watch);
+  return status;
+}
+
+Status *stop_wait(const Stop *stop, Mutex *mutex, Condition *changed, bool (*ready)(void *context),
+                  void *context) {
+  Waiter waiter = {mutex, changed};
+  while (!ready(context)) {
+    mutex_unlock(mutex);
+    Status *status = wait_watching(stop, stop, NO_DEADLINE, &waiter, ready, context);
+    mutex_lock(mutex);
+    TRY(status);
+  }
+  return OK;
+}

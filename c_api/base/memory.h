@@ -1,0 +1,26 @@
+// All of the library's heap memory. Each call returns NULL on failure or overflow, and never for a size of
+// zero. The memory is malloc's, because clients free some of it themselves.
+#pragma once
+
+#include "base/macros.h"
+
+enum { ALIGNMENT = 64 };
+
+MUST_USE void *mem_alloc(size_t size);
+MUST_USE void *mem_zeroed(size_t count, size_t size);
+MUST_USE void *mem_aligned(size_t size);  // To ALIGNMENT.
+MUST_USE void *mem_resize(void *memory, size_t size);
+MUST_USE void *mem_copy(const void *data, size_t size);
+MUST_USE char *mem_text(const char *data, size_t size);  // A copy with a NUL added.
+MUST_USE char *mem_strdup(const char *text);
+void mem_free(void *memory);
+
+#define NEW(Type) ((Type *)mem_zeroed(1, sizeof(Type)))
+#define NEW_ARRAY(Type, count) ((Type *)mem_zeroed((size_t)(count), sizeof(Type)))
+
+// SCOPED(mem_free_scoped) int *counts = NEW_ARRAY(int, n);
+static inline void mem_free_scoped(void *pointer) { mem_free(*(void **)pointer); }
+
+// For tests: the allocation after the next `successes` fails, and with `lasting` so do all later ones.
+// A negative count ends this. Returns how many allocations failed since the call before.
+int64_t mem_inject_failure(int64_t successes, bool lasting);

@@ -1,0 +1,9 @@
+// TensorFlow's path and guard for these declarations.
+#ifndef TENSORFLOW_C_C_API_EXPERIMENTAL_H_
+#define TENSORFLOW_C_C_API_EXPERIMENTAL_H_
+
+#include "tensorflow/c/eager/c_api.h"
+#include "tf_c_api/checkpoint.h"
+#include "tf_c_api/switches.h"
+
+#endif  // TENSORFLOW_C_C_API_EXPERIMENTAL_H_

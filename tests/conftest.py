@@ -1,0 +1,14 @@
+import libraries
+import pytest
+
+
+@pytest.fixture(scope="session")
+def our_library():
+    path = libraries.our_library()
+    assert path.exists(), f"{path} is missing: run `make build`, or set PYTFC_LIBRARY"
+    return path
+
+
+@pytest.fixture(scope="session")
+def stock_library():
+    return libraries.stock_library()

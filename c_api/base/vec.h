@@ -22,7 +22,7 @@
 #define VEC_POP(vec) ((vec)->items[--(vec)->count])
 // The loop's body must not grow the array.
 #define VEC_EACH(item, vec) \
-  for (__typeof__((vec)->items) item = (vec)->items; item && item < (vec)->items + (vec)->count; item++)
+  for (__auto_type item = (vec)->items; item && item < (vec)->items + (vec)->count; item++)
 
 MUST_USE bool vec_grow(void *vec, size_t total, size_t item_size);
 void vec_free(void *vec);  // Leaves it empty.

@@ -1,0 +1,243 @@
+#include "base/file.h"
+
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "base/number.h"
+#include "base/sync.h"
+
+static Mutex registry_mutex;
+static VEC(const FileSystem *) registry;
+
+static Str scheme_of(const char *path) {
+  size_t size = 0;
+  while (is_letter(path[size]) || (size && (is_digit(path[size]) || path[size] == '.'))) size++;
+  return (Str){path, strncmp(path + size, "://", 3) == 0 ? size : 0};
+}
+
+static const FileSystem *registered(Str scheme) {
+  if (!scheme.size || str_is(scheme, local_file_system.scheme)) return &local_file_system;
+  VEC_EACH (system, &registry)
+    if (str_is(scheme, (*system)->scheme)) return *system;
+  return NULL;
+}
+
+Status *file_system_register(const FileSystem *system) {
+  LOCK(&registry_mutex);
+  REQUIRE_OR(ALREADY_EXISTS, !registered(str_of(system->scheme)), "File system for %s already registered",
+             system->scheme);
+  TRY_ALLOC(VEC_PUSH(&registry, system));
+  return OK;
+}
+
+static Status *system_for(const char *path, const FileSystem **system) {
+  Str scheme = scheme_of(path);
+  *system = &local_file_system;
+  if (!scheme.size) return OK;
+  LOCK(&registry_mutex);
+  *system = registered(scheme);
+  REQUIRE_OR(UNIMPLEMENTED, *system, "File system scheme '%.*s' not implemented (file: '%s')",
+             STR_ARGS(scheme), path);
+  return OK;
+}
+
+#define DISPATCH(function, path, ...) \
+  const FileSystem *system;           \
+  TRY(system_for(path, &system));     \
+  return system->function(system, path, ##__VA_ARGS__)
+
+Status *file_open(const char *path, FileMode mode, File **file) { DISPATCH(open, path, mode, file); }
+Status *file_info(const char *path, FileInfo *info) { DISPATCH(info, path, info); }
+Status *file_remove(const char *path) { DISPATCH(remove, path); }
+Status *directory_make(const char *path) { DISPATCH(make_directory, path); }
+Status *directory_remove(const char *path) { DISPATCH(remove_directory, path); }
+static Status *list_unsorted(const char *path, PathList *names) { DISPATCH(list, path, names); }
+
+Status *file_rename(const char *from, const char *to) {
+  const FileSystem *source, *target;
+  TRY(system_for(from, &source));
+  TRY(system_for(to, &target));
+  REQUIRE_OR(UNIMPLEMENTED, source == target, "Renaming %s to %s not implemented", from, to);
+  return source->rename(source, from, to);
+}
+
+Status *file_read_at(File *file, uint64_t offset, void *data, size_t size) {
+  size_t got = 0;
+  TRY(file->system->read_at(file, offset, data, size, &got));
+  REQUIRE_OR(OUT_OF_RANGE, got == size, "Read fewer bytes than requested");
+  return OK;
+}
+
+bool file_exists(const char *path) { return succeeded(file_info(path, &(FileInfo){0})); }
+
+Status *file_read_all(const char *path, StrBuilder *contents) {
+  SCOPED(file_drop_scoped) File *file = NULL;
+  FileInfo info;
+  TRY(file_open(path, FILE_READ, &file));
+  TRY(file_info(path, &info));
+  REQUIRE_OR(FAILED_PRECONDITION, !info.is_directory, "%s; Is a directory", path);
+  // The size is only a hint: asking for one byte more shows whether the end was reached.
+  for (size_t offset = 0, wanted = (size_t)info.size + 1, got = 0;; offset += got, wanted = offset + 4096) {
+    char *space = builder_extend(contents, wanted);
+    TRY_ALLOC(space);
+    TRY(file->system->read_at(file, offset, space, wanted, &got));
+    builder_truncate(contents, contents->size - (wanted - got));
+    if (got < wanted) return OK;
+  }
+}
+
+static Status *write_whole(const char *path, Str contents) {
+  SCOPED(file_drop_scoped) File *file = NULL;
+  TRY(file_open(path, FILE_WRITE, &file));
+  TRY(file_append(file, contents));
+  return file_close(TAKE(file));
+}
+
+Status *file_replace(const char *path, Str contents) {
+  SCOPED(mem_free_scoped) char *temporary = path_temporary(path);
+  TRY_ALLOC(temporary);
+  Status *status = write_whole(temporary, contents);
+  if (!status) status = file_rename(temporary, path);
+  if (status) status_free(file_remove(temporary));
+  return status;
+}
+
+bool path_list_add(PathList *list, Str path) {
+  char *copy = mem_text(path.data, path.size);
+  if (copy && VEC_PUSH(list, copy)) return true;
+  mem_free(copy);
+  return false;
+}
+
+void path_list_free(PathList *list) {
+  VEC_EACH (path, list) mem_free(*path);
+  vec_free(list);
+}
+
+static int compare_paths(const void *a, const void *b) {
+  return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+static void sort_paths(PathList *list) {
+  if (list->count) qsort(list->items, list->count, sizeof *list->items, compare_paths);
+}
+
+Status *directory_list(const char *path, PathList *names) {
+  TRY(list_unsorted(path, names));
+  sort_paths(names);
+  return OK;
+}
+
+static Status *add_matching_children(const char *directory, const char *pattern, PathList *matches) {
+  SCOPED(path_list_free) PathList names = {0};
+  SCOPED(status_free_scoped) Status *status = list_unsorted(*directory ? directory : ".", &names);
+  if (status) return status->code == RESOURCE_EXHAUSTED ? TAKE(status) : OK;
+  VEC_EACH (name, &names) {
+    if (!text_equal(pattern, *name) && fnmatch(pattern, *name, 0) != 0) continue;
+    SCOPED(mem_free_scoped) char *path = path_join(directory, *name);
+    TRY_ALLOC(path && path_list_add(matches, str_of(path)));
+  }
+  return OK;
+}
+
+Status *file_glob(const char *pattern, PathList *paths) {
+  const FileSystem *system;
+  TRY(system_for(pattern, &system));
+  size_t fixed = strcspn(pattern, "*?[\\");
+  if (!pattern[fixed]) {
+    TRY_ALLOC(!file_exists(pattern) || path_list_add(paths, str_of(pattern)));
+    return OK;
+  }
+  while (fixed && pattern[fixed - 1] != '/') fixed--;
+  SCOPED(path_list_free) PathList matches = {0};
+  TRY_ALLOC(path_list_add(&matches, (Str){pattern, fixed}));
+  for (Str rest = str_of(pattern + fixed); rest.size;) {
+    Str part = str_cut(&rest, '/');
+    if (!part.size) continue;
+    SCOPED(mem_free_scoped) char *part_pattern = mem_text(part.data, part.size);
+    SCOPED(path_list_free) PathList deeper = {0};
+    TRY_ALLOC(part_pattern);
+    VEC_EACH (directory, &matches) TRY(add_matching_children(*directory, part_pattern, &deeper));
+    SWAP(matches, deeper);
+  }
+  VEC_EACH (path, &matches) TRY_ALLOC(path_list_add(paths, str_of(*path)));
+  sort_paths(paths);
+  return OK;
+}
+
+Status *directory_make_for(const char *file_path) {
+  Str parent = path_directory(file_path);
+  if (!parent.size || parent.size == strlen(file_path) || str_ends_with(parent, ":/")) return OK;
+  SCOPED(mem_free_scoped) char *path = mem_text(parent.data, parent.size);
+  TRY_ALLOC(path);
+  return directory_make_all(path);
+}
+
+Status *directory_make_all(const char *path) {
+  FileInfo info;
+  SCOPED(status_free_scoped) Status *absent = file_info(path, &info);
+  if (!absent) return info.is_directory ? OK : fail(FAILED_PRECONDITION, "%s is not a directory", path);
+  if (absent->code != NOT_FOUND) return TAKE(absent);
+  TRY(directory_make_for(path));
+  SCOPED(status_free_scoped) Status *status = directory_make(path);
+  return status && status->code != ALREADY_EXISTS ? TAKE(status) : OK;
+}
+
+static void keep_first(Status **first, Status *next) {
+  if (*first)
+    status_free(next);
+  else
+    *first = next;
+}
+
+Status *directory_remove_all(const char *path, int64_t *files_left, int64_t *directories_left) {
+  // Removing it as a file comes first, so that a link to a directory is never entered.
+  SCOPED(status_free_scoped) Status *as_file = file_remove(path);
+  if (!as_file) return OK;
+  FileInfo info;
+  bool exists = succeeded(file_info(path, &info));
+  if (!exists || !info.is_directory) {
+    ++*(exists ? files_left : directories_left);
+    return TAKE(as_file);
+  }
+  SCOPED(path_list_free) PathList names = {0};
+  Status *first = list_unsorted(path, &names);
+  VEC_EACH (name, &names) {
+    SCOPED(mem_free_scoped) char *child = path_join(path, *name);
+    keep_first(&first, child ? directory_remove_all(child, files_left, directories_left) : out_of_memory());
+  }
+  Status *removal = directory_remove(path);
+  *directories_left += removal != OK;
+  keep_first(&first, removal);
+  return first;
+}
+
+static char *finished(StrBuilder *builder) {
+  if (builder->failed) builder_free(builder);
+  return builder->data;
+}
+
+char *path_join(const char *directory, const char *name) {
+  StrBuilder path = {0};
+  bool needs_slash = *directory && !str_ends_with(str_of(directory), "/");
+  builder_format(&path, "%s%s%s", directory, needs_slash ? "/" : "", name + (*directory && *name == '/'));
+  return finished(&path);
+}
+
+char *path_temporary(const char *path) {
+  StrBuilder temporary = {0};
+  builder_format(&temporary, "%s.tempstate%" PRIu64, path, random_seed());
+  return finished(&temporary);
+}
+
+Str path_directory(const char *path) {
+  const char *slash = strrchr(path, '/');
+  return (Str){path, slash ? MAX((size_t)(slash - path), 1) : 0};
+}
+
+Str path_basename(const char *path) {
+  const char *slash = strrchr(path, '/');
+  return str_of(slash ? slash + 1 : path);
+}

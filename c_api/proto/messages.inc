@@ -1,0 +1,199 @@
+// TensorFlow's messages, in the notation of proto/schema.h. Fields are listed by rising number. One that is
+// left out is kept as unknown in the wire format, but is an error in text.
+
+// Tensors.
+
+#define DATA_TYPE(name, number) {"DT_" #name, number}, {"DT_" #name "_REF", (number) + 100}
+ENUMERATION(DataType, {"DT_INVALID", 0},
+  DATA_TYPE(FLOAT, 1), DATA_TYPE(DOUBLE, 2), DATA_TYPE(INT32, 3), DATA_TYPE(UINT8, 4), DATA_TYPE(INT16, 5),
+  DATA_TYPE(INT8, 6), DATA_TYPE(STRING, 7), DATA_TYPE(COMPLEX64, 8), DATA_TYPE(INT64, 9), DATA_TYPE(BOOL, 10),
+  DATA_TYPE(QINT8, 11), DATA_TYPE(QUINT8, 12), DATA_TYPE(QINT32, 13), DATA_TYPE(BFLOAT16, 14),
+  DATA_TYPE(QINT16, 15), DATA_TYPE(QUINT16, 16), DATA_TYPE(UINT16, 17), DATA_TYPE(COMPLEX128, 18),
+  DATA_TYPE(HALF, 19), DATA_TYPE(RESOURCE, 20), DATA_TYPE(VARIANT, 21), DATA_TYPE(UINT32, 22),
+  DATA_TYPE(UINT64, 23), DATA_TYPE(FLOAT8_E5M2, 24), DATA_TYPE(FLOAT8_E4M3FN, 25),
+  DATA_TYPE(FLOAT8_E4M3FNUZ, 26), DATA_TYPE(FLOAT8_E4M3B11FNUZ, 27), DATA_TYPE(FLOAT8_E5M2FNUZ, 28),
+  DATA_TYPE(INT4, 29), DATA_TYPE(UINT4, 30), DATA_TYPE(INT2, 31), DATA_TYPE(UINT2, 32),
+  DATA_TYPE(FLOAT4_E2M1FN, 33))
+#undef DATA_TYPE
+
+MESSAGE(Dim, ONE(1, INT64, size) ONE(2, BYTES, name))
+MESSAGE(TensorShapeProto, CHILDREN(2, Dim, dim) ONE(3, BOOL, unknown_rank))
+MESSAGE(DtypeAndShape, ENUM(1, DataType, dtype) CHILD(2, TensorShapeProto, shape))
+MESSAGE(ResourceHandleProto,
+  ONE(1, BYTES, device) ONE(2, BYTES, container) ONE(3, BYTES, name) ONE(4, UINT64, hash_code)
+  ONE(5, BYTES, maybe_type_name) CHILDREN(6, DtypeAndShape, dtypes_and_shapes))
+MESSAGE(VariantTensorDataProto,
+  ONE(1, BYTES, type_name) ONE(2, BYTES, metadata) CHILDREN(3, TensorProto, tensors))
+MESSAGE(TensorProto,
+  ENUM(1, DataType, dtype) CHILD(2, TensorShapeProto, tensor_shape) ONE(3, INT32, version_number)
+  ONE(4, BYTES, tensor_content) MANY(5, FLOAT, float_val) MANY(6, DOUBLE, double_val) MANY(7, INT32, int_val)
+  MANY(8, BYTES, string_val) MANY(9, FLOAT, scomplex_val) MANY(10, INT64, int64_val) MANY(11, BOOL, bool_val)
+  MANY(12, DOUBLE, dcomplex_val) MANY(13, INT32, half_val)
+  CHILDREN(14, ResourceHandleProto, resource_handle_val) CHILDREN(15, VariantTensorDataProto, variant_val)
+  MANY(16, UINT32, uint32_val) MANY(17, UINT64, uint64_val) ONE(18, BYTES, float8_val))
+
+MESSAGE(HandleShapeAndType, CHILD(1, TensorShapeProto, shape) ENUM(2, DataType, dtype) OPAQUE(4, type))
+MESSAGE(HandleData, ONE(1, BOOL, is_set) CHILDREN(2, HandleShapeAndType, shape_and_type))
+MESSAGE(CppShapeInferenceResult, CHILD(1, TensorShapeProto, shape) CHILD(4, HandleData, handle_data))
+
+// Attrs and op signatures.
+
+MESSAGE(AttrEntry, ONE(1, BYTES, key) CHILD(2, AttrValue, value))
+MESSAGE(NameAttrList, ONE(1, BYTES, name) CHILDREN(2, AttrEntry, attr))
+MESSAGE(ListValue,
+  MANY(2, BYTES, s) MANY(3, INT64, i) MANY(4, FLOAT, f) MANY(5, BOOL, b) ENUMS(6, DataType, type)
+  CHILDREN(7, TensorShapeProto, shape) CHILDREN(8, TensorProto, tensor) CHILDREN(9, NameAttrList, func))
+MESSAGE(AttrValue,
+  CHILD(1, ListValue, list) OPTIONAL(2, BYTES, s) OPTIONAL(3, INT64, i) OPTIONAL(4, FLOAT, f)
+  OPTIONAL(5, BOOL, b) OPTIONAL_ENUM(6, DataType, type) CHILD(7, TensorShapeProto, shape)
+  CHILD(8, TensorProto, tensor) OPTIONAL(9, BYTES, placeholder) CHILD(10, NameAttrList, func))
+
+MESSAGE(ArgDef,
+  ONE(1, BYTES, name) ONE(2, BYTES, description) ENUM(3, DataType, type) ONE(4, BYTES, type_attr)
+  ONE(5, BYTES, number_attr) ONE(6, BYTES, type_list_attr) CHILDREN(7, DtypeAndShape, handle_data)
+  ONE(16, BOOL, is_ref) OPAQUE(17, experimental_full_type))
+MESSAGE(AttrDef,
+  ONE(1, BYTES, name) ONE(2, BYTES, type) CHILD(3, AttrValue, default_value) ONE(4, BYTES, description)
+  ONE(5, BOOL, has_minimum) ONE(6, INT64, minimum) CHILD(7, AttrValue, allowed_values))
+MESSAGE(OpDeprecation, ONE(1, INT32, version) ONE(2, BYTES, explanation))
+MESSAGE(OpDef,
+  ONE(1, BYTES, name) CHILDREN(2, ArgDef, input_arg) CHILDREN(3, ArgDef, output_arg)
+  CHILDREN(4, AttrDef, attr) ONE(5, BYTES, summary) ONE(6, BYTES, description)
+  CHILD(8, OpDeprecation, deprecation) ONE(16, BOOL, is_aggregate) ONE(17, BOOL, is_stateful)
+  ONE(18, BOOL, is_commutative) ONE(19, BOOL, allows_uninitialized_input) MANY(20, BYTES, control_output)
+  ONE(21, BOOL, is_distributed_communication))
+MESSAGE(OpList, LAZIES(1, OpDef, op))
+
+MESSAGE(AttrConstraint, ONE(1, BYTES, name) CHILD(2, AttrValue, allowed_values))
+MESSAGE(KernelDef,
+  ONE(1, BYTES, op) ONE(2, BYTES, device_type) CHILDREN(3, AttrConstraint, constraint)
+  MANY(4, BYTES, host_memory_arg) ONE(5, BYTES, label) ONE(6, INT32, priority))
+MESSAGE(KernelList, CHILDREN(1, KernelDef, kernel))
+
+ENUMERATION(Visibility, {"DEFAULT_VISIBILITY", 0}, {"VISIBLE", 1}, {"SKIP", 2}, {"HIDDEN", 3})
+MESSAGE(ApiEndpoint, ONE(1, BYTES, name) ONE(3, BOOL, deprecated) ONE(4, INT32, deprecation_version))
+MESSAGE(ApiArg, ONE(1, BYTES, name) ONE(2, BYTES, rename_to) ONE(3, BYTES, description))
+MESSAGE(ApiAttr,
+  ONE(1, BYTES, name) ONE(2, BYTES, rename_to) CHILD(3, AttrValue, default_value) ONE(4, BYTES, description))
+MESSAGE(ApiDef,
+  ONE(1, BYTES, graph_op_name) ENUM(2, Visibility, visibility) CHILDREN(3, ApiEndpoint, endpoint)
+  CHILDREN(4, ApiArg, in_arg) CHILDREN(5, ApiArg, out_arg) CHILDREN(6, ApiAttr, attr) ONE(7, BYTES, summary)
+  ONE(8, BYTES, description) ONE(9, BYTES, description_prefix) ONE(10, BYTES, description_suffix)
+  MANY(11, BYTES, arg_order) ONE(12, BYTES, deprecation_message) ONE(13, INT32, deprecation_version))
+MESSAGE(ApiDefs, CHILDREN(1, ApiDef, op))
+
+// Graphs and functions.
+
+MESSAGE(NodeDef,
+  ONE(1, BYTES, name) ONE(2, BYTES, op) MANY(3, BYTES, input) ONE(4, BYTES, device)
+  CHILDREN(5, AttrEntry, attr) OPAQUE(6, experimental_debug_info) OPAQUE(7, experimental_type))
+MESSAGE(StringEntry, OPTIONAL(1, BYTES, key) OPTIONAL(2, BYTES, value))
+MESSAGE(ArgAttrs, CHILDREN(1, AttrEntry, attr))
+MESSAGE(ArgAttrEntry, OPTIONAL(1, UINT32, key) CHILD(2, ArgAttrs, value))
+MESSAGE(UniqueIdEntry, OPTIONAL(1, UINT32, key) OPTIONAL(2, UINT32, value))
+MESSAGE(FunctionDef,
+  CHILD(1, OpDef, signature) LAZIES(3, NodeDef, node_def) CHILDREN(4, StringEntry, ret)
+  CHILDREN(5, AttrEntry, attr) CHILDREN(6, StringEntry, control_ret) CHILDREN(7, ArgAttrEntry, arg_attr)
+  CHILDREN(8, UniqueIdEntry, resource_arg_unique_id))
+MESSAGE(GradientDef, ONE(1, BYTES, function_name) ONE(2, BYTES, gradient_func))
+MESSAGE(RegisteredGradient, ONE(1, BYTES, gradient_func) ONE(2, BYTES, registered_op_type))
+MESSAGE(FunctionDefLibrary,
+  LAZIES(1, FunctionDef, function) CHILDREN(2, GradientDef, gradient)
+  CHILDREN(3, RegisteredGradient, registered_gradients))
+MESSAGE(VersionDef, ONE(1, INT32, producer) ONE(2, INT32, min_consumer) MANY(3, INT32, bad_consumers))
+MESSAGE(GraphDef,
+  LAZIES(1, NodeDef, node) CHILD(2, FunctionDefLibrary, library) ONE(3, INT32, version)
+  CHILD(4, VersionDef, versions) OPAQUE(5, debug_info))
+
+// SavedModels.
+
+MESSAGE(CooSparse,
+  ONE(1, BYTES, values_tensor_name) ONE(2, BYTES, indices_tensor_name) ONE(3, BYTES, dense_shape_tensor_name))
+MESSAGE(CompositeTensor, OPAQUE(1, type_spec) CHILDREN(2, TensorInfo, components))
+MESSAGE(TensorInfo,
+  OPTIONAL(1, BYTES, name) ENUM(2, DataType, dtype) CHILD(3, TensorShapeProto, tensor_shape)
+  CHILD(4, CooSparse, coo_sparse) CHILD(5, CompositeTensor, composite_tensor))
+MESSAGE(TensorInfoEntry, ONE(1, BYTES, key) CHILD(2, TensorInfo, value))
+MESSAGE(TensorEntry, ONE(1, BYTES, key) CHILD(2, TensorProto, value))
+MESSAGE(SignatureDef,
+  CHILDREN(1, TensorInfoEntry, inputs) CHILDREN(2, TensorInfoEntry, outputs) ONE(3, BYTES, method_name)
+  CHILDREN(4, TensorEntry, defaults))
+MESSAGE(SignatureEntry, ONE(1, BYTES, key) CHILD(2, SignatureDef, value))
+MESSAGE(AssetFileDef, CHILD(1, TensorInfo, tensor_info) ONE(2, BYTES, filename))
+
+// Text spells out the payload of an Any under its type's name. AssetFileDef is the one that we read.
+MESSAGE(Any, ONE(1, BYTES, type_url) ONE(2, BYTES, value))
+MESSAGE(BytesList, MANY(1, BYTES, value))
+MESSAGE(Int64List, MANY(1, INT64, value))
+MESSAGE(FloatList, MANY(1, FLOAT, value))
+MESSAGE(AnyList, CHILDREN(1, Any, value))
+MESSAGE(CollectionDef,
+  CHILD(1, BytesList, node_list) CHILD(2, BytesList, bytes_list) CHILD(3, Int64List, int64_list)
+  CHILD(4, FloatList, float_list) CHILD(5, AnyList, any_list))
+MESSAGE(CollectionEntry, ONE(1, BYTES, key) LAZY(2, CollectionDef, value))
+
+ENUMERATION(CheckpointFormatVersion, {"LEGACY", 0}, {"V1", 1}, {"V2", 2})
+MESSAGE(SaverDef,
+  ONE(1, BYTES, filename_tensor_name) ONE(2, BYTES, save_tensor_name) ONE(3, BYTES, restore_op_name)
+  ONE(4, INT32, max_to_keep) ONE(5, BOOL, sharded) ONE(6, FLOAT, keep_checkpoint_every_n_hours)
+  ENUM(7, CheckpointFormatVersion, version))
+MESSAGE(MetaInfoDef,
+  ONE(1, BYTES, meta_graph_version) LAZY(2, OpList, stripped_op_list) OPAQUE(3, any_info) MANY(4, BYTES, tags)
+  ONE(5, BYTES, tensorflow_version) ONE(6, BYTES, tensorflow_git_version) ONE(7, BOOL, stripped_default_attrs)
+  CHILDREN(8, StringEntry, function_aliases))
+MESSAGE(MetaGraphDef,
+  CHILD(1, MetaInfoDef, meta_info_def) LAZY(2, GraphDef, graph_def) CHILD(3, SaverDef, saver_def)
+  CHILDREN(4, CollectionEntry, collection_def) CHILDREN(5, SignatureEntry, signature_def)
+  CHILDREN(6, AssetFileDef, asset_file_def) OPAQUE(7, object_graph_def))
+MESSAGE(SavedModel, ONE(1, INT64, saved_model_schema_version) LAZIES(2, MetaGraphDef, meta_graphs))
+
+// Checkpoints.
+
+MESSAGE(Extent, ONE(1, INT64, start) OPTIONAL(2, INT64, length))
+MESSAGE(TensorSliceProto, CHILDREN(1, Extent, extent))
+MESSAGE(BundleHeaderProto, ONE(1, INT32, num_shards) ONE(2, INT32, endianness) CHILD(3, VersionDef, version))
+MESSAGE(BundleEntryProto,
+  ENUM(1, DataType, dtype) CHILD(2, TensorShapeProto, shape) ONE(3, INT32, shard_id) ONE(4, INT64, offset)
+  ONE(5, INT64, size) ONE(6, FIXED32, crc32c) CHILDREN(7, TensorSliceProto, slices))
+
+// Options and results of runs. These are never read from text, so their enums are plain numbers.
+
+MESSAGE(OptimizerOptions,
+  ONE(1, BOOL, do_common_subexpression_elimination) ONE(2, BOOL, do_constant_folding) ONE(3, INT32, opt_level)
+  ONE(4, BOOL, do_function_inlining) ONE(5, INT32, global_jit_level))
+MESSAGE(CustomGraphOptimizer, ONE(1, BYTES, name) CHILDREN(2, AttrEntry, parameter_map))
+MESSAGE(RewriterConfig,  // A toggle is 0 for the default, 1 for on and 2 for off.
+  ONE(3, INT32, constant_folding) ONE(7, INT32, arithmetic_optimization) ONE(10, INT32, function_optimization)
+  ONE(14, INT32, remapping) ONE(17, INT32, min_graph_nodes) ONE(19, BOOL, disable_meta_optimizer)
+  ONE(21, BOOL, fail_on_optimizer_errors) ONE(28, INT32, use_plugin_optimizers) MANY(100, BYTES, optimizers)
+  CHILDREN(200, CustomGraphOptimizer, custom_optimizers))
+MESSAGE(GraphOptions,
+  CHILD(3, OptimizerOptions, optimizer_options) ONE(5, BOOL, infer_shapes)
+  CHILD(10, RewriterConfig, rewrite_options))
+MESSAGE(DeviceCountEntry, ONE(1, BYTES, key) OPTIONAL(2, INT32, value))
+MESSAGE(GPUOptions, ONE(4, BOOL, allow_growth))
+MESSAGE(ConfigProto,
+  CHILDREN(1, DeviceCountEntry, device_count) ONE(2, INT32, intra_op_parallelism_threads)
+  MANY(4, BYTES, device_filters) ONE(5, INT32, inter_op_parallelism_threads) CHILD(6, GPUOptions, gpu_options)
+  ONE(7, BOOL, allow_soft_placement) ONE(8, BOOL, log_device_placement) ONE(9, BOOL, use_per_session_threads)
+  CHILD(10, GraphOptions, graph_options) ONE(11, INT64, operation_timeout_in_ms) OPAQUE(16, experimental))
+MESSAGE(RunOptions,
+  ONE(1, INT32, trace_level) ONE(2, INT64, timeout_in_ms) ONE(3, INT32, inter_op_thread_pool)
+  ONE(5, BOOL, output_partition_graphs))
+
+MESSAGE(TensorDescription, ENUM(1, DataType, dtype) CHILD(2, TensorShapeProto, shape))
+MESSAGE(NodeOutput, ONE(1, INT32, slot) CHILD(3, TensorDescription, tensor_description))
+MESSAGE(NodeExecStats,
+  ONE(1, BYTES, node_name) ONE(2, INT64, all_start_micros) ONE(3, INT64, op_start_rel_micros)
+  ONE(4, INT64, op_end_rel_micros) ONE(5, INT64, all_end_rel_micros) CHILDREN(7, NodeOutput, output)
+  ONE(8, BYTES, timeline_label) ONE(9, INT64, scheduled_micros) ONE(10, UINT32, thread_id)
+  ONE(13, INT64, all_start_nanos) ONE(14, INT64, op_start_rel_nanos) ONE(15, INT64, op_end_rel_nanos)
+  ONE(16, INT64, all_end_rel_nanos) ONE(17, INT64, scheduled_nanos))
+MESSAGE(DeviceStepStats, ONE(1, BYTES, device) CHILDREN(2, NodeExecStats, node_stats))
+MESSAGE(StepStats, CHILDREN(1, DeviceStepStats, dev_stats))
+MESSAGE(FunctionGraphs,
+  LAZIES(1, GraphDef, partition_graphs) LAZY(2, GraphDef, pre_optimization_graph)
+  LAZY(3, GraphDef, post_optimization_graph))
+MESSAGE(RunMetadata,
+  CHILD(1, StepStats, step_stats) LAZIES(3, GraphDef, partition_graphs)
+  CHILDREN(4, FunctionGraphs, function_graphs))

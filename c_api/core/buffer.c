@@ -1,0 +1,128 @@
+#include "core/buffer.h"
+
+#include "base/memory.h"
+#include "core/object.h"
+#include "core/tstring.h"
+
+enum { HUGE_SIZE = 2 << 20, LARGEST_WASTE = 8 };
+
+typedef struct Derived {
+  struct Derived *next;
+  const void *source;
+  DerivedKey key;
+  _Alignas(ALIGNMENT) char data[];
+} Derived;
+
+_Static_assert(sizeof(Buffer) <= ALIGNMENT, "a large buffer's data follows its header by ALIGNMENT");
+
+Buffer *buffer_new(size_t size, DType cell_type) {
+  if (size > SIZE_MAX / 2) return NULL;
+  // Aligning by hand is several times quicker than an aligned allocation.
+  Buffer *buffer =
+      size < HUGE_SIZE ? mem_alloc(size + sizeof *buffer + ALIGNMENT) : mem_aligned(size + ALIGNMENT);
+  if (!buffer) return NULL;
+  char *data = (char *)(buffer + 1);
+  *buffer = (Buffer){.refs = 1, .data = data + (-(uintptr_t)data & (ALIGNMENT - 1)), .size = size};
+  if (!dtype_is_plain(cell_type)) {
+    buffer->cell_type = cell_type;
+    memset(buffer->data, 0, size);
+  }
+  return buffer;
+}
+
+Buffer *buffer_borrow(void *data, size_t size, Deallocator deallocator, void *argument) {
+  Buffer *buffer = mem_alloc(sizeof *buffer);
+  if (buffer)
+    *buffer = (Buffer){1, BUFFER_BORROWED | BUFFER_EXPOSED, data, size, DT_INVALID, deallocator, argument};
+  return buffer;
+}
+
+static void drop_derived(Buffer *buffer) {
+  Derived *derived = atomic_load_explicit(&buffer->derived, memory_order_relaxed);
+  atomic_store_explicit(&buffer->derived, NULL, memory_order_relaxed);
+  for (Derived *next; derived; derived = next) {
+    next = derived->next;
+    mem_free(derived);
+  }
+}
+
+void buffer_destroy(Buffer *buffer) {
+  if (buffer->cell_type == DT_STRING) {
+    for (size_t i = 0; i < buffer->size / sizeof(TString); i++) tstring_clear((TString *)buffer->data + i);
+  } else if (buffer->cell_type) {
+    for (size_t i = 0; i < buffer->size / sizeof(Object *); i++) object_release(((Object **)buffer->data)[i]);
+  }
+  if (buffer->deallocator) buffer->deallocator(buffer->data, buffer->size, buffer->deallocator_argument);
+  drop_derived(buffer);
+  mem_free(buffer);
+}
+
+bool buffer_claim(Buffer *buffer) {
+  if (!ref_is_unique(&buffer->refs) || buffer_has(buffer, BUFFER_BORROWED)) return false;
+  atomic_store_explicit(&buffer->flags, 0, memory_order_relaxed);
+  drop_derived(buffer);
+  return true;
+}
+
+static Derived *find_derived(Derived *derived, const void *source, const DerivedKey *key) {
+  while (derived && (derived->source != source || memcmp(&derived->key, key, sizeof *key) != 0))
+    derived = derived->next;
+  return derived;
+}
+
+const void *buffer_derived(Buffer *buffer, const void *source, const DerivedKey *key, size_t size,
+                           DeriveFunction derive, void *context) {
+  Derived *head = buffer->derived, *found = find_derived(head, source, key);
+  if (found) return found->data;
+  Derived *made = size < SIZE_MAX / 2 ? mem_aligned(sizeof *made + size) : NULL;
+  if (!made) return NULL;
+  *made = (Derived){head, source, *key};
+  derive(context, made->data);
+  // Threads that meet a weight at once each derive it, and all but one then drop theirs.
+  while (!atomic_compare_exchange_weak(&buffer->derived, &made->next, made)) {
+    found = find_derived(made->next, source, key);
+    if (!found) continue;
+    mem_free(made);
+    return found->data;
+  }
+  return made->data;
+}
+
+static Buffer *remove_large(Workspace *workspace, int index) {
+  Buffer *buffer = workspace->large[index];
+  workspace->large_count--;
+  for (int i = index; i < workspace->large_count; i++) workspace->large[i] = workspace->large[i + 1];
+  return buffer;
+}
+
+Buffer *workspace_take(Workspace *workspace, size_t size) {
+  if (size <= WORKSPACE_SMALL_SIZE)
+    return workspace->small_count ? workspace->small[--workspace->small_count]
+                                  : buffer_new(WORKSPACE_SMALL_SIZE, DT_INVALID);
+  int best = -1;
+  for (int i = workspace->large_count - 1; i >= 0; i--) {
+    size_t offered = workspace->large[i]->size;
+    if (offered < size || offered / LARGEST_WASTE > size) continue;
+    // An older buffer is colder, and is chosen only if it fits much better.
+    if (best < 0 || offered <= workspace->large[best]->size / 2) best = i;
+  }
+  return best >= 0 ? remove_large(workspace, best) : buffer_new(size, DT_INVALID);
+}
+
+void workspace_return(Workspace *workspace, Buffer *buffer) {
+  if (buffer->cell_type || buffer->size < WORKSPACE_SMALL_SIZE || !buffer_claim(buffer)) {
+    buffer_release(buffer);
+  } else if (buffer->size > WORKSPACE_SMALL_SIZE) {
+    if (workspace->large_count == WORKSPACE_LARGE_COUNT) buffer_destroy(remove_large(workspace, 0));
+    workspace->large[workspace->large_count++] = buffer;
+  } else if (workspace->small_count < WORKSPACE_SMALL_COUNT) {
+    workspace->small[workspace->small_count++] = buffer;
+  } else {
+    buffer_destroy(buffer);
+  }
+}
+
+void workspace_free(Workspace *workspace) {
+  while (workspace->small_count) buffer_destroy(workspace->small[--workspace->small_count]);
+  while (workspace->large_count) buffer_destroy(workspace->large[--workspace->large_count]);
+}

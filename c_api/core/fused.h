@@ -1,0 +1,36 @@
+// The internal ops that the planner fuses standard ones into. They have kernels but no signatures, so no
+// graph can name them. All are float32 and NHWC.
+//
+//   _TFCConv2D, _TFCDepthwiseConv2dNative    (input, filter, TAIL...)
+//   _TFCConv2DBackpropInput                  (input_sizes, filter, out_backprop, TAIL...)
+//   _TFCMatMul                               (a [..., k], b [k, n] or transposed, TAIL...) -> [..., n]
+//
+// Each has the attrs of the op that it is named after (_TFCMatMul only transpose_b), and applies a tail to
+// its result before that leaves the cache: activation(result * scale + bias + residual). The tail is always
+// TAIL_INPUTS inputs, of which an unused one is a vector of length zero, and the attrs "activation" and
+// "alpha".
+//
+//   _TFCLayerNorm (x, scale, offset), attr "epsilon": over the last axis, whose length the two vectors have.
+#pragma once
+
+enum TailInput {
+  TAIL_SCALE,     // [channels]
+  TAIL_BIAS,      // [channels]
+  TAIL_RESIDUAL,  // As many elements as the result.
+  TAIL_SLOPES,    // [channels], for FUSED_PRELU.
+  TAIL_INPUTS,
+};
+
+typedef enum FusedActivation {
+  FUSED_NONE,
+  FUSED_RELU,
+  FUSED_RELU6,
+  FUSED_LEAKY_RELU,  // The slope is attr "alpha".
+  FUSED_PRELU,
+  FUSED_SIGMOID,
+  FUSED_TANH,
+  FUSED_SWISH,       // x * sigmoid(x)
+  FUSED_HARD_SWISH,  // x * relu6(x + 3) / 6
+  FUSED_GELU,        // With erf.
+  FUSED_GELU_TANH,
+} FusedActivation;

@@ -1,0 +1,95 @@
+#include "core/variable.h"
+
+atomic_ullong constant_variable_writes;
+
+static void destroy_variable(Object *object) {
+  tensor_release(&((Variable *)object)->value);
+  resource_destroy(object);
+}
+
+const ObjectType variable_type = {"variable", sizeof(Variable), destroy_variable};
+
+static Status *check_value(const Variable *variable, DType dtype) {
+  REQUIRE_OR(FAILED_PRECONDITION, variable->value.buffer,
+             "Could not find variable %s. It was never initialized, or has been deleted. Attempting to use "
+             "uninitialized value %s",
+             variable->resource.name, variable->resource.name);
+  REQUIRE(!dtype || dtype == variable->value.dtype,
+          "Trying to use variable %s with wrong dtype. Expected %s got %s", variable->resource.name,
+          dtype_name(dtype), dtype_name(variable->value.dtype));
+  return OK;
+}
+
+static void note_write(Variable *variable) {
+  variable->version++;
+  if (variable->value.buffer && buffer_has(variable->value.buffer, BUFFER_CONSTANT))
+    constant_variable_writes++;
+}
+
+Status *variable_read(Variable *variable, DType dtype, Tensor *value) {
+  LOCK(&variable->mutex);
+  TRY(check_value(variable, dtype));
+  tensor_share(value, &variable->value);
+  return OK;
+}
+
+Status *variable_read_as_constant(Variable *variable, DType dtype, Tensor *value, uint64_t *version) {
+  LOCK(&variable->mutex);
+  TRY(check_value(variable, dtype));
+  buffer_mark(variable->value.buffer, BUFFER_CONSTANT);
+  tensor_share(value, &variable->value);
+  *version = variable->version;
+  return OK;
+}
+
+Status *variable_assign(Variable *variable, const Tensor *value, bool same_shape) {
+  SCOPED(tensor_release) Tensor kept = {0};
+  TRY(tensor_keep(&kept, value));
+  LOCK(&variable->mutex);
+  if (variable->value.buffer) {
+    TRY(check_value(variable, value->dtype));
+    REQUIRE(!same_shape || shape_equal(&variable->value.shape, &value->shape),
+            "Trying to assign to variable %s with tensor with wrong shape. Expected %s got %s",
+            variable->resource.name, SHAPE_TEXT(&variable->value.shape), SHAPE_TEXT(&value->shape));
+  }
+  note_write(variable);
+  SWAP(variable->value, kept);
+  return OK;
+}
+
+bool variable_is_initialized(Variable *variable) {
+  LOCK(&variable->mutex);
+  return variable->value.buffer;
+}
+
+bool variable_clear(Variable *variable) {
+  LOCK(&variable->mutex);
+  bool had_value = variable->value.buffer;
+  note_write(variable);
+  tensor_release(&variable->value);
+  return had_value;
+}
+
+Status *update_begin(Update *update, const Tensor *const *handles, int count, DType dtype) {
+  Variable *variables[MAX_UPDATED_VARIABLES];
+  for (int i = 0; i < count; i++) TRY(tensor_variable(handles[i], &variables[i]));
+  // Each is locked once, in order of address, so that two updates cannot deadlock.
+  for (Variable *last = NULL, *next = NULL;; last = TAKE(next)) {
+    for (int i = 0; i < count; i++)
+      if ((uintptr_t)variables[i] > (uintptr_t)last && (!next || (uintptr_t)variables[i] < (uintptr_t)next))
+        next = variables[i];
+    if (!next) break;
+    mutex_lock(&next->mutex);
+    update->locked[update->num_locked++] = next;
+    TRY(check_value(next, dtype));
+    note_write(next);
+    TRY(tensor_make_writable(&next->value));
+    buffer_mark(next->value.buffer, BUFFER_KEPT);
+  }
+  for (int i = 0; i < count; i++) update->values[i] = &variables[i]->value;
+  return OK;
+}
+
+void update_end(Update *update) {
+  while (update->num_locked) mutex_unlock(&update->locked[--update->num_locked]->mutex);
+}

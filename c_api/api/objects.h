@@ -12,7 +12,7 @@ typedef struct StatusPayload {
   char *key, *value;
 } StatusPayload;
 
-struct TF_Status {
+struct TSL_Status {
   Status *error;  // NULL while it is OK.
   VEC(StatusPayload) payloads;
 };

@@ -1,0 +1,10 @@
+# Turns the op signatures into a C string literal, without the comment lines.
+set(signatures_file ${PROJECT_SOURCE_DIR}/core/op_signatures.txt)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${signatures_file})
+file(READ ${signatures_file} signatures)
+string(REPLACE "\r" "" signatures "${signatures}")
+string(REGEX REPLACE "^(#[^\n]*\n)+" "" signatures "${signatures}")
+string(REPLACE "\\" "\\\\" signatures "${signatures}")
+string(REPLACE "\"" "\\\"" signatures "${signatures}")
+string(REPLACE "\n" "\\n\"\n\"" signatures "${signatures}")
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/op_signatures.inc CONTENT "\"@signatures@\"\n" @ONLY)

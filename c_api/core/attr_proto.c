@@ -4,8 +4,6 @@
 
 #include "base/memory.h"
 
-enum { MAX_ATTRS = 4096 };  // They are found by linear search.
-
 static Status *new_shapes(Str name, const PbTensorShapeProto *protos, int64_t count, const Attr **attr) {
   size_t length = count == NOT_A_LIST ? 1 : (size_t)count;
   SCOPED(mem_free_scoped) Shape *shapes = NEW_ARRAY(Shape, length);

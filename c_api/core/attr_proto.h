@@ -4,6 +4,8 @@
 #include "core/attr.h"
 #include "core/tensor_proto.h"
 
+enum { MAX_ATTRS = 4096 };  // Of one node or function, since they are found by linear search.
+
 // A NULL or empty message is an empty list.
 MUST_USE Status *attr_from_proto(Str name, const PbAttrValue *proto, const Attr **attr);
 MUST_USE Status *attr_to_proto(const Attr *attr, Arena *arena, PbAttrValue *proto);

@@ -86,7 +86,7 @@ MESSAGE(ApiDefs, CHILDREN(1, ApiDef, op))
 
 MESSAGE(NodeDef,
   ONE(1, BYTES, name) ONE(2, BYTES, op) MANY(3, BYTES, input) ONE(4, BYTES, device)
-  CHILDREN(5, AttrEntry, attr) OPAQUE(6, experimental_debug_info) OPAQUE(7, experimental_type))
+  LAZIES(5, AttrEntry, attr) OPAQUE(6, experimental_debug_info) OPAQUE(7, experimental_type))
 MESSAGE(StringEntry, OPTIONAL(1, BYTES, key) OPTIONAL(2, BYTES, value))
 MESSAGE(ArgAttrs, CHILDREN(1, AttrEntry, attr))
 MESSAGE(ArgAttrEntry, OPTIONAL(1, UINT32, key) CHILD(2, ArgAttrs, value))

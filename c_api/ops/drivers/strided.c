@@ -1,0 +1,163 @@
+#include "ops/drivers/strided.h"
+
+#include "base/pool.h"
+#include "compute/vector_math.h"
+
+enum { INTO, FROM, PIECE_BYTES = 32 << 10, TRANSPOSE_BAND = 64, SHORT_ROW_BYTES = 16 };
+
+typedef struct Wide {
+  uint64_t halves[2];
+} Wide;
+
+#define COPY_ROW(Type)                                                             \
+  case sizeof(Type): {                                                             \
+    Type *out = into;                                                              \
+    const Type *in = from;                                                         \
+    if (into_step == 1 && from_step == 0) {                                        \
+      Type value = *in, block[32 / sizeof(Type)];                                  \
+      int64_t i = 0, width = (int64_t)COUNT_OF(block);                             \
+      for (int64_t j = 0; j < width; j++) block[j] = value;                        \
+      for (; i + width <= count; i += width) memcpy(out + i, block, sizeof block); \
+      for (; i < count; i++) out[i] = value;                                       \
+    } else {                                                                       \
+      for (int64_t i = 0; i < count; i++) out[i * into_step] = in[i * from_step];  \
+    }                                                                              \
+    return;                                                                        \
+  }
+
+void copy_row(size_t element_size, void *into, int64_t into_step, const void *from, int64_t from_step,
+              int64_t count) {
+  if (count <= 0) return;
+  if (into_step == 1 && from_step == 1 && (size_t)count * element_size > SHORT_ROW_BYTES) {
+    memcpy(into, from, (size_t)count * element_size);
+    return;
+  }
+  switch (element_size) {
+    COPY_ROW(uint8_t)
+    COPY_ROW(uint16_t)
+    COPY_ROW(uint32_t)
+    COPY_ROW(uint64_t)
+    COPY_ROW(Wide)
+    default:
+      for (int64_t i = 0, size = (int64_t)element_size; i < count; i++)
+        memcpy((char *)into + i * into_step * size, (const char *)from + i * from_step * size, element_size);
+  }
+}
+
+typedef struct Copy {
+  Walk walk;
+  int64_t size;  // Of an element.
+  char *into;
+  const char *from;
+  int64_t piece, pieces;  // Each row, or each plane of a transposition, is cut into pieces of this length.
+} Copy;
+
+static void copy_rows(void *context, int64_t begin, int64_t end, int worker) {
+  const Copy *copy = context;
+  int last = copy->walk.rank - 1;
+  int64_t into_step = copy->walk.strides[INTO][last], from_step = copy->walk.strides[FROM][last];
+  Cursor at;
+  cursor_start(&at, &copy->walk, last, begin / copy->pieces);
+  for (int64_t item = begin, piece = begin % copy->pieces; item < end; item++) {
+    int64_t first = piece * copy->piece;
+    copy_row((size_t)copy->size, copy->into + (at.offsets[INTO] + first * into_step) * copy->size, into_step,
+             copy->from + (at.offsets[FROM] + first * from_step) * copy->size, from_step,
+             MIN(copy->piece, copy->walk.dims[last] - first));
+    if (++piece < copy->pieces) continue;
+    piece = 0;
+    cursor_advance(&at, 1);
+  }
+}
+
+// The source is dense along the last axis but one, and the target along the last.
+static void copy_transposed(void *context, int64_t begin, int64_t end, int worker) {
+  const Copy *copy = context;
+  const Walk *walk = &copy->walk;
+  int rows = walk->rank - 2, last = walk->rank - 1;
+  int cut = walk->dims[rows] > walk->dims[last] ? rows : last;
+  for (int64_t item = begin; item < end; item++) {
+    Cursor at;
+    cursor_start(&at, walk, rows, item / copy->pieces);
+    int64_t first = item % copy->pieces * copy->piece, length = MIN(copy->piece, walk->dims[cut] - first);
+    transpose_2d(copy->into + (at.offsets[INTO] + first * walk->strides[INTO][cut]) * copy->size,
+                 walk->strides[INTO][rows],
+                 copy->from + (at.offsets[FROM] + first * walk->strides[FROM][cut]) * copy->size,
+                 walk->strides[FROM][last], cut == last ? length : walk->dims[last],
+                 cut == rows ? length : walk->dims[rows], (size_t)copy->size);
+  }
+}
+
+static void swap_axes(Walk *walk, int a, int b) {
+  SWAP(walk->dims[a], walk->dims[b]);
+  SWAP(walk->strides[INTO][a], walk->strides[INTO][b]);
+  SWAP(walk->strides[FROM][a], walk->strides[FROM][b]);
+}
+
+static bool arrange_as_transposition(Walk *walk) {
+  int last = walk->rank - 1;
+  if (walk->strides[INTO][last] != 1 || walk->strides[FROM][last] <= 1) return false;
+  for (int axis = 0; axis < last; axis++) {
+    if (walk->strides[FROM][axis] != 1 || walk->dims[axis] * walk->dims[last] < TRANSPOSE_BAND) continue;
+    swap_axes(walk, axis, last - 1);
+    return true;
+  }
+  return false;
+}
+
+static Status *copy_owning(const Copy *copy, DType dtype) {
+  Cursor at;
+  cursor_start(&at, &copy->walk, copy->walk.rank, 0);
+  for (int64_t left = walk_count(&copy->walk, copy->walk.rank); left--; cursor_advance(&at, 1))
+    TRY(copy_elements(dtype, copy->into + at.offsets[INTO] * copy->size,
+                      copy->from + at.offsets[FROM] * copy->size, 1));
+  return OK;
+}
+
+static void set_strides(Walk *walk, int array, const int64_t *strides) {
+  if (strides)
+    memcpy(walk->strides[array], strides, (size_t)walk->rank * sizeof *strides);
+  else
+    dense_strides(walk->dims, walk->rank, walk->strides[array]);
+}
+
+Status *copy_strided(int threads, DType dtype, const int64_t *dims, int rank, void *into,
+                     const int64_t *into_strides, const void *from, const int64_t *from_strides) {
+  Copy copy;
+  Walk *walk = &copy.walk;
+  copy.size = (int64_t)dtype_size(dtype);
+  copy.into = into;
+  copy.from = from;
+  walk->rank = rank;
+  walk->arrays = 2;
+  for (int axis = 0; axis < rank; axis++) {
+    if (!dims[axis]) return OK;
+    walk->dims[axis] = dims[axis];
+  }
+  set_strides(walk, INTO, into_strides);
+  set_strides(walk, FROM, from_strides);
+  walk_simplify(walk);
+  if (!dtype_is_plain(dtype)) return copy_owning(&copy, dtype);
+
+  int last = walk->rank - 1;
+  if (arrange_as_transposition(walk)) {
+    int64_t longer = MAX(walk->dims[last - 1], walk->dims[last]);
+    int64_t shorter = MIN(walk->dims[last - 1], walk->dims[last]);
+    copy.piece = MIN(longer, round_up(PIECE_BYTES / copy.size / shorter + 1, TRANSPOSE_BAND));
+    copy.pieces = ceil_div(longer, copy.piece);
+    parallel_for(threads, walk_count(walk, last - 1) * copy.pieces, (double)(copy.piece * shorter),
+                 copy_transposed, &copy);
+    return OK;
+  }
+  // Stepping costs more than copying a few elements, so short rows are copied a column at a time.
+  if (walk->dims[last] * copy.size <= SHORT_ROW_BYTES && walk->dims[last - 1] > 4 * walk->dims[last])
+    swap_axes(walk, last - 1, last);
+  copy.piece = MIN(walk->dims[last], PIECE_BYTES / copy.size);
+  copy.pieces = ceil_div(walk->dims[last], copy.piece);
+  parallel_for(threads, walk_count(walk, last) * copy.pieces, 10 + (double)(copy.piece * copy.size) / 8,
+               copy_rows, &copy);
+  return OK;
+}
+
+Status *fill_elements(int threads, DType dtype, void *into, const void *value, int64_t count) {
+  return copy_strided(threads, dtype, &count, 1, into, NULL, value, &(int64_t){0});
+}

@@ -1,6 +1,6 @@
 // Counters, gauges and histograms, safe to use from any thread.
 //
-// The digit in a name is the number of labels. The caller owns a new metric, whose name must not be in use.
+// The digit in a name is the number of labels. The caller owns a new metric.
 // A metric owns its cells, one for each combination of label values, made on first use.
 #ifndef TF_C_API_MONITORING_H_
 #define TF_C_API_MONITORING_H_

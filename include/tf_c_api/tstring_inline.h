@@ -127,7 +127,9 @@ static inline void TF_TString_AppendN(TF_TString *dst, const char *src, size_t s
   if (size == 0) return;
   size_t old = TF_TString_GetSize(dst);
   size_t cap = TF_TString_GetCapacity(dst);
-  if (old + size <= cap) {
+  if (old + size <= TF_TString_SmallCapacity) {
+    TFC_TString_Rebuild(dst, old + size, TF_TString_GetDataPointer(dst), old, src, size);
+  } else if (old + size <= cap) {
     memmove(TFC_TString_SetLength(dst, old + size) + old, src, size);
   } else {
     size_t room = old + size > 2 * cap ? old + size : 2 * cap;

@@ -1,0 +1,85 @@
+"""The two workers, and what their libraries say of their kernels."""
+
+import atexit
+import functools
+import os
+import pickle
+import subprocess
+import sys
+
+import libraries
+
+
+class Worker:
+    def __init__(self, library, **settings):
+        environment = {**os.environ, "PYTHONPATH": str(libraries.ROOT / "tests"), "OPENBLAS_NUM_THREADS": "1"}
+        self.process = subprocess.Popen(
+            [sys.executable, "-m", "ops.worker", str(library)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=environment | settings,
+        )
+        atexit.register(self.process.communicate)
+
+    def send(self, method, *arguments):
+        pickle.dump((method, arguments), self.process.stdin)
+        self.process.stdin.flush()
+
+    def receive(self):
+        """The reply; or a str, if the library crashed or hung."""
+        return pickle.load(self.process.stdout)
+
+    def ask(self, method, *arguments):
+        self.send(method, *arguments)
+        return self.receive()
+
+
+@functools.cache
+def stock():
+    return Worker(libraries.stock_library(), TF_CPP_MIN_LOG_LEVEL="3", TF_ENABLE_ONEDNN_OPTS="0")
+
+
+@functools.cache
+def ours():
+    """A library built with a sanitizer needs its runtime named in $PYTFC_PRELOAD."""
+    preload = os.environ.get("PYTFC_PRELOAD")
+    return Worker(libraries.our_library(), **({"LD_PRELOAD": preload} if preload else {}))
+
+
+def _fields(message, number):
+    """The values of one length-delimited field of a protobuf message that has no fixed-width fields."""
+    at, values = 0, []
+
+    def varint():
+        nonlocal at
+        value = shift = 0
+        while True:
+            value |= (message[at] & 127) << shift
+            at, shift = at + 1, shift + 7
+            if message[at - 1] < 128:
+                return value
+
+    while at < len(message):
+        tag, size = varint(), varint()
+        if tag & 7 == 2:
+            at += size
+            if tag >> 3 == number:
+                values.append(message[at - size : at])
+    return values
+
+
+def cpu_kernels(worker, op=None):
+    """For each CPU kernel, its op and its constraints: {attr: type codes}."""
+    return [
+        (
+            _fields(kernel, 1)[0].decode(),
+            {
+                _fields(constraint, 1)[0].decode(): b"".join(
+                    _fields(_fields(_fields(constraint, 2)[0], 1)[0], 6)
+                )
+                for constraint in _fields(kernel, 3)
+            },
+        )
+        for kernel in _fields(worker.ask("kernel_list", op), 1)
+        if _fields(kernel, 2) in ([b"CPU"], [b"DEFAULT"]) and not _fields(kernel, 5)
+    ]

@@ -15,9 +15,6 @@ static bool cpu_has(Isa isa) {
   __builtin_cpu_init();
   bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");  // Each such CPU has F16C.
   if (isa == ISA_AVX2) return avx2;
-#if defined(TFC_EMULATE_AVX512)
-  if (isa == ISA_AVX512) return avx2;
-#endif
   if (isa == ISA_AVX512)
     return avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");

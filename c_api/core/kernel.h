@@ -132,6 +132,7 @@ static inline const Hints *input_hints(const OpContext *ctx, int index) {
 // Both pass if the rank is unknown.
 MUST_USE Status *require_rank(const OpContext *ctx, int index, int rank);
 MUST_USE Status *require_rank_between(const OpContext *ctx, int index, int lowest, int highest);
+MUST_USE Status *require_shape(const OpContext *ctx, int index, const Shape *shape);  // As far as known.
 // Checks the rank as well, and gives the shape with that rank even if the input's is unknown.
 MUST_USE Status *shape_with_rank(const OpContext *ctx, int index, int rank, Shape *shape);
 // The shape that an integer vector's elements spell, as far as they are known. A negative element is an

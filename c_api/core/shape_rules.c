@@ -82,3 +82,9 @@ Status *shape_broadcast_inputs(OpContext *ctx) {
   for (int i = 2; i < ctx->num_inputs; i++) TRY(shape_broadcast(OUT_SHAPE(0), IN_SHAPE(i), OUT_SHAPE(0)));
   return OK;
 }
+
+Status *require_shape(const OpContext *ctx, int index, const Shape *shape) {
+  REQUIRE(shapes_compatible(IN_SHAPE(index), shape), "Input %d of %s must have shape %s, but has %s", index,
+          ctx->op->name, SHAPE_TEXT(shape), SHAPE_TEXT(IN_SHAPE(index)));
+  return OK;
+}

@@ -22,7 +22,7 @@
 #endif
 
 // Without any of these, the functions below fall back on portable code.
-#if defined(SIMD_AVX512) && defined(__AVX512F__)
+#if defined(SIMD_AVX512)
 #define USE_AVX512
 #include <immintrin.h>
 #elif defined(SIMD_AVX2)
@@ -31,7 +31,7 @@
 #elif defined(SIMD_NEON)
 #define USE_NEON
 #include <arm_neon.h>
-#elif LANES == 4 && defined(__SSE2__)
+#elif defined(__SSE2__)
 #define USE_SSE2
 #include <emmintrin.h>
 #endif
@@ -47,6 +47,13 @@ typedef float Floats __attribute__((vector_size(LANES * 4)));
 typedef int32_t Ints __attribute__((vector_size(LANES * 4)));  // Also masks: all ones or all zeros.
 typedef uint32_t Bits __attribute__((vector_size(LANES * 4)));
 typedef float UnalignedFloats __attribute__((vector_size(LANES * 4), aligned(4), may_alias));
+
+// Stops the compiler from loading a value again for each of its uses.
+#if defined(USE_AVX512) || defined(USE_AVX2)
+#define V_KEEP_IN_REGISTER(x) __asm__("" : "+v"(x))
+#else
+#define V_KEEP_IN_REGISTER(x) (void)(x)
+#endif
 
 SIMD_INLINE Floats v_splat(float x) { return x - (Floats){0}; }
 SIMD_INLINE Floats v_zero(void) { return (Floats){0}; }
@@ -65,13 +72,9 @@ SIMD_INLINE Floats v_load_part(const float *from, int64_t count) {
   return _mm512_maskz_loadu_ps((__mmask16)((1U << count) - 1), from);
 #elif defined(USE_AVX2)
   return _mm256_maskload_ps(from, (__m256i)(v_lane_numbers() < (int32_t)count));
-#elif LANES == 4
+#else
   return (Floats){count > 0 ? from[0] : 0, count > 1 ? from[1] : 0, count > 2 ? from[2] : 0,
                   count > 3 ? from[3] : 0};
-#else
-  Floats x = {0};
-  memcpy(&x, from, (size_t)count * sizeof(float));
-  return x;
 #endif
 }
 
@@ -92,10 +95,8 @@ SIMD_INLINE void v_store_part(float *to, Floats x, int64_t count) {
     to += 2;
   }
   if (count & 1) _mm_store_ss(to, part);
-#elif LANES == 4
-  UNROLL for (int i = 0; i < LANES; i++) if (i < count) to[i] = x[i];
 #else
-  memcpy(to, &x, (size_t)count * sizeof(float));
+  UNROLL for (int i = 0; i < LANES; i++) if (i < count) to[i] = x[i];
 #endif
 }
 

@@ -1,0 +1,64 @@
+// The special algorithms that conv.c chooses among.
+#pragma once
+
+#include "compute/conv.h"
+#include "compute/isa.h"
+#include "compute/product.h"
+
+// At stride one, the gradient is a convolution with the reversed filter.
+static inline Conv reversed_conv(const Conv *conv) {
+  Conv reversed = {conv->window, conv->groups, conv->group_outputs, conv->group_inputs};
+  for (WindowAxis *axis = reversed.window.axes; axis < reversed.window.axes + WINDOW_AXES; axis++) {
+    SWAP(axis->input, axis->output);
+    axis->padding = (axis->taps - 1) * axis->dilation - axis->padding;
+  }
+  return reversed;
+}
+
+// Winograd's F(4x4, 3x3). The filter is nine taps, in any layout.
+bool winograd_pays(const Conv *conv, bool constant_filter);
+MUST_USE bool winograd_forward(const Host *host, const Conv *conv, const float *input,
+                               const WeightsSource *filter, const Output *output);
+
+enum { WINOGRAD_OUTPUT = 4, WINOGRAD_INPUT = 6, WINOGRAD_POINTS = WINOGRAD_INPUT * WINOGRAD_INPUT };
+
+// In each, the transformed values of successive points are `point_step` floats apart.
+typedef struct WinogradLoops {
+  // `count` floats, a whole number of vectors, of each of the nine taps.
+  void (*filter)(float *points, int64_t point_step, const float *taps, int64_t tap_step, int64_t count);
+  // The 6x6 pixels from (y, x) on, which may lie outside the image. Fills whole vectors.
+  void (*input)(float *points, int64_t point_step, const float *image, const Window *window, int64_t channels,
+                int64_t y, int64_t x);
+  // Channels [channel, channel + count) of the `height` by `width` pixels from `pixel` on.
+  void (*output)(const float *points, int64_t point_step, const Output *output, int64_t pixel,
+                 int64_t line_step, int64_t height, int64_t width, int64_t channel, int64_t count);
+} WinogradLoops;
+ISA_DECLARE(WinogradLoops, winograd_loops);
+
+// For one input a group, and no depth axis.
+MUST_USE bool depthwise_forward(const Host *host, const Conv *conv, const float *input, const float *filter,
+                                const Output *output);
+// These two also need one output a group.
+MUST_USE bool depthwise_backward(const Host *host, const Conv *conv, const float *gradient,
+                                 const float *filter, const Output *output);
+MUST_USE bool depthwise_filter_gradient(const Host *host, const Conv *conv, const float *input,
+                                        const float *gradient, float *filter_gradient);
+
+// One line of a depthwise convolution's output.
+typedef struct DepthwiseLine {
+  const float *input, *filter;                 // At the first line of taps that falls on the input.
+  int64_t tap_lines, input_step, filter_step;  // How many do, and the floats from one to the next.
+  int64_t channels;
+  WindowAxis axis;
+  const Output *output;
+  int64_t first_pixel;
+} DepthwiseLine;
+
+typedef struct DepthwiseLoops {
+  void (*forward)(const DepthwiseLine *line);
+  void (*backward)(const DepthwiseLine *line);  // From a line of the axis's outputs to one of its inputs.
+  // total[c] += a[i * a_step + c] * b[i * channels + c], for i in [0, count).
+  void (*add_products)(float *total, const float *a, int64_t a_step, const float *b, int64_t count,
+                       int64_t channels);
+} DepthwiseLoops;
+ISA_DECLARE(DepthwiseLoops, depthwise_loops);

@@ -1,0 +1,119 @@
+// The transforms of Winograd's F(4x4, 3x3), at the points 0, +-P, +-Q and infinity. These two values round
+// several times better than the usual 1 and 2, and cost the same where there is a fused multiply-add.
+#include "compute/conv_methods.h"
+#include "compute/simd/finish.h"
+
+#define P 0.625f
+#define Q 1.5f
+enum { SIDE = WINOGRAD_INPUT };
+
+// Evaluates the taps' polynomial at each point, with the weight that interpolation will need.
+SIMD_INLINE void filter_line(Floats *u, Floats g0, Floats g1, Floats g2) {
+  const float p_weight = 1 / (2 * P * P * (P * P - Q * Q)), q_weight = 1 / (2 * Q * Q * (Q * Q - P * P));
+  Floats p_even = v_scale_add(g2, P * P, g0), q_even = v_scale_add(g2, Q * Q, g0);
+  u[0] = g0 * (1 / (P * P * Q * Q));
+  u[1] = v_scale_add(g1, P, p_even) * p_weight;
+  u[2] = v_scale_add(g1, -P, p_even) * p_weight;
+  u[3] = v_scale_add(g1, Q, q_even) * q_weight;
+  u[4] = v_scale_add(g1, -Q, q_even) * q_weight;
+  u[5] = g2;
+}
+
+static void transform_filter(float *points, int64_t point_step, const float *taps, int64_t tap_step,
+                             int64_t count) {
+  // Each row of points in turn, to keep the streams of writes few.
+  UNROLL for (int y = 0; y < SIDE; y++) for (int64_t i = 0; i < count; i += LANES) {
+    Floats columns[3][SIDE], line[SIDE];
+    UNROLL for (int x = 0; x < 3; x++) {
+      const float *tap = taps + x * tap_step + i;
+      filter_line(columns[x], v_load(tap), v_load(tap + 3 * tap_step), v_load(tap + 6 * tap_step));
+    }
+    filter_line(line, columns[0][y], columns[1][y], columns[2][y]);
+    UNROLL for (int x = 0; x < SIDE; x++) v_store(points + (y * SIDE + x) * point_step + i, line[x]);
+  }
+}
+
+SIMD_INLINE void input_line(Floats *v, const Floats *d) {
+  Floats p_even = v_scale_add(d[2], -Q * Q, d[4]), p_odd = v_scale_add(d[1], -Q * Q, d[3]);
+  Floats q_even = v_scale_add(d[2], -P * P, d[4]), q_odd = v_scale_add(d[1], -P * P, d[3]);
+  v[0] = v_scale_add(d[0], P * P * Q * Q, v_scale_add(d[2], -(P * P + Q * Q), d[4]));
+  v[1] = v_scale_add(p_odd, P, p_even);
+  v[2] = v_scale_add(p_odd, -P, p_even);
+  v[3] = v_scale_add(q_odd, Q, q_even);
+  v[4] = v_scale_add(q_odd, -Q, q_even);
+  v[5] = v_scale_add(d[1], P * P * Q * Q, v_scale_add(d[3], -(P * P + Q * Q), d[5]));
+}
+
+// One vector of channels. `corner` indexes the image, and only the pixels in the spans are read.
+SIMD_INLINE void input_vector(float *points, int64_t point_step, const float *image, int64_t corner,
+                              int64_t line_step, int64_t channels, Interval ys, Interval xs, int64_t left) {
+  Floats lines[SIDE][SIDE], d[SIDE], v[SIDE];
+#pragma GCC unroll 1
+  for (int y = 0; y < SIDE; y++, corner += line_step) {
+    UNROLL for (int x = 0; x < SIDE; x++) {
+      bool inside = y >= ys.begin && y < ys.end && x >= xs.begin && x < xs.end;
+      d[x] = inside ? v_load_up_to(image + (corner + x * channels), left) : v_zero();
+    }
+    input_line(v, d);
+    UNROLL for (int x = 0; x < SIDE; x++) lines[x][y] = v[x];
+  }
+#pragma GCC unroll 1
+  for (int x = 0; x < SIDE; x++, points += point_step) {
+    input_line(v, lines[x]);
+    UNROLL for (int y = 0; y < SIDE; y++) v_store(points + y * SIDE * point_step, v[y]);
+  }
+}
+
+static void transform_input(float *points, int64_t point_step, const float *image, const Window *window,
+                            int64_t channels, int64_t y, int64_t x) {
+  int64_t height = window->axes[HEIGHT_AXIS].input, width = window->axes[WIDTH_AXIS].input;
+  int64_t line_step = width * channels, corner = y * line_step + x * channels, c = 0;
+  Interval all = {0, SIDE}, ys = {-y, height - y}, xs = {-x, width - x};
+  if (y >= 0 && x >= 0 && ys.end >= SIDE && xs.end >= SIDE)
+    for (; c + LANES <= channels; c += LANES)
+      input_vector(points + c, point_step, image, corner + c, line_step, channels, all, all, LANES);
+  for (; c + LANES <= channels; c += LANES)
+    input_vector(points + c, point_step, image, corner + c, line_step, channels, ys, xs, LANES);
+  if (c < channels)
+    input_vector(points + c, point_step, image, corner + c, line_step, channels, ys, xs, channels - c);
+}
+
+SIMD_INLINE void output_line(Floats *y, const Floats *m) {
+  Floats p_even = m[1] + m[2], p_odd = m[1] - m[2], q_even = m[3] + m[4], q_odd = m[3] - m[4];
+  y[0] = m[0] + p_even + q_even;
+  y[1] = v_scale_add(p_odd, P, q_odd * Q);
+  y[2] = v_scale_add(p_even, P * P, q_even * (Q * Q));
+  y[3] = v_scale_add(p_odd, P * P * P, v_scale_add(q_odd, Q * Q * Q, m[5]));
+}
+
+static void transform_output(const float *points, int64_t point_step, const Output *shared, int64_t pixel,
+                             int64_t line_step, int64_t height, int64_t width, int64_t channel,
+                             int64_t count) {
+  const Output output = *shared;
+  for (int64_t i = 0; i < count; i += LANES) {
+    Floats lines[WINOGRAD_OUTPUT][SIDE], m[SIDE], results[WINOGRAD_OUTPUT];
+#pragma GCC unroll 1
+    for (int x = 0; x < SIDE; x++) {
+      UNROLL for (int y = 0; y < SIDE; y++) m[y] = v_load(points + (y * SIDE + x) * point_step + i);
+      output_line(results, m);
+      UNROLL for (int y = 0; y < WINOGRAD_OUTPUT; y++) lines[y][x] = results[y];
+    }
+    for (int64_t y = 0, first = pixel; y < height; y++, first += line_step) {
+      float *out = output.data + first * output.stride + channel + i;
+      output_line(results, lines[y]);
+      if (count - i >= LANES) {
+        v_finish_rows(results, WINOGRAD_OUTPUT, width, &output.tail, first, 1, channel + i);
+        UNROLL for (int x = 0; x < WINOGRAD_OUTPUT; x++) if (x < width)
+            v_store(out + x * output.stride, results[x]);
+      } else {
+        UNROLL for (int x = 0; x < WINOGRAD_OUTPUT; x++) if (x < width)
+            v_store_part(out + x * output.stride,
+                         v_finish(results[x], &output.tail, first + x, channel + i, count - i), count - i);
+      }
+    }
+  }
+  if (has_activation(&output.tail))
+    for (int64_t y = 0; y < height; y++) activate(&output, pixel + y * line_step, width, channel, count);
+}
+
+const WinogradLoops SIMD_TABLE(winograd_loops) = {transform_filter, transform_input, transform_output};

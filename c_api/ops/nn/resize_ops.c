@@ -1,0 +1,197 @@
+// Bilinear and nearest-neighbour resizing, and their gradients. Positions are worked out in single precision,
+// as TensorFlow's are, since their rounding decides which pixels are read.
+#include <math.h>
+
+#include "compute/resize.h"
+#include "compute/vector_math.h"
+#include "ops/nn/plain.h"
+
+enum { BILINEAR, NEAREST };
+
+static Status *check_resize(const OpContext *ctx, const Shape *from, const Shape *to) {
+  REQUIRE(!attr_bool(ctx->attrs, "align_corners") || !attr_bool(ctx->attrs, "half_pixel_centers"),
+          "If half_pixel_centers is true, align_corners must be false");
+  for (int axis = 1; axis <= 2; axis++)
+    REQUIRE(from->dims[axis] && to->dims[axis] && from->dims[axis] < INT32_MAX && to->dims[axis] < INT32_MAX,
+            "Heights and widths must be positive and fit 32 bits, to resize %s to %s", SHAPE_TEXT(from),
+            SHAPE_TEXT(to));
+  return OK;
+}
+
+static Status *shape_to_size(OpContext *ctx) {
+  Shape images, size;
+  TRY(shape_with_rank(ctx, 0, 4, &images));
+  TRY(shape_from_input(ctx, 1, &size));
+  REQUIRE(rank_may_be(&size, 2), "The size must have 2 elements, not %d", size.rank);
+  *OUT_SHAPE(0) = SHAPE(images.dims[0], shape_dim(&size, 0), shape_dim(&size, 1), images.dims[3]);
+  return check_resize(ctx, &images, OUT_SHAPE(0));
+}
+
+static Status *shape_resize(OpContext *ctx) {
+  REQUIRE(tensor_dim(IN(0), 3), "An image must have at least one channel");
+  return shape_to_size(ctx);
+}
+
+static Status *shape_bilinear_gradient(OpContext *ctx) {
+  Shape gradient, *images = OUT_SHAPE(0);
+  TRY(shape_with_rank(ctx, 0, 4, &gradient));
+  TRY(shape_with_rank(ctx, 1, 4, images));
+  images->dims[0] = gradient.dims[0];
+  images->dims[3] = gradient.dims[3];
+  return check_resize(ctx, images, &gradient);
+}
+
+// Where each position along an axis of the resized images lies in the originals. NULL without memory.
+static const Blend *axis_blends(OpContext *ctx, int64_t original, int64_t resized) {
+  Blend *blends = SCRATCH(Blend, resized);
+  bool aligns = attr_bool(ctx->attrs, "align_corners"), centers = attr_bool(ctx->attrs, "half_pixel_centers");
+  float scale =
+      aligns && resized > 1 ? (float)(original - 1) / (float)(resized - 1) : (float)original / (float)resized;
+  for (int64_t i = 0; blends && i < resized; i++) {
+    float at = ((float)i + (centers ? 0.5f : 0)) * scale;
+    if (ctx->op->variant == NEAREST)
+      at = aligns ? roundf(at) : floorf(at);
+    else if (centers)
+      at -= 0.5f;
+    int64_t low = at < 0 ? -1 : (int64_t)at, high = low + ((float)low < at);
+    blends[i] = (Blend){MIN(MAX(low, 0), original - 1), MIN(high, original - 1), at - (float)low};
+  }
+  return blends;
+}
+
+typedef struct Resize {
+  const Tensor *original, *resized;
+  const Blend *rows, *columns;
+  int64_t height, width, channels;  // Of the resized images.
+} Resize;
+
+static Status *plan_resize(OpContext *ctx, const Tensor *original, const Tensor *resized, Resize *r) {
+  *r = (Resize){original, resized, .height = tensor_dim(resized, 1), tensor_dim(resized, 2),
+                tensor_dim(resized, 3)};
+  r->rows = axis_blends(ctx, tensor_dim(original, 1), r->height);
+  r->columns = axis_blends(ctx, tensor_dim(original, 2), r->width);
+  TRY_ALLOC(r->rows && r->columns);
+  return OK;
+}
+
+// The first element of an original row, in the image that a resized line belongs to.
+static int64_t original_row(const Resize *r, int64_t line, int64_t row) {
+  return (line / r->height * tensor_dim(r->original, 1) + row) * tensor_dim(r->original, 2) * r->channels;
+}
+
+static void blend_lines(void *context, int64_t begin, int64_t end, int worker) {
+  const Resize *r = context;
+  for (int64_t line = begin; line < end; line++) {
+    Blend row = r->rows[line % r->height];
+    ISA_PICK(resize_loops)
+        ->blend_line(tensor_at(r->resized, line * r->width * r->channels),
+                     tensor_at(r->original, original_row(r, line, row.low)),
+                     tensor_at(r->original, original_row(r, line, row.high)), row.weight, r->columns,
+                     r->width, r->channels);
+  }
+}
+
+static ALWAYS_INLINE void pick_pixels(char *out, const char *row, const Resize *r, size_t size) {
+  for (const Blend *column = r->columns, *end = column + r->width; column < end; column++, out += size)
+    memcpy(out, row + (size_t)column->low * size, size);
+}
+
+static void pick_lines(void *context, int64_t begin, int64_t end, int worker) {
+  const Resize *r = context;
+  size_t pixel = (size_t)r->channels * dtype_size(r->resized->dtype), line_size = pixel * (size_t)r->width;
+  for (int64_t line = begin, previous = -1; line < end; line++) {
+    int64_t first = original_row(r, line, r->rows[line % r->height].low);
+    char *out = tensor_at(r->resized, line * r->width * r->channels);
+    const char *row = tensor_at(r->original, first);
+    if (first == previous)
+      memcpy(out, out - line_size, line_size);
+    else if (pixel == sizeof(float))
+      pick_pixels(out, row, r, sizeof(float));
+    else
+      pick_pixels(out, row, r, pixel);
+    previous = first;
+  }
+}
+
+#define TO_FLOATS_CASE(DTYPE, T, ...)                                                    \
+  case DT_##DTYPE:                                                                       \
+    for (int64_t i = 0; i < count; i++) floats[i] = (float)((const T *)tensor->data)[i]; \
+    break;
+
+static void to_floats(float *floats, const Tensor *tensor) {
+  int64_t count = tensor_count(tensor);
+  switch (tensor->dtype) {
+    EACH_REAL(TO_FLOATS_CASE, )
+    default:
+      (tensor->dtype == DT_HALF ? floats_from_half : floats_from_bfloat16)(floats, tensor->data, count);
+  }
+}
+
+static Status *run_resize(OpContext *ctx) {
+  Tensor original = *IN(0);
+  bool blends = ctx->op->variant == BILINEAR;
+  if (blends && shape_equal(IN_SHAPE(0), OUT_SHAPE(0))) {
+    to_floats(OUT(0)->data, IN(0));
+    return OK;
+  }
+  if (blends && original.dtype != DT_FLOAT) {
+    original = (Tensor){DT_FLOAT, NULL, SCRATCH(float, tensor_count(IN(0))), *IN_SHAPE(0)};
+    TRY_ALLOC(original.data);
+    to_floats(original.data, IN(0));
+  }
+  Resize r;
+  TRY(plan_resize(ctx, &original, OUT(0), &r));
+  parallel_for(ctx->run->threads, tensor_dim(OUT(0), 0) * r.height,
+               (double)r.width * (5 + (double)r.channels * 0.4), blends ? blend_lines : pick_lines, &r);
+  return OK;
+}
+
+static void add_weighted(const Tensor *total, int64_t at, const float *gradient, float weight,
+                         int64_t count) {
+  if (total->dtype == DT_FLOAT)
+    floats_accumulate_scaled(tensor_at(total, at), gradient, weight, count);
+  else
+    for (int64_t c = 0; c < count; c++) ((double *)total->data)[at + c] += gradient[c] * weight;
+}
+
+static void spread_images(void *context, int64_t begin, int64_t end, int worker) {
+  const Resize *r = context;
+  for (int64_t line = begin * r->height; line < end * r->height; line++) {
+    Blend row = r->rows[line % r->height];
+    for (int below = 0; below < 2; below++) {
+      int64_t first = original_row(r, line, below ? row.high : row.low);
+      float weight = below ? row.weight : 1 - row.weight;
+      const float *gradient = tensor_at(r->resized, line * r->width * r->channels);
+      for (const Blend *x = r->columns; x < r->columns + r->width; x++, gradient += r->channels) {
+        add_weighted(r->original, first + x->low * r->channels, gradient, weight * (1 - x->weight),
+                     r->channels);
+        add_weighted(r->original, first + x->high * r->channels, gradient, weight * x->weight, r->channels);
+      }
+    }
+  }
+}
+
+static void return_images(void *context, int64_t begin, int64_t end, int worker) {
+  const Resize *r = context;
+  for (int64_t line = begin * r->height; line < end * r->height; line++)
+    for (int64_t x = 0, first = original_row(r, line, r->rows[line % r->height].low); x < r->width; x++)
+      add_row(r->resized->dtype, tensor_at(r->original, first + r->columns[x].low * r->channels),
+              tensor_at(r->resized, (line * r->width + x) * r->channels), r->channels);
+}
+
+static Status *run_gradient(OpContext *ctx) {
+  Resize r;
+  TRY(plan_resize(ctx, OUT(0), IN(0), &r));
+  memset(OUT(0)->data, 0, tensor_bytes(OUT(0)));
+  parallel_for(ctx->run->threads, tensor_dim(OUT(0), 0),
+               (double)(r.height * r.width) * (double)(20 + r.channels),
+               ctx->op->variant == BILINEAR ? spread_images : return_images, &r);
+  return OK;
+}
+
+OP_FAMILY(resize_ops,  //
+          {"ResizeBilinear", shape_resize, run_resize, REAL_TYPES, .variant = BILINEAR},
+          {"ResizeNearestNeighbor", shape_resize, run_resize, REAL_TYPES, .variant = NEAREST},
+          {"ResizeBilinearGrad", shape_bilinear_gradient, run_gradient, FLOAT_TYPES, OP_WIDEN_HALVES,
+           BILINEAR},
+          {"ResizeNearestNeighborGrad", shape_to_size, run_gradient, REAL_TYPES, OP_WIDEN_HALVES, NEAREST});

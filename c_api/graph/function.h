@@ -1,0 +1,61 @@
+// Making functions, looking into them, and the rest of what a library does.
+#pragma once
+
+#include "graph/graph.h"
+#include "proto/schema.h"
+
+// Copies an encoded FunctionDef, and reads only its name.
+MUST_USE Status *function_from_encoded(Str function_def, Function **function);
+Str function_encoded(const Function *function);
+// Fails if any message in it is malformed.
+MUST_USE Status *function_check_encoding(const Function *function);
+// Whether they say the same, though perhaps in another order.
+MUST_USE Status *functions_equal(const Function *a, const Function *b, bool *equal);
+// A new reference to one of the function's own attrs, or NULL.
+MUST_USE Status *function_attr(const Function *function, const char *name, const Attr **attr);
+// A new function that differs in one attr.
+MUST_USE Status *function_with_attr(const Function *function, const Attr *attr, Function **changed);
+
+// The part of a graph that graph_to_function copies.
+typedef struct FunctionSpec {
+  const char *name, *description;  // The description may be NULL.
+  bool append_hash;                // To the name.
+  Node *const *body;
+  int num_body;  // With -1, the body is every node but those of the inputs.
+  const Port *inputs, *outputs;
+  int num_inputs, num_outputs;
+  Node *const *effects;
+  int num_effects;
+  const char *const *output_names, *const *effect_names;  // Or NULL.
+} FunctionSpec;
+
+// With the graph's mutex held.
+MUST_USE Status *graph_to_function(Graph *graph, const FunctionSpec *spec, Function **function);
+
+// Holds a reference to each.
+typedef VEC(Function *) Functions;
+void functions_free(Functions *functions);
+
+// Like library_find, but the function lasts as long as the library, even if it is removed. Nodes hold their
+// functions so, which lets functions call each other without keeping each other alive.
+Function *library_lend(FunctionLibrary *library, Str name);
+// Tells it from every other library that the process has had. Never 0.
+uint64_t library_id(const FunctionLibrary *library);
+size_t library_count(FunctionLibrary *library);
+MUST_USE Status *library_list(FunctionLibrary *library, Functions *functions);  // In order of name.
+
+// The same gradient again is fine; another is INVALID_ARGUMENT.
+MUST_USE Status *library_set_gradient(FunctionLibrary *library, Str function, Str gradient);
+// The name of a function's gradient, which lasts as long as the library, or NULL.
+const char *library_gradient(FunctionLibrary *library, Str function);
+
+// Those that were not there before are also appended to `added`, even on failure.
+MUST_USE Status *library_add_functions(FunctionLibrary *library, const PbFunctionDefLibrary *proto,
+                                       Functions *added);
+MUST_USE Status *library_add_gradients(FunctionLibrary *library, const PbFunctionDefLibrary *proto);
+// Appends a FunctionDefLibrary.
+MUST_USE Status *library_encode(FunctionLibrary *library, StrBuilder *out);
+
+// For function_instantiate: parses a body, and tells whether it names functions as ops.
+MUST_USE Status *function_body_parse(Str function_def, const OpDef *signature, FunctionLibrary *library,
+                                     const Attrs *attrs, FunctionBody *body, bool *uses_library);

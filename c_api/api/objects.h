@@ -38,7 +38,26 @@ struct TF_Tensor {
   size_t byte_size;  // What TF_TensorByteSize gives: a client's buffer may be longer than the elements.
 };
 
-// Gives a tensor to a client, who may then write to it: shares it, or copies it if the library keeps it.
+typedef struct ClientMemory {
+  void *data;
+  size_t length;
+  Deallocator deallocator;  // Or NULL.
+  void *argument;
+  size_t alignment;  // Without which it is copied.
+} ClientMemory;
+
+// A whole shape, from a client's arguments.
+MUST_USE Status *client_shape(const int64_t *dims, int num_dims, Shape *shape);
+// A tensor over `length` new bytes, which must be enough.
+MUST_USE Status *tensor_for_client(Tensor *tensor, TF_DataType dtype, const int64_t *dims, int num_dims,
+                                   size_t length);
+// Borrows the memory. If it had to be copied, or on failure, it is released at once.
+MUST_USE Status *tensor_over_client(Tensor *tensor, TF_DataType dtype, const int64_t *dims, int num_dims,
+                                    const ClientMemory *memory);
+void client_memory_release(const ClientMemory *memory);
+
+// Each gives a tensor to a client, who may then write to it: shares it, or copies it if the library keeps it.
+MUST_USE Status *tensor_expose(Tensor *exposed, const Tensor *tensor);
 MUST_USE Status *tensor_export(const Tensor *tensor, TF_Tensor **exported);
 
 // Moves the bytes into a TF_Buffer, which must be empty.

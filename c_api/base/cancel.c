@@ -32,7 +32,32 @@ void cancellation_unwatch(Cancellation *cancellation, CancelWatch *watch) {
   if (*link) *link = watch->next;
 }
 
-Status *stop_check(const Stop *stop) {
+enum { INTERRUPT_PERIOD_NS = 30 * 1000 * 1000 };
+
+static atomic_bool interrupts_in_use;
+static _Thread_local struct {
+  bool (*check)(void *argument);
+  void *argument;
+  int64_t due_ns;
+} interrupt;
+
+void stop_on_interrupt(bool (*check)(void *argument), void *argument) {
+  interrupt.check = check;
+  interrupt.argument = argument;
+  interrupt.due_ns = 0;
+  if (check) interrupts_in_use = true;
+}
+
+static Status *check_interrupt(void) {
+  if (!atomic_load_explicit(&interrupts_in_use, memory_order_relaxed) || !interrupt.check) return OK;
+  int64_t now = coarse_monotonic_ns();
+  if (now < interrupt.due_ns) return OK;
+  interrupt.due_ns = now + INTERRUPT_PERIOD_NS;
+  REQUIRE_OR(CANCELLED, !interrupt.check(interrupt.argument), "The run was interrupted");
+  return OK;
+}
+
+static Status *check_chain(const Stop *stop) {
   for (; stop; stop = stop->outer) {
     if (stop->cancellation && UNLIKELY(stop->cancellation->reason))
       return status_copy(stop->cancellation->reason);
@@ -40,6 +65,11 @@ Status *stop_check(const Stop *stop) {
                "Timed out before the run finished");
   }
   return OK;
+}
+
+Status *stop_check(const Stop *stop) {
+  TRY(check_interrupt());
+  return check_chain(stop);
 }
 
 typedef struct Waiter {
@@ -58,10 +88,9 @@ static Status *wait_watching(const Stop *stop, const Stop *link, int64_t deadlin
                              bool (*ready)(void *), void *context) {
   if (!link) {
     LOCK(waiter->mutex);
-    while (!ready(context)) {
-      TRY(stop_check(stop));
-      condition_wait(waiter->changed, waiter->mutex, deadline_ns);
-    }
+    if (ready(context)) return OK;
+    TRY(check_chain(stop));
+    condition_wait(waiter->changed, waiter->mutex, deadline_ns);
     return OK;
   }
   CancelWatch watch = {.notify = wake, .context = waiter};
@@ -77,7 +106,9 @@ Status *stop_wait(const Stop *stop, Mutex *mutex, Condition *changed, bool (*rea
   Waiter waiter = {mutex, changed};
   while (!ready(context)) {
     mutex_unlock(mutex);
-    Status *status = wait_watching(stop, stop, NO_DEADLINE, &waiter, ready, context);
+    int64_t deadline_ns = interrupt.check ? monotonic_ns() + INTERRUPT_PERIOD_NS : NO_DEADLINE;
+    Status *status = check_interrupt();
+    if (!status) status = wait_watching(stop, stop, deadline_ns, &waiter, ready, context);
     mutex_lock(mutex);
     TRY(status);
   }

@@ -37,3 +37,7 @@ MUST_USE Status *stop_check(const Stop *stop);
 // it lets go of meanwhile. Whoever makes `ready` true does so under the mutex, and broadcasts `changed`.
 MUST_USE Status *stop_wait(const Stop *stop, Mutex *mutex, Condition *changed, bool (*ready)(void *context),
                            void *context);
+
+// From now on, stop_check and stop_wait on this thread call `check` every few hundredths of a second, with no
+// lock held, and fail if it gives true. NULL ends this.
+void stop_on_interrupt(bool (*check)(void *argument), void *argument);

@@ -35,11 +35,8 @@ bool map_put(Map *map, Str key, void *value) {
   return true;
 }
 
-void *map_remove(Map *map, Str key) {
-  if (!map->count) return NULL;
-  size_t mask = map->capacity - 1, hole = (size_t)(find_slot(map, key, str_hash(key)) - map->slots);
-  void *value = map->slots[hole].value;
-  if (!value) return NULL;
+static void remove_slot(Map *map, size_t hole) {
+  size_t mask = map->capacity - 1;
   // Pull back each later entry that the hole would cut off from its home slot.
   for (size_t at = (hole + 1) & mask; map->slots[at].value; at = (at + 1) & mask) {
     if (((at - map->slots[at].hash) & mask) < ((at - hole) & mask)) continue;
@@ -48,7 +45,20 @@ void *map_remove(Map *map, Str key) {
   }
   map->slots[hole].value = NULL;
   map->count--;
+}
+
+void *map_remove(Map *map, Str key) {
+  if (!map->count) return NULL;
+  MapEntry *slot = find_slot(map, key, str_hash(key));
+  void *value = slot->value;
+  if (value) remove_slot(map, (size_t)(slot - map->slots));
   return value;
+}
+
+void map_remove_if(Map *map, bool (*remove)(void *value, const void *context), const void *context) {
+  // A removal moves later entries back, so its slot is looked at again.
+  for (size_t i = 0; i < map->capacity; i++)
+    while (map->slots[i].value && remove(map->slots[i].value, context)) remove_slot(map, i);
 }
 
 void map_free(Map *map) {

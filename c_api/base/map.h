@@ -26,3 +26,6 @@ void map_free(Map *map);              // Leaves it empty.
 #define MAP_EACH(entry, map)                                                                     \
   for (MapEntry *entry = (map)->slots; entry && entry < (map)->slots + (map)->capacity; entry++) \
     if (entry->value)
+
+// Removes each entry for which `remove` gives true. That call may free the entry's key and value.
+void map_remove_if(Map *map, bool (*remove)(void *value, const void *context), const void *context);

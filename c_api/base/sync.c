@@ -20,6 +20,7 @@ static int64_t read_clock(clockid_t clock) {
 }
 
 int64_t monotonic_ns(void) { return read_clock(CLOCK_MONOTONIC); }
+int64_t coarse_monotonic_ns(void) { return read_clock(CLOCK_MONOTONIC_COARSE); }
 int64_t wall_clock_ns(void) { return read_clock(CLOCK_REALTIME); }
 
 int64_t deadline_after_ms(int64_t milliseconds) {

@@ -23,6 +23,7 @@ static inline Mutex *mutex_locked(Mutex *mutex) {
 
 #define NO_DEADLINE INT64_MAX
 int64_t monotonic_ns(void);
+int64_t coarse_monotonic_ns(void);  // Quicker, and behind by up to a few milliseconds.
 int64_t wall_clock_ns(void);
 // The monotonic time `milliseconds` from now; NO_DEADLINE for zero or less.
 int64_t deadline_after_ms(int64_t milliseconds);
@@ -45,6 +46,7 @@ typedef pthread_t Thread;
 // The thread blocks all signals. A stack size of 0 is the default.
 MUST_USE Status *thread_start(Thread *thread, size_t stack_size, void *(*function)(void *), void *argument);
 void thread_join(Thread thread);
+static inline void thread_detach(Thread thread) { pthread_detach(thread); }
 // The CPUs that this process may use, by affinity and cgroup quota.
 int usable_cpu_count(void);
 // Fresh bits from the operating system.

@@ -132,15 +132,15 @@ Status *device_resource(Device *device, Str container, Str name, const ObjectTyp
   return OK;
 }
 
+static bool release_if_in(void *value, const void *container) {
+  bool is_in = !container || text_equal(((Resource *)value)->container, container);
+  if (is_in) object_release(value);
+  return is_in;
+}
+
 void device_drop_resources(Device *device, const char *container) {
   LOCK(&device->mutex);
-  // A removal moves later entries back, so a slot is looked at again after one.
-  for (size_t i = 0; i < device->resources.capacity; i++) {
-    Resource *resource;
-    while ((resource = device->resources.slots[i].value) &&
-           (!container || text_equal(resource->container, container)))
-      object_release(map_remove(&device->resources, resource_key(resource)));
-  }
+  map_remove_if(&device->resources, release_if_in, container);
 }
 
 void device_forget(Device *device, const Resource *resource) {

@@ -33,6 +33,12 @@ typedef struct Resource {
 } Resource;
 void resource_destroy(Object *object);  // Every resource type's `destroy` is, or ends with, this.
 
+// The first resource that a tensor holds, or NULL.
+static inline Resource *tensor_resource(const Tensor *tensor) {
+  bool holds_one = tensor->dtype == DT_RESOURCE && tensor->data && tensor_count(tensor) > 0;
+  return holds_one ? *(Resource **)tensor->data : NULL;
+}
+
 typedef struct Device {
   const DeviceName *name;
   uint64_t incarnation;

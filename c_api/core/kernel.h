@@ -27,7 +27,7 @@ enum OpFlag {
   OP_SHAPES_ONLY = 1 << 3,
   // Not to be folded or merged, though its signature is not stateful: it reads a file, say.
   OP_IMPURE = 1 << 4,
-  // It only reads the resources that it is given, and keeps none of them.
+  // It writes to no variable that it is given, so plans may take those for constants.
   OP_READS_RESOURCES = 1 << 5,
   // It may wait for another op. It does so with stop_wait.
   OP_BLOCKS = 1 << 6,

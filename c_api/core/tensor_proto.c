@@ -1,5 +1,7 @@
 #include "core/tensor_proto.h"
 
+#include "core/device.h"
+
 #include "base/memory.h"
 
 Status *shape_from_proto(const PbTensorShapeProto *proto, Shape *shape) {
@@ -29,7 +31,7 @@ PbTensorShapeProto *shape_to_new_proto(const Shape *shape, Arena *arena) {
 
 // A resource or variant from a file, kept only so that it can be written again.
 typedef struct EncodedObject {
-  Object object;
+  Resource resource;  // On no device.
   StrBuilder bytes;
 } EncodedObject;
 
@@ -38,7 +40,7 @@ static const ObjectType encoded_type = {"serialized value", sizeof(EncodedObject
 
 // The repeated field that lists the elements of one type. A complex element takes two items.
 typedef struct ValueList {
-  VEC(char) * list;
+  VEC(char) *list;
   size_t item_size, per_element;
   const PbType *message;
 } ValueList;
@@ -98,8 +100,8 @@ static Status *read_packed_strings(Str content, Tensor *tensor) {
 static Status *read_content(Str content, Tensor *tensor) {
   if (tensor->dtype == DT_STRING) return read_packed_strings(content, tensor);
   REQUIRE(dtype_is_plain(tensor->dtype) && content.size == tensor_bytes(tensor),
-          "A %s tensor of shape %s cannot have %zu bytes", dtype_name(tensor->dtype), SHAPE_TEXT(&tensor->shape),
-          content.size);
+          "A %s tensor of shape %s cannot have %zu bytes", dtype_name(tensor->dtype),
+          SHAPE_TEXT(&tensor->shape), content.size);
   memcpy(tensor->data, content.data, content.size);
   if (tensor->dtype == DT_BOOL)
     for (size_t i = 0; i < content.size; i++) ((bool *)tensor->data)[i] = content.data[i] != 0;
@@ -124,7 +126,8 @@ static Status *read_element(const ValueList *values, int64_t index, Tensor *tens
 // A list that is too short goes on with its last value, or with zeros.
 static Status *read_values(const PbTensorProto *proto, Tensor *tensor) {
   ValueList values = value_list(proto, tensor->dtype);
-  int64_t count = tensor_count(tensor), given = MIN((int64_t)(values.list->count / values.per_element), count);
+  int64_t count = tensor_count(tensor),
+          given = MIN((int64_t)(values.list->count / values.per_element), count);
   if (is_small_float(tensor->dtype)) {
     given = MIN((int64_t)proto->float8_val.size, count);
     if (given) memcpy(tensor->data, proto->float8_val.data, (size_t)given);
@@ -161,8 +164,8 @@ static Status *write_element(const Tensor *tensor, int64_t index, const ValueLis
   } else if (values->message) {
     const EncodedObject *object = *(EncodedObject *const *)element;
     if (!object) return OK;
-    REQUIRE_OR(UNIMPLEMENTED, object->object.type == &encoded_type, "Cannot serialize a %s",
-               object->object.type->name);
+    REQUIRE_OR(UNIMPLEMENTED, object->resource.object.type == &encoded_type, "Cannot serialize a %s",
+               object->resource.object.type->name);
     return pb_decode(values->message, builder_str(&object->bytes), arena, item);
   } else if (dtype_in(tensor->dtype, TYPE(INT8) | TYPE(INT16) | TYPE(QINT8) | TYPE(QINT16))) {
     *(int32_t *)item = (int32_t)tensor_int(tensor, index);

@@ -1,0 +1,23 @@
+// An eager op that has been checked and made ready, for given attrs, input types and device. A context keeps
+// them, so that running the same op again costs one look-up.
+#pragma once
+
+#include "runtime/eager_op.h"
+
+typedef struct Prepared {
+  RefCount refs;
+  Node node;  // In no graph, and with no edges. Its attrs are whole.
+  Device *device;
+  Kernel *kernel;           // For a plain op.
+  struct Program *program;  // For a function or control flow.
+  Attrs given;              // The attrs as the caller set them.
+  Str key;
+} Prepared;
+
+// Gives a new reference.
+MUST_USE Status *prepared_find(const EagerOp *op, const Inputs *inputs, Device *device, Prepared **prepared);
+void prepared_release(Prepared *prepared);
+DEFINE_SCOPED(Prepared, prepared_release)
+
+// Drops from a context's cache whatever may have used the function.
+void prepared_forget_function(Map *cache, const char *name);

@@ -1,0 +1,106 @@
+#include "runtime/runtime.h"
+
+#include "core/collectives.h"
+
+typedef struct KeptKernel {
+  Kernel *kernel;
+  char path[];
+} KeptKernel;
+
+Status *runtime_init(Runtime *runtime, const Config *config, FunctionLibrary *library) {
+  runtime->config = *config;
+  runtime->config.threads = MIN(config->threads > 0 ? config->threads : usable_cpu_count(), MAX_THREADS);
+  runtime->library = library;
+  TRY_ALLOC(runtime->collectives = collectives_new());
+  return device_set_grow(&runtime->devices, LOCAL_TASK, MAX(config->cpu_devices, 1));
+}
+
+static void free_kept(KeptKernel *kept) {
+  if (kept) kernel_release(kept->kernel);
+  mem_free(kept);
+}
+DEFINE_SCOPED(KeptKernel, free_kept)
+
+static void free_workspace(Workspace *workspace) {
+  workspace_free(workspace);
+  mem_free(workspace);
+}
+
+void runtime_clear_caches(Runtime *runtime) {
+  LOCK(&runtime->mutex);
+  MAP_EACH (entry, &runtime->kernels) free_kept(entry->value);
+  map_free(&runtime->kernels);
+  VEC_EACH (workspace, &runtime->idle_workspaces) free_workspace(*workspace);
+  vec_free(&runtime->idle_workspaces);
+}
+
+void runtime_free(Runtime *runtime) {
+  runtime_clear_caches(runtime);
+  device_set_free(&runtime->devices);
+  collectives_free(TAKE(runtime->collectives));
+  cancellation_reset(&runtime->closing);
+}
+
+static bool free_if_under(void *value, const void *name) {
+  Str path = str_of(((KeptKernel *)value)->path);
+  bool is_under = str_consume(&path, name) && str_starts_with(path, "/");
+  if (is_under) free_kept(value);
+  return is_under;
+}
+
+void runtime_forget_function(Runtime *runtime, const char *name) {
+  LOCK(&runtime->mutex);
+  map_remove_if(&runtime->kernels, free_if_under, name);
+}
+
+Status *runtime_device(const Runtime *runtime, const char *name, bool soft, Device **device) {
+  *device = runtime->devices.devices[0];
+  if (!name || !*name) return OK;
+  DeviceSpec spec;
+  REQUIRE(device_spec_parse(str_of(name), &spec), "Malformed device specification '%s'", name);
+  Device *found = device_set_find(&runtime->devices, &spec);
+  REQUIRE(found || soft,
+          "Could not satisfy device specification '%s': there are %d CPU devices, and soft placement is off",
+          name, runtime->devices.count);
+  if (found) *device = found;
+  return OK;
+}
+
+Status *runtime_kernel(Runtime *runtime, const char *path, const OpKernel *op, const char *name,
+                       const Attrs *attrs, Device *device, Kernel **kernel) {
+  if (!op->state_size) return kernel_new(op, name, attrs, device, kernel);
+  LOCK(&runtime->mutex);
+  KeptKernel *kept = map_get(&runtime->kernels, str_of(path));
+  if (!kept || kept->kernel->op != op || kept->kernel->device != device ||
+      !attrs_equal(&kept->kernel->attrs, attrs)) {
+    size_t size = strlen(path) + 1;
+    SCOPED(free_kept_scoped) KeptKernel *made = mem_zeroed(1, sizeof *made + size);
+    TRY_ALLOC(made);
+    memcpy(made->path, path, size);
+    TRY(kernel_new(op, name, attrs, device, &made->kernel));
+    TRY_ALLOC(map_put(&runtime->kernels, str_of(made->path), made));
+    SWAP(kept, made);
+  }
+  ref_acquire(&kept->kernel->refs);
+  *kernel = kept->kernel;
+  return OK;
+}
+
+Status *run_begin(Run *run, Runtime *runtime, int64_t timeout_ms, const Stop *outer) {
+  *run = (Run){{runtime->config.threads, &run->stop, NULL, ++runtime->steps, runtime->collectives},
+               runtime,
+               {&runtime->closing,
+                deadline_after_ms(timeout_ms > 0 ? timeout_ms : runtime->config.timeout_ms), outer}};
+  TRY(stop_check(&run->stop));
+  LOCK(&runtime->mutex);
+  run->state.workspace = runtime->idle_workspaces.count ? VEC_POP(&runtime->idle_workspaces) : NEW(Workspace);
+  TRY_ALLOC(run->state.workspace);
+  return OK;
+}
+
+void run_end(Run *run) {
+  Workspace *workspace = TAKE(run->state.workspace);
+  if (!workspace) return;
+  LOCK(&run->runtime->mutex);
+  if (!VEC_PUSH(&run->runtime->idle_workspaces, workspace)) free_workspace(workspace);
+}

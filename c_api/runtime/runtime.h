@@ -1,0 +1,49 @@
+// What a session and an eager context have in common: devices, functions, and what their runs share.
+#pragma once
+
+#include "core/kernel.h"
+#include "graph/graph.h"
+#include "runtime/config.h"
+
+typedef struct Runtime {
+  Config config;  // Its thread count is never 0.
+  DeviceSet devices;
+  FunctionLibrary *library;  // Borrowed.
+  struct Collectives *collectives;
+  Cancellation closing;  // Fires when the owner closes, and stops every run.
+  atomic_llong steps;
+
+  Mutex mutex;  // Guards what follows.
+  Map kernels;  // Those with state, by the path of their node, so that all plans share them.
+  VEC(Workspace *) idle_workspaces;
+} Runtime;
+
+// Call runtime_free even after a failure.
+MUST_USE Status *runtime_init(Runtime *runtime, const Config *config, FunctionLibrary *library);
+void runtime_free(Runtime *runtime);
+// Drops the kernels and the memory that are kept between runs.
+void runtime_clear_caches(Runtime *runtime);
+
+// Drops the kernels of the nodes in an eager call of this function.
+void runtime_forget_function(Runtime *runtime, const char *name);
+
+// The device that a full or partial name asks for. With `soft`, an absent one stands for the first.
+MUST_USE Status *runtime_device(const Runtime *runtime, const char *name, bool soft, Device **device);
+
+// A new reference to the kernel of the node at `path`.
+MUST_USE Status *runtime_kernel(Runtime *runtime, const char *path, const OpKernel *op, const char *name,
+                                const Attrs *attrs, Device *device, Kernel **kernel);
+
+// One run of a graph or a function.
+typedef struct Run {
+  RunState state;
+  Runtime *runtime;
+  Stop stop;
+  struct Trace *trace;  // Or NULL.
+  int call_depth;
+} Run;
+
+// The run lasts `timeout_ms` at most (0: as configured), and ends early if `outer`, which may be NULL, says
+// so.
+MUST_USE Status *run_begin(Run *run, Runtime *runtime, int64_t timeout_ms, const Stop *outer);
+void run_end(Run *run);  // Accepts all zeros.

@@ -1,5 +1,6 @@
 #include "ops/drivers/elementwise.h"
 
+#include "ops/drivers/convert.h"
 #include "ops/drivers/strided.h"
 
 enum { BLOCK = 512, SHORT_ROW = 64, PIECE = 4096, LARGEST_ELEMENT = sizeof(TString) };
@@ -9,40 +10,50 @@ typedef struct Mapping {
   const void *parameters;
   const Tensor *out, *const *inputs;
   int num_inputs;
-  bool widens;
+  DType dtype;  // What the loop sees of the last input.
+  bool widens, takes_scalars;
   atomic_bool failed;
   int64_t piece, pieces;  // The work is cut into pieces of this many elements of a row, or short rows.
   Walk walk;              // Of the inputs; the output is dense.
 } Mapping;
 
-static void widen_block(DType dtype, float *out, const void *in, int64_t count) {
-  (dtype == DT_HALF ? floats_from_half : floats_from_bfloat16)(out, in, count);
-}
-
-static bool run_widened(const Mapping *mapping, const Span *whole) {
-  float wide[MAX_OPERANDS][BLOCK], results[BLOCK];
+// Feeds the loop in blocks, where halves are widened and single elements spelt out.
+static bool run_in_blocks(const Mapping *mapping, const Span *whole) {
+  _Alignas(ALIGNMENT) char blocks[MAX_OPERANDS][BLOCK * LARGEST_ELEMENT];
+  float results[BLOCK];
   DType out_dtype = mapping->out->dtype;
-  bool ok = true, narrows = dtype_in(out_dtype, HALF_TYPES);
+  bool ok = true, narrows = mapping->widens && dtype_in(out_dtype, HALF_TYPES);
   Span span = *whole;
   for (int64_t done = 0; done < whole->count; done += BLOCK) {
     span.count = MIN(BLOCK, whole->count - done);
     for (int i = 0; i < mapping->num_inputs; i++) {
+      if (done && !whole->step[i]) continue;
       DType dtype = mapping->inputs[i]->dtype;
-      span.in[i] = (const char *)whole->in[i] + done * span.step[i] * (int64_t)dtype_size(dtype);
-      if (!dtype_in(dtype, HALF_TYPES)) continue;
-      widen_block(dtype, wide[i], span.in[i], span.step[i] ? span.count : 1);
-      span.in[i] = wide[i];
+      span.in[i] = (const char *)whole->in[i] + done * (int64_t)dtype_size(dtype);
+      if (mapping->widens && dtype_in(dtype, HALF_TYPES)) {
+        convert_row(DT_FLOAT, blocks[i], dtype, span.in[i], whole->step[i] ? span.count : 1);
+        span.in[i] = blocks[i];
+        dtype = DT_FLOAT;
+      }
+      if (whole->step[i] || mapping->takes_scalars) continue;
+      copy_row(dtype_size(dtype), blocks[i], 1, span.in[i], 0, span.count);
+      span.in[i] = blocks[i];
+      span.step[i] = 1;
     }
     void *out = (char *)whole->out + done * (int64_t)dtype_size(out_dtype);
     span.out = narrows ? results : out;
     ok &= mapping->loop(&span);
-    if (narrows) (out_dtype == DT_HALF ? floats_to_half : floats_to_bfloat16)(out, results, span.count);
+    if (narrows) convert_row(out_dtype, out, DT_FLOAT, results, span.count);
   }
   return ok;
 }
 
-static void run_span(Mapping *mapping, const Span *span) {
-  if (!(mapping->widens ? run_widened(mapping, span) : mapping->loop(span))) mapping->failed = true;
+static void run_span(Mapping *mapping, Span *span) {
+  span->dtype = mapping->dtype;
+  span->parameters = mapping->parameters;
+  bool is_ready = !mapping->widens;
+  for (int i = 0; !mapping->takes_scalars && i < mapping->num_inputs; i++) is_ready &= span->step[i] != 0;
+  if (!(is_ready ? mapping->loop(span) : run_in_blocks(mapping, span))) mapping->failed = true;
 }
 
 // Every input is either as large as the output or a single element, whose step is in the walk's first row.
@@ -51,7 +62,6 @@ static void map_flat(void *context, int64_t begin, int64_t end, int worker) {
   Span span;
   span.out = tensor_at(mapping->out, begin);
   span.count = end - begin;
-  span.parameters = mapping->parameters;
   for (int i = 0; i < mapping->num_inputs; i++) {
     span.step[i] = mapping->walk.strides[i][0];
     span.in[i] = tensor_at(mapping->inputs[i], begin * span.step[i]);
@@ -63,7 +73,7 @@ static void map_long_rows(void *context, int64_t begin, int64_t end, int worker)
   Mapping *mapping = context;
   int last = mapping->walk.rank - 1;
   int64_t width = mapping->walk.dims[last], row = begin / mapping->pieces, piece = begin % mapping->pieces;
-  Span span = {.parameters = mapping->parameters};
+  Span span;
   Cursor at;
   cursor_start(&at, &mapping->walk, last, row);
   for (int64_t item = begin; item < end; item++) {
@@ -91,7 +101,7 @@ static void map_short_rows(void *context, int64_t begin, int64_t end, int worker
   int64_t width = walk->dims[last];
   _Alignas(ALIGNMENT) char blocks[MAX_OPERANDS][BLOCK * LARGEST_ELEMENT];
   const void *repeated[MAX_OPERANDS] = {0};
-  Span span = {.parameters = mapping->parameters};
+  Span span;
   Cursor at;
   cursor_start(&at, walk, last, begin);
   for (int64_t row = begin, rows; row < end; row += rows, cursor_advance(&at, rows)) {
@@ -140,8 +150,10 @@ Status *map_tensors(int threads, const Elementwise *op, const void *parameters, 
                     const Tensor *const *inputs, int num_inputs) {
   DType dtype = inputs[num_inputs - 1]->dtype;
   Mapping mapping;  // Its walk is large, and seldom needed.
-  mapping.widens = !op->loops[dtype] && dtype_in(dtype, HALF_TYPES);
-  mapping.loop = op->loops[mapping.widens ? DT_FLOAT : dtype];
+  mapping.widens = dtype_in(dtype, HALF_TYPES) && !op->loops[dtype] && op->loops[DT_FLOAT];
+  mapping.dtype = mapping.widens ? DT_FLOAT : dtype;
+  mapping.loop = op->loops[mapping.dtype] ? op->loops[mapping.dtype] : op->other_types;
+  mapping.takes_scalars = mapping.loop == vector_binary_span || dtype_in(mapping.dtype, op->takes_scalars);
   REQUIRE_OR(NOT_FOUND, mapping.loop, "No OpKernel was registered for type %s", dtype_name(dtype));
   mapping.parameters = parameters;
   mapping.out = out;

@@ -1,17 +1,19 @@
 // The driver of elementwise ops: it broadcasts, widens halves in blocks and shares out the work, so that an
-// op is only its typed loops over contiguous spans. ops/math/arithmetic_ops.c shows its use.
+// op is only its typed loops over contiguous spans. ops/math/unary_ops.c shows its use.
 #pragma once
 
 #include "compute/vector_math.h"
 #include "core/kernel.h"
+#include "ops/drivers/loops.h"
 
 enum { MAX_OPERANDS = 8 };
 
 typedef struct Span {
   void *out;
   const void *in[MAX_OPERANDS];
-  int64_t step[MAX_OPERANDS];  // 1, or 0 where a single element goes with the whole span.
+  int64_t step[MAX_OPERANDS];  // 1; or, if the loop takes scalars, 0 where one element serves the whole span.
   int64_t count;
+  DType dtype;             // The last input's.
   const void *parameters;  // What the kernel gave map_elements.
 } Span;
 
@@ -21,8 +23,10 @@ typedef bool (*SpanLoop)(const Span *span);
 typedef struct Elementwise {
   // By the dtype of the last input. Without a loop of their own, half and bfloat16 use float's.
   SpanLoop loops[DTYPE_COUNT];
-  float cycles;         // For one element, roughly; 0 for a cheap op.
-  const char *failure;  // The message for a loop that gives false.
+  float cycles;            // For one element, roughly; 0 for a cheap op.
+  const char *failure;     // The message for a loop that gives false.
+  SpanLoop other_types;    // For the dtypes without a loop.
+  DTypeSet takes_scalars;  // The dtypes whose loops look at the steps.
 } Elementwise;
 
 // Fills output 0 from all the inputs, which broadcast to its shape.
@@ -38,34 +42,31 @@ bool vector_unary_span(const Span *span);
 bool vector_binary_span(const Span *span);
 
 // X(DTYPE, T, name, Out, expression), for EACH_NUMBER and its kin, defines the loop name_DTYPE. The
-// expression sees the elements as `a` and `b`, has the type `T` in scope, and may set `ok` to false.
-#define UNARY_LOOP(DTYPE, Type, name, Out, expression) \
-  static bool name##_##DTYPE(const Span *span) {       \
-    typedef Type T;                                    \
-    bool ok = true;                                    \
-    Out *out = span->out;                              \
-    const T *in = span->in[0];                         \
-    for (int64_t i = 0, n = span->count; i < n; i++) { \
-      T a = in[i];                                     \
-      out[i] = (Out)(expression);                      \
-    }                                                  \
-    return ok;                                         \
+// expression sees the elements as `a`, `b` and `c`, has the type `T` in scope, and may set `ok` to false.
+#define SPAN_LOOP(DTYPE, Type, name, Out, expression, ...)     \
+  static bool name##_##DTYPE(const Span *span) {               \
+    typedef Type T;                                            \
+    bool ok = true;                                            \
+    Out *out = span->out;                                      \
+    const Span own = *span; /* Which no store can change. */   \
+    INDEPENDENT_LOOP for (int64_t i = 0; i < own.count; i++) { \
+      T __VA_ARGS__;                                           \
+      out[i] = (Out)(expression);                              \
+    }                                                          \
+    return ok;                                                 \
   }
-#define BINARY_LOOP(DTYPE, Type, name, Out, expression)            \
-  static bool name##_##DTYPE(const Span *span) {                   \
-    typedef Type T;                                                \
-    bool ok = true;                                                \
-    Out *out = span->out;                                          \
-    const T *left = span->in[0], *right = span->in[1];             \
-    int64_t left_step = span->step[0], right_step = span->step[1]; \
-    for (int64_t i = 0, n = span->count; i < n; i++) {             \
-      T a = left[i * left_step], b = right[i * right_step];        \
-      out[i] = (Out)(expression);                                  \
-    }                                                              \
-    return ok;                                                     \
-  }
-// X(DTYPE, T, name) lists that loop in an Elementwise.
-#define LOOP_ENTRY(DTYPE, Type, name) [DT_##DTYPE] = name##_##DTYPE,
+#define OPERAND(index) ((const T *)own.in[index])[i]
+#define UNARY_LOOP(...) SPAN_LOOP(__VA_ARGS__, a = OPERAND(0))
+#define BINARY_LOOP(...) SPAN_LOOP(__VA_ARGS__, a = OPERAND(0), b = OPERAND(1))
+#define TERNARY_LOOP(...) SPAN_LOOP(__VA_ARGS__, a = OPERAND(0), b = OPERAND(1), c = OPERAND(2))
+
+// Defines the Elementwise `name`, with a LOOP for each type of the list EACH. Other fields may follow.
+#define ELEMENTWISE(name, EACH, LOOP, Out, expression, ...) \
+  EACH(LOOP, name, Out, expression) static const Elementwise name = {{EACH(LOOP_ENTRY, name)}, __VA_ARGS__}
+// The same, where float32 has the loop `vector_span`, and so is not in the list.
+#define VECTOR_ELEMENTWISE(name, vector_span, EACH, LOOP, expression, ...) \
+  EACH(LOOP, name, T, expression)                                          \
+  static const Elementwise name = {{[DT_FLOAT] = (vector_span), EACH(LOOP_ENTRY, name)}, __VA_ARGS__}
 
 #define ELEMENTWISE_ROW(name, shape, table, served, ...) \
   {name, shape, run_elementwise, served, OP_IN_PLACE, .data = &(table), __VA_ARGS__}

@@ -4,6 +4,7 @@
 #include "compute/vector_math.h"
 
 enum { INTO, FROM, PIECE_BYTES = 32 << 10, TRANSPOSE_BAND = 64, SHORT_ROW_BYTES = 16 };
+enum { FEW_ROWS = 32, PARALLEL_CLEAR_BYTES = 1 << 20 };
 
 typedef struct Wide {
   uint64_t halves[2];
@@ -40,7 +41,7 @@ void copy_row(size_t element_size, void *into, int64_t into_step, const void *fr
     COPY_ROW(Wide)
     default:
       for (int64_t i = 0, size = (int64_t)element_size; i < count; i++)
-        memcpy((char *)into + i * into_step * size, (const char *)from + i * from_step * size, element_size);
+        memmove((char *)into + i * into_step * size, (const char *)from + i * from_step * size, element_size);
   }
 }
 
@@ -160,4 +161,36 @@ Status *copy_strided(int threads, DType dtype, const int64_t *dims, int rank, vo
 
 Status *fill_elements(int threads, DType dtype, void *into, const void *value, int64_t count) {
   return copy_strided(threads, dtype, &count, 1, into, NULL, value, &(int64_t){0});
+}
+
+Status *copy_matrix(int threads, DType dtype, int64_t rows, int64_t width, void *into, int64_t into_stride,
+                    const void *from, int64_t from_stride) {
+  if (!width) return OK;
+  int64_t size = (int64_t)dtype_size(dtype);
+  if (rows > FEW_ROWS || rows * width * size > PIECE_BYTES || !dtype_is_plain(dtype))
+    return copy_strided(threads, dtype, (int64_t[]){rows, width}, 2, into, (int64_t[]){into_stride, 1}, from,
+                        (int64_t[]){from_stride, 1});
+  for (int64_t row = 0; row < rows; row++)
+    memcpy((char *)into + row * into_stride * size, (const char *)from + row * from_stride * size,
+           (size_t)(width * size));
+  return OK;
+}
+
+Status *clear_elements(int threads, DType dtype, void *into, int64_t count) {
+  size_t bytes = (size_t)count * dtype_size(dtype);
+  if (!dtype_is_plain(dtype) || (threads > 1 && bytes > PARALLEL_CLEAR_BYTES))
+    return fill_elements(threads, dtype, into, &(TString){.large = {0}}, count);
+  memset(into, 0, bytes);
+  return OK;
+}
+
+Status *copy_permuted(int threads, void *into, const Tensor *from, const int *permutation) {
+  int64_t dense[MAX_RANK], dims[MAX_RANK], strides[MAX_RANK];
+  int rank = tensor_rank(from);
+  dense_strides(from->shape.dims, rank, dense);
+  for (int axis = 0; axis < rank; axis++) {
+    dims[axis] = from->shape.dims[permutation[axis]];
+    strides[axis] = dense[permutation[axis]];
+  }
+  return copy_strided(threads, from->dtype, dims, rank, into, NULL, from->data, strides);
 }

@@ -26,6 +26,12 @@ Status *require_in_range(const int64_t *indices, int64_t count, int64_t limit, c
   return OK;
 }
 
+const Shape *held_shape(const OpContext *ctx, int index) {
+  static const Shape unknown = {.rank = UNKNOWN};
+  const Hints *hints = input_hints(ctx, index);
+  return hints && hints->held_dtype ? &hints->held_shape : &unknown;
+}
+
 static bool may_spell_shape(const Tensor *tensor) {
   int64_t count = shape_count(&tensor->shape);
   return dtype_in(tensor->dtype, INDEX_TYPES) && tensor_rank(tensor) <= 1 && count >= 0 && count <= MAX_RANK;

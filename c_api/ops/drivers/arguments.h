@@ -25,6 +25,9 @@ MUST_USE Status *require_scalars(const OpContext *ctx, int first, int end);
 // Passes if all indices are in [0, limit). `name` is the input's, for the message.
 MUST_USE Status *require_in_range(const int64_t *indices, int64_t count, int64_t limit, const char *name);
 
+// The shape of the variable that a resource input holds, as far as static inference knows it.
+const Shape *held_shape(const OpContext *ctx, int index);
+
 // During static inference: what is known of a short integer scalar or vector's elements. Negative ones count
 // as unknown. False if even their number is unknown.
 bool known_elements(const OpContext *ctx, int index, Shape *elements);

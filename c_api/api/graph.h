@@ -13,6 +13,7 @@ static inline TF_Output output_of(Port port) { return (TF_Output){(TF_Operation 
 // Functions are immutable, so setting an attr replaces the one here.
 struct TF_Function {
   Function *function;
+  Function *first;  // Once it has been replaced: a client may still hold its name.
 };
 static inline Function *function_of(const TF_Function *func) { return func ? func->function : NULL; }
 
@@ -27,3 +28,18 @@ static inline Function *function_of(const TF_Function *func) { return func ? fun
 
 // Moves text to a client, who frees it with free(). NULL if making it failed.
 char *text_export(Status *status, StrBuilder *text, size_t *length);
+
+// An op's signature. NOT_FOUND if there is none.
+MUST_USE Status *client_op_def(const char *name, const OpDef **def);
+
+// Only an empty run of bytes may be NULL.
+static inline MUST_USE Status *client_bytes(const void *data, size_t length, Str *bytes) {
+  *bytes = data ? (Str){data, length} : (Str){"", 0};
+  REQUIRE(data || !length, "%zu bytes were promised, but the pointer is NULL", length);
+  return OK;
+}
+
+// Holds the mutex of an operation's graph until the end of the scope.
+#define LOCK_OPERATION(oper) \
+  REQUIRE_GIVEN(oper);       \
+  LOCK(&node_of(oper)->graph->mutex)

@@ -1,4 +1,5 @@
 #include "api/objects.h"
+#include "core/tensor_proto.h"
 
 static bool is_aligned(const void *data) { return (uintptr_t)data % ALIGNMENT == 0; }
 
@@ -148,4 +149,19 @@ static Status *bitcast(const TF_Tensor *from, TF_DataType type, TF_Tensor *to, c
 void TF_TensorBitcastFrom(const TF_Tensor *from, TF_DataType type, TF_Tensor *to, const int64_t *new_dims,
                           int num_new_dims, TF_Status *status) {
   report(status, bitcast(from, type, to, new_dims, num_new_dims));
+}
+
+static Status *replace_from_proto(const TF_Buffer *from, TF_Tensor *to) {
+  REQUIRE_GIVEN(from);
+  REQUIRE_GIVEN(to);
+  SCOPED(tensor_release) Tensor decoded = {0};
+  TRY(status_prefix(tensor_decode(buffer_str(from), &decoded), "Unparseable TensorProto: "));
+  buffer_mark(decoded.buffer, BUFFER_EXPOSED);
+  SWAP(to->tensor, decoded);
+  to->byte_size = tensor_bytes(&to->tensor);
+  return OK;
+}
+
+void TF_TensorFromProto(const TF_Buffer *from, TF_Tensor *to, TF_Status *status) {
+  report(status, replace_from_proto(from, to));
 }

@@ -88,3 +88,5 @@ void builder_free(StrBuilder *builder) {
   mem_free(builder->data);
   *builder = (StrBuilder){0};
 }
+
+int str_order(const void *a, const void *b) { return str_compare(*(const Str *)a, *(const Str *)b); }

@@ -21,7 +21,8 @@ static inline bool str_equal(Str a, Str b) {
 }
 static inline bool str_is(Str s, const char *text) { return str_equal(s, str_of(text)); }
 
-int str_compare(Str a, Str b);  // By unsigned bytes.
+int str_compare(Str a, Str b);                // By unsigned bytes.
+int str_order(const void *a, const void *b);  // For qsort and bsearch, over anything that starts with a Str.
 bool str_starts_with(Str s, const char *prefix);
 bool str_ends_with(Str s, const char *suffix);
 bool str_consume(Str *s, const char *prefix);  // Drops the prefix if it is there.

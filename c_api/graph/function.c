@@ -153,8 +153,6 @@ Status *function_with_attr(const Function *function, const Attr *attr, Function 
   return function_from_encoded(encoded, changed);
 }
 
-static int compare_strs(const void *a, const void *b) { return str_compare(*(const Str *)a, *(const Str *)b); }
-
 static int compare_entries(const void *a, const void *b) {
   return str_compare(((const PbStringEntry *)a)->key, ((const PbStringEntry *)b)->key);
 }
@@ -192,13 +190,15 @@ static Status *add_canonical_form(const Function *function, StrBuilder *out) {
   PbFunctionDef proto = {0};
   TRY(PB_DECODE(FunctionDef, function->encoded, &arena, &proto));
   VEC_EACH (node, &proto.node_def) TRY(make_node_canonical(&reader, &arena, node));
-  SORT(&proto.node_def, compare_strs);
+  SORT(&proto.node_def, str_order);
   SORT(&proto.ret, compare_entries);
   SORT(&proto.control_ret, compare_entries);
   SCOPED(attrs_free) Attrs attrs = {0};
   TRY(attrs_from_proto(proto.attr.items, proto.attr.count, &attrs));
-  PbFunctionDef bare = {
-      .signature = proto.signature, .node_def = proto.node_def, .ret = proto.ret, .control_ret = proto.control_ret};
+  PbFunctionDef bare = {.signature = proto.signature,
+                        .node_def = proto.node_def,
+                        .ret = proto.ret,
+                        .control_ret = proto.control_ret};
   PB_ENCODE(FunctionDef, &bare, out);
   TRY(add_canonical_attrs(&attrs, out));
   TRY_ALLOC(!out->failed);

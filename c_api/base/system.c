@@ -1,0 +1,53 @@
+#include "base/system.h"
+
+#include <dlfcn.h>
+#include <netinet/in.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+
+static Status *loader_error(const char *subject) {
+  const char *reason = dlerror();
+  return reason ? fail(NOT_FOUND, "%s", reason) : fail(NOT_FOUND, "%s was not found", subject);
+}
+
+Status *shared_library_open(const char *path, void **library) {
+  *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+  return *library ? OK : loader_error(path);
+}
+
+Status *shared_library_symbol(void *library, const char *name, void **symbol) {
+  *symbol = dlsym(library, name);
+  return *symbol ? OK : loader_error(name);
+}
+
+char *own_library_directory(void) {
+  static const char landmark;
+  Dl_info info;
+  // Links are followed, since the library may have been opened through one in another folder.
+  SCOPED(mem_free_scoped) char *path = dladdr(&landmark, &info) ? realpath(info.dli_fname, NULL) : NULL;
+  return path ? mem_text(path, path_directory(path).size) : NULL;
+}
+
+const char *temporary_directory(void) {
+  static const char *const variables[] = {"TEST_TMPDIR", "TMPDIR", "TMP"};
+  for (size_t i = 0; i < COUNT_OF(variables); i++) {
+    const char *path = getenv(variables[i]);
+    FileInfo info;
+    if (path && succeeded(file_info(path, &info)) && info.is_directory) return path;
+  }
+  return "/tmp";
+}
+
+int unused_port(void) {
+  int descriptor = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  if (descriptor < 0) return -1;
+  struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+  socklen_t size = sizeof address;
+  bool bound = bind(descriptor, (struct sockaddr *)&address, size) == 0 &&
+               getsockname(descriptor, (struct sockaddr *)&address, &size) == 0;
+  close(descriptor);
+  return bound ? ntohs(address.sin_port) : -1;
+}

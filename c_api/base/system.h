@@ -1,0 +1,15 @@
+// Shared libraries, and other things that only the operating system knows.
+#pragma once
+
+#include "base/file.h"
+
+// The library stays loaded for the life of the process.
+MUST_USE Status *shared_library_open(const char *path, void **library);
+MUST_USE Status *shared_library_symbol(void *library, const char *name, void **symbol);
+// The folder that holds this library, for mem_free. NULL if it cannot be told.
+MUST_USE char *own_library_directory(void);
+
+// The first usable folder of $TEST_TMPDIR, $TMPDIR, $TMP and /tmp.
+const char *temporary_directory(void);
+// A TCP port that was free on the loopback interface a moment ago, or -1.
+int unused_port(void);

@@ -1,13 +1,22 @@
 #include "core/variable.h"
 
-atomic_ullong constant_variable_writes;
-
 static void destroy_variable(Object *object) {
   tensor_release(&((Variable *)object)->value);
   resource_destroy(object);
 }
 
 const ObjectType variable_type = {"variable", sizeof(Variable), destroy_variable};
+
+static Status *declare(void *variable, void *attrs) {
+  ((Variable *)variable)->declared_shape = *attr_shape(attrs, "shape");
+  return OK;
+}
+
+Status *variable_find(Device *device, const Attrs *attrs, const char *node_name, Variable **variable) {
+  Str name = attr_str(attrs, "shared_name");
+  return device_resource(device, attr_str(attrs, "container"), name.size ? name : str_of(node_name),
+                         &variable_type, declare, (void *)attrs, variable);
+}
 
 static Status *check_value(const Variable *variable, DType dtype) {
   REQUIRE_OR(FAILED_PRECONDITION, variable->value.buffer,
@@ -20,12 +29,6 @@ static Status *check_value(const Variable *variable, DType dtype) {
   return OK;
 }
 
-static void note_write(Variable *variable) {
-  variable->version++;
-  if (variable->value.buffer && buffer_has(variable->value.buffer, BUFFER_CONSTANT))
-    constant_variable_writes++;
-}
-
 Status *variable_read(Variable *variable, DType dtype, Tensor *value) {
   LOCK(&variable->mutex);
   TRY(check_value(variable, dtype));
@@ -33,13 +36,10 @@ Status *variable_read(Variable *variable, DType dtype, Tensor *value) {
   return OK;
 }
 
-Status *variable_read_as_constant(Variable *variable, DType dtype, Tensor *value, uint64_t *version) {
+uint64_t variable_snapshot(Variable *variable, Tensor *value) {
   LOCK(&variable->mutex);
-  TRY(check_value(variable, dtype));
-  buffer_mark(variable->value.buffer, BUFFER_CONSTANT);
   tensor_share(value, &variable->value);
-  *version = variable->version;
-  return OK;
+  return variable->version;
 }
 
 Status *variable_assign(Variable *variable, const Tensor *value, bool same_shape) {
@@ -52,7 +52,7 @@ Status *variable_assign(Variable *variable, const Tensor *value, bool same_shape
             "Trying to assign to variable %s with tensor with wrong shape. Expected %s got %s",
             variable->resource.name, SHAPE_TEXT(&variable->value.shape), SHAPE_TEXT(&value->shape));
   }
-  note_write(variable);
+  variable->version++;
   SWAP(variable->value, kept);
   return OK;
 }
@@ -65,7 +65,7 @@ bool variable_is_initialized(Variable *variable) {
 bool variable_clear(Variable *variable) {
   LOCK(&variable->mutex);
   bool had_value = variable->value.buffer;
-  note_write(variable);
+  variable->version++;
   tensor_release(&variable->value);
   return had_value;
 }
@@ -82,7 +82,7 @@ Status *update_begin(Update *update, const Tensor *const *handles, int count, DT
     mutex_lock(&next->mutex);
     update->locked[update->num_locked++] = next;
     TRY(check_value(next, dtype));
-    note_write(next);
+    next->version++;
     TRY(tensor_make_writable(&next->value));
     buffer_mark(next->value.buffer, BUFFER_KEPT);
   }

@@ -14,8 +14,9 @@ typedef struct Variable {
 
 extern const ObjectType variable_type;
 
-// Raised by every write to a variable that a plan may have taken for a constant.
-extern atomic_ullong constant_variable_writes;
+// A new reference to the variable that a handle op names. With no shared name, it goes by `node_name`.
+MUST_USE Status *variable_find(Device *device, const Attrs *attrs, const char *node_name,
+                               Variable **variable);
 
 static inline MUST_USE Status *tensor_variable(const Tensor *handle, Variable **variable) {
   return tensor_object(handle, &variable_type, variable);
@@ -23,8 +24,8 @@ static inline MUST_USE Status *tensor_variable(const Tensor *handle, Variable **
 
 // FAILED_PRECONDITION if it has no value. `dtype` is what the caller expects, or DT_INVALID for any.
 MUST_USE Status *variable_read(Variable *variable, DType dtype, Tensor *value);
-// The same for a plan, which then holds good while the variable's version is `*version`.
-MUST_USE Status *variable_read_as_constant(Variable *variable, DType dtype, Tensor *value, uint64_t *version);
+// Shares its value, if it has one, and gives the version that this goes with.
+uint64_t variable_snapshot(Variable *variable, Tensor *value);
 // With `same_shape`, a value that is there must have the new one's shape.
 MUST_USE Status *variable_assign(Variable *variable, const Tensor *value, bool same_shape);
 bool variable_is_initialized(Variable *variable);

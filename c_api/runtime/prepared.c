@@ -6,7 +6,7 @@ enum { MAX_CACHED = 8192, SHORT_KEY_WORDS = 64 };
 
 void prepared_release(Prepared *prepared) {
   if (!ref_release(&prepared->refs)) return;
-  program_free(prepared->program);
+  program_release(prepared->program);
   kernel_release(prepared->kernel);
   if (prepared->node.function) function_release(prepared->node.function);
   attrs_free(&prepared->node.attrs);
@@ -52,7 +52,8 @@ static Status *prepare(Prepared *prepared, const EagerOp *op, const Inputs *inpu
 
   const OpKernel *row = op->function ? NULL : kernel_find(str_of(def->name));
   if (op->function || (row && (row->flags & OP_BY_RUNTIME)))
-    return program_for_node(&op->context->runtime, node, &prepared->program);
+    return program_new(&op->context->runtime, &(Subject){.node = node, .device = prepared->device},
+                       &prepared->program);
   REQUIRE_OR(NOT_FOUND, row, "No OpKernel was registered to support Op '%s'", def->name);
   return kernel_new(row, def->name, &node->attrs, prepared->device, &prepared->kernel);
 }

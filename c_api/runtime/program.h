@@ -1,14 +1,15 @@
 // A program is something to compute, with the plans made for it so far: one for each of the first few sets of
-// argument shapes that it meets, and one for any shapes. Any number of threads may run it at once.
+// argument shapes that it meets, and one for what the later ones have in common. Any number of threads may
+// run it at once.
 #pragma once
 
-#include "runtime/runtime.h"
+#include "runtime/planner/planner.h"
 
-typedef struct Program Program;
-
-// One op or function call. The node has no edges, and must outlive the program.
-MUST_USE Status *program_for_node(Runtime *runtime, const Node *node, Program **program);
-void program_free(Program *program);  // Accepts NULL.
+// What the subject points to must outlive the program, but for its request's arrays, which are copied.
+MUST_USE Status *program_new(Runtime *runtime, const Subject *subject, Program **program);
+Program *program_share(Program *program);
+void program_release(Program *program);  // Accepts NULL.
+DEFINE_SCOPED(Program, program_release)
 
 // The arguments have the right types. On failure `results` holds nothing. `devices`, which may be NULL, is
 // told where each result is.
@@ -17,3 +18,7 @@ MUST_USE Status *program_run(Program *program, Run *run, const Tensor *const *ar
 
 // Whether it is, or its plans have used, a function of that name.
 bool program_may_call(Program *program, const char *function);
+
+// For the planner. Both last as long as the program.
+MUST_USE Status *program_keep_function(Program *program, Function *function);
+MUST_USE Status *program_callee(Program *program, const Node *node, Device *device, Program **callee);

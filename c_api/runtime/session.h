@@ -1,16 +1,10 @@
 // Sessions: the state of a graph, and the plans for running it. Any number of threads may run one at once.
 #pragma once
 
+#include "runtime/request.h"
 #include "runtime/runtime.h"
 
 typedef struct Session Session;
-
-// What a run is given, and asked for. All belong to the session's graph.
-typedef struct Request {
-  const Port *feeds, *fetches;
-  Node *const *targets;
-  int num_feeds, num_fetches, num_targets;
-} Request;
 
 // All zeros is the default.
 typedef struct RunOptions {

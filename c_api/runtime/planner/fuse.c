@@ -1,0 +1,3 @@
+#include "runtime/planner/builder.h"
+
+Status *fuse_plan(Builder *builder) { return OK; }

@@ -1,5 +1,14 @@
 #include "ops/drivers/arguments.h"
 
+Status *append_row_shape(const OpContext *ctx, int data, int ids, Shape *shape) {
+  int rank = tensor_rank(IN(ids));
+  Shape head = shape_slice(IN_SHAPE(data), 0, rank);
+  REQUIRE(shapes_compatible(&head, IN_SHAPE(ids)),
+          "Input %d of %s has shape %s, which does not start with input %d's %s", data, ctx->op->name,
+          SHAPE_TEXT(IN_SHAPE(data)), ids, SHAPE_TEXT(IN_SHAPE(ids)));
+  return shape_extend(shape, rank == UNKNOWN ? IN_SHAPE(ids) : IN_SHAPE(data), rank);
+}
+
 Status *require_single(const OpContext *ctx, int index) {
   REQUIRE(tensor_rank(IN(index)) <= 1 && dims_compatible(shape_count(IN_SHAPE(index)), 1),
           "Input %d of %s must be a scalar, but has shape %s", index, ctx->op->name,

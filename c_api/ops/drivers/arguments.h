@@ -13,6 +13,14 @@ static inline Around around_axis(const Shape *shape, int axis) {
                   shape_product(shape, axis + 1, shape->rank)};
 }
 
+// The number of elements under one index of the first axis.
+static inline int64_t row_width(const Tensor *tensor) {
+  return shape_product(&tensor->shape, 1, tensor_rank(tensor));
+}
+
+// Checks that the shape of input `data` begins with that of input `ids`, and appends the rest of it.
+MUST_USE Status *append_row_shape(const OpContext *ctx, int data, int ids, Shape *shape);
+
 // Passes a scalar, or a vector of one element.
 MUST_USE Status *require_single(const OpContext *ctx, int index);
 // Resolves a one-element input against a rank. UNKNOWN if either is.

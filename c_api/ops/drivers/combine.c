@@ -63,6 +63,20 @@ RowLoop row_loop(BinaryOp op, DType dtype) {
   return loops[op][storage_type(dtype)];
 }
 
+bool join_strings(TString *out, const TString *a, const TString *b, int64_t count) {
+  for (int64_t i = 0; i < count; i++) {
+    Str head = tstring_str(a + i), tail = tstring_str(b + i);
+    TString joined = {.large = {0}};
+    char *text = tstring_allocate(&joined, head.size + tail.size);
+    if (!text) return false;
+    if (head.size) memcpy(text, head.data, head.size);
+    if (tail.size) memcpy(text + head.size, tail.data, tail.size);
+    tstring_clear(out + i);
+    out[i] = joined;
+  }
+  return true;
+}
+
 static double largest_finite(DType dtype) {
   return dtype == DT_HALF ? 65504 : dtype == DT_BFLOAT16 ? 0x1.fep127 : dtype == DT_FLOAT ? FLT_MAX : DBL_MAX;
 }

@@ -11,6 +11,9 @@ typedef void (*RowLoop)(void *out, const void *a, const void *b, int64_t count);
 // gives zero. NULL if the type lacks the operation.
 RowLoop row_loop(BinaryOp op, DType dtype);
 
+// The sum of strings, where `out` may be either operand. False without memory.
+MUST_USE bool join_strings(TString *out, const TString *a, const TString *b, int64_t count);
+
 // Sets elements to the value that the operation leaves others unchanged with. For the maximum and minimum of
 // floats that is an infinity, or else the furthest finite value.
 void fill_identity(BinaryOp op, DType dtype, bool finite, void *into, int64_t count);

@@ -64,6 +64,15 @@ Status *gather_slices(int threads, DType dtype, void *out, const void *in, const
   return OK;
 }
 
+Status *op_output_rows(OpContext *ctx, int output, const Tensor *from, const int64_t *indices,
+                       int64_t count) {
+  Shape shape = from->shape;
+  shape.dims[0] = count;
+  TRY(op_alloc(ctx, output, &shape));
+  return gather_rows(ctx->run->threads, from->dtype, OUT(output)->data, from->data,
+                     shape_product(&shape, 1, shape.rank), indices, count);
+}
+
 typedef struct Scattering {
   Scatter scatter;
   RowLoop combine;
@@ -95,11 +104,27 @@ static void scatter_range(void *context, int64_t begin, int64_t end, int worker)
   WITH_ROW_BYTES(job->bytes, place_rows, job, begin, end);
 }
 
+// Strings and objects can be assigned, and strings added, which joins them.
+static Status *scatter_owning(const Scattering *job, DType dtype) {
+  const Scatter *scatter = &job->scatter;
+  for (int64_t i = 0; i < scatter->count; i++) {
+    if (scatter->indices[i] < 0) continue;
+    void *row = job->out + scatter->indices[i] * job->bytes;
+    const void *update = job->updates + i * job->update_stride;
+    if (scatter->op == SCATTER_ASSIGN)
+      TRY(copy_elements(dtype, row, update, scatter->width));
+    else
+      TRY_ALLOC(join_strings(row, row, update, scatter->width));
+  }
+  return OK;
+}
+
 Status *scatter_rows(int threads, DType dtype, void *out, const void *updates, const Scatter *scatter) {
   int64_t bytes = scatter->width * (int64_t)dtype_size(dtype);
   RowLoop combine = scatter->op == SCATTER_ASSIGN ? NULL : row_loop(scatter->op, dtype);
-  REQUIRE_OR(NOT_FOUND, combine || scatter->op == SCATTER_ASSIGN, "No OpKernel was registered for type %s",
-             dtype_name(dtype));
+  REQUIRE_OR(NOT_FOUND,
+             combine || scatter->op == SCATTER_ASSIGN || (dtype == DT_STRING && scatter->op == BINARY_ADD),
+             "No OpKernel was registered for type %s", dtype_name(dtype));
   Scattering job = {*scatter,
                     combine,
                     dtype == DT_FLOAT && scatter->op == BINARY_ADD,
@@ -108,17 +133,11 @@ Status *scatter_rows(int threads, DType dtype, void *out, const void *updates, c
                     out,
                     updates};
   if (!bytes || !scatter->rows) return OK;
-  if (dtype_is_plain(dtype)) {
-    threads = scatter->width < SHORTEST_SHARED_ROW
-                  ? 1
-                  : threads_worth_using(threads, (double)scatter->count * (double)bytes / 4);
-    parallel_pieces(threads, scatter->rows, ceil_div(scatter->rows, threads), scatter_range, &job);
-    return OK;
-  }
-  for (int64_t i = 0; i < scatter->count; i++)
-    if (scatter->indices[i] >= 0)
-      TRY(copy_elements(dtype, job.out + scatter->indices[i] * bytes, job.updates + i * job.update_stride,
-                        scatter->width));
+  if (!dtype_is_plain(dtype)) return scatter_owning(&job, dtype);
+  threads = scatter->width < SHORTEST_SHARED_ROW
+                ? 1
+                : threads_worth_using(threads, (double)scatter->count * (double)bytes / 4);
+  parallel_pieces(threads, scatter->rows, ceil_div(scatter->rows, threads), scatter_range, &job);
   return OK;
 }
 

@@ -19,6 +19,10 @@ static inline MUST_USE Status *gather_rows(int threads, DType dtype, void *out, 
   return gather_slices(threads, dtype, out, in, &(Gather){1, 1, 0, width, indices, count});
 }
 
+// Allocates an output, and fills it with these slices along the tensor's first axis.
+MUST_USE Status *op_output_rows(OpContext *ctx, int output, const Tensor *from, const int64_t *indices,
+                                int64_t count);
+
 enum { SCATTER_ASSIGN = -1 };
 
 // out[indices[i], :] = out[indices[i], :] op updates[i, :], in order of i. `op` is a BinaryOp or

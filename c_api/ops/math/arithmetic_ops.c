@@ -10,14 +10,7 @@ static bool combine_span(const Span *span) {
 }
 
 static bool concatenate_span(const Span *span) {
-  for (int64_t i = 0; i < span->count; i++) {
-    Str a = tstring_str((const TString *)span->in[0] + i), b = tstring_str((const TString *)span->in[1] + i);
-    char *text = tstring_allocate((TString *)span->out + i, a.size + b.size);
-    if (!text) return false;
-    if (a.size) memcpy(text, a.data, a.size);
-    if (b.size) memcpy(text + a.size, b.data, b.size);
-  }
-  return true;
+  return join_strings(span->out, span->in[0], span->in[1], span->count);
 }
 
 static const Elementwise combined = {{[DT_FLOAT] = vector_binary_span, [DT_STRING] = concatenate_span},

@@ -1,0 +1,85 @@
+// Counting values into bins.
+#include <math.h>
+
+#include "ops/drivers/arguments.h"
+#include "ops/drivers/combine.h"
+#include "ops/drivers/convert.h"
+#include "ops/drivers/gather.h"
+#include "ops/drivers/ragged.h"
+
+// Adds each weight, or else one, to its bin of the output. A negative bin is skipped.
+static Status *fill_bins(OpContext *ctx, const int64_t *bins, int64_t count, const Tensor *weights) {
+  const Tensor *out = OUT(0);
+  int64_t one;
+  bool is_binary = attr_bool(ctx->attrs, "binary_output"),
+       counts = is_binary || !weights || !tensor_count(weights);
+  fill_identity(BINARY_MUL, out->dtype, true, &one, 1);
+  memset(out->data, 0, tensor_bytes(out));
+  return scatter_rows(
+      1, out->dtype, out->data, counts ? &one : weights->data,
+      &(Scatter){is_binary ? SCATTER_ASSIGN : BINARY_ADD, tensor_count(out), 1, bins, count, counts});
+}
+
+// The last three inputs are the values, the number of bins and the weights.
+static Status *shape_bins(OpContext *ctx) {
+  int values = ctx->num_inputs - 3, rank = tensor_rank(IN(values));
+  int64_t size, splits = tensor_dim(IN(0), 0);
+  TRY(dim_from_input(ctx, values + 1, &size));
+  if (shape_count(IN_SHAPE(values + 2)) > 0) TRY(require_shape(ctx, values + 2, IN_SHAPE(values)));
+  if (values) {
+    TRY(require_rank(ctx, 0, 1));
+    REQUIRE(splits != 0, "Splits must be non-empty");
+    *OUT_SHAPE(0) = SHAPE(splits == UNKNOWN ? UNKNOWN : splits - 1, size);
+  } else if (!attrs_find(ctx->attrs, "binary_output")) {
+    *OUT_SHAPE(0) = SHAPE(size);
+  } else if (rank != UNKNOWN) {
+    TRY(require_rank_between(ctx, 0, 0, 2));
+    *OUT_SHAPE(0) = rank == 2 ? SHAPE(tensor_dim(IN(0), 0), size) : SHAPE(size);
+  }
+  return OK;
+}
+
+static Status *run_bins(OpContext *ctx) {
+  int input = ctx->num_inputs - 3;
+  int64_t count = tensor_count(IN(input)), size = tensor_dim(OUT(0), -1), rows = tensor_count(OUT(0)) / size,
+          *bins = SCRATCH(int64_t, count);
+  const int64_t *values = op_indices(ctx, IN(input));
+  TRY_ALLOC(bins && values);
+  Splits splits = {0};
+  if (input) TRY(read_splits(ctx, IN(0), count, &splits));
+  for (int64_t row = 0, i = 0; row < rows; row++) {
+    for (int64_t end = splits.at ? splits.at[row + 1] : (row + 1) * (count / rows); i < end; i++) {
+      REQUIRE(values[i] >= 0, "Input arr must be non-negative!");
+      bins[i] = values[i] < size ? row * size + values[i] : -1;
+    }
+  }
+  return fill_bins(ctx, bins, count, IN(input + 2));
+}
+
+static Status *shape_histogram(OpContext *ctx) {
+  TRY(require_shape(ctx, 1, &SHAPE(2)));
+  OUT_SHAPE(0)->rank = 1;
+  TRY(dim_from_input(ctx, 2, &OUT_SHAPE(0)->dims[0]));
+  REQUIRE(OUT_SHAPE(0)->dims[0] != 0, "nbins should be a positive number, but got 0");
+  return OK;
+}
+
+static Status *run_histogram(OpContext *ctx) {
+  int64_t count = tensor_count(IN(0)), size = tensor_count(OUT(0)), *bins = SCRATCH(int64_t, count);
+  const double *values = op_converted(ctx, IN(0), DT_DOUBLE);
+  TRY_ALLOC(bins && values);
+  double low = tensor_real(IN(1), 0), high = tensor_real(IN(1), 1),
+         step = high / (double)size - low / (double)size;
+  REQUIRE(low < high, "value_range should satisfy value_range[0] < value_range[1], but got [%g, %g]", low,
+          high);
+  for (int64_t i = 0; i < count; i++) {
+    REQUIRE(!isnan(values[i]), "Histogram values must not contain NaN");
+    double bin = (MAX(values[i], low) - low) / step;
+    bins[i] = bin < (double)size ? (int64_t)bin : size - 1;
+  }
+  return fill_bins(ctx, bins, count, NULL);
+}
+
+OP_FAMILY(count_ops,  //
+          {"Bincount", shape_bins, run_bins}, {"DenseBincount", shape_bins, run_bins},
+          {"RaggedBincount", shape_bins, run_bins}, {"HistogramFixedWidth", shape_histogram, run_histogram});

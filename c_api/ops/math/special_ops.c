@@ -1,0 +1,37 @@
+// The gamma function's family, and the inverse of the error function.
+#include <math.h>
+
+#include "ops/drivers/elementwise.h"
+#include "ops/math/special.h"
+
+#define IS_DOUBLE (sizeof(T) == sizeof(double))
+
+ELEMENTWISE(lgamma_loops, EACH_FLOAT, UNARY_LOOP, T,
+            IS_DOUBLE ? log_gamma(a) : lgammaf_r((float)a, &(int){0}), 60);
+ELEMENTWISE(digamma_loops, EACH_FLOAT, UNARY_LOOP, T, digamma(a), 80);
+ELEMENTWISE(erfinv_loops, EACH_FLOAT, UNARY_LOOP, T, inverse_erf(a, IS_DOUBLE), 50);
+ELEMENTWISE(ndtri_loops, EACH_FLOAT, UNARY_LOOP, T, normal_quantile(a, IS_DOUBLE), 50);
+ELEMENTWISE(polygamma_loops, EACH_FLOAT, BINARY_LOOP, T, polygamma(a, b), 600);
+ELEMENTWISE(zeta_loops, EACH_FLOAT, BINARY_LOOP, T, hurwitz_zeta(a, b), 500);
+ELEMENTWISE(igamma_loops, EACH_FLOAT, BINARY_LOOP, T, lower_gamma(a, b), 400);
+ELEMENTWISE(igammac_loops, EACH_FLOAT, BINARY_LOOP, T, upper_gamma(a, b), 400);
+ELEMENTWISE(igamma_slope_loops, EACH_FLOAT, BINARY_LOOP, T, lower_gamma_slope(a, b), 500);
+ELEMENTWISE(betainc_loops, EACH_FLOAT, TERNARY_LOOP, T, incomplete_beta(a, b, c), 800);
+
+// The inputs that are not scalars have one shape.
+static Status *shape_beta(OpContext *ctx) {
+  int scalars = 0;
+  for (int i = 0; i < ctx->num_inputs; i++) {
+    scalars += tensor_rank(IN(i)) == 0;
+    if (tensor_rank(IN(i)) != 0) TRY(shape_merge(OUT_SHAPE(0), IN_SHAPE(i)));
+  }
+  return scalars == ctx->num_inputs ? shape_scalars(ctx) : OK;
+}
+
+OP_FAMILY(special_ops,  //
+          UNARY_ROW("Lgamma", lgamma_loops, FLOAT_TYPES), UNARY_ROW("Digamma", digamma_loops, FLOAT_TYPES),
+          UNARY_ROW("Erfinv", erfinv_loops, FLOAT_TYPES), UNARY_ROW("Ndtri", ndtri_loops, FLOAT_TYPES),
+          BINARY_ROW("Polygamma", polygamma_loops, FLOAT_TYPES), BINARY_ROW("Zeta", zeta_loops, FLOAT_TYPES),
+          BINARY_ROW("Igamma", igamma_loops, FLOAT_TYPES), BINARY_ROW("Igammac", igammac_loops, FLOAT_TYPES),
+          BINARY_ROW("IgammaGradA", igamma_slope_loops, FLOAT_TYPES),
+          ELEMENTWISE_ROW("Betainc", shape_beta, betainc_loops, FLOAT_TYPES));

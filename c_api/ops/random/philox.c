@@ -1,0 +1,72 @@
+#include "ops/random/philox.h"
+
+enum { ROUNDS = 10, AUTOMATIC_ALGORITHM = 3 };
+
+void philox_fill(Philox *philox, uint32_t *restrict words, int64_t blocks) {
+  Philox state = *philox;
+  for (; blocks--; words += 4, philox_skip(&state, 1)) {
+    uint32_t a = (uint32_t)state.counter[0], b = (uint32_t)(state.counter[0] >> 32),
+             c = (uint32_t)state.counter[1], d = (uint32_t)(state.counter[1] >> 32);
+    uint32_t low_key = (uint32_t)state.key, high_key = (uint32_t)(state.key >> 32);
+    for (int round = 0; round < ROUNDS; round++, low_key += 0x9e3779b9, high_key += 0xbb67ae85) {
+      uint64_t first = (uint64_t)0xd2511f53 * a, second = (uint64_t)0xcd9e8d57 * c;
+      a = (uint32_t)(second >> 32) ^ b ^ low_key;
+      b = (uint32_t)second;
+      c = (uint32_t)(first >> 32) ^ d ^ high_key;
+      d = (uint32_t)first;
+    }
+    words[0] = a;
+    words[1] = b;
+    words[2] = c;
+    words[3] = d;
+  }
+  *philox = state;
+}
+
+// One block under a fixed key scrambles the seeds, so that similar ones give unrelated streams.
+Philox philox_from_seeds(const Tensor *seeds) {
+  uint32_t mixed[4];
+  philox_fill(&(Philox){0x02461e293ec8f720, {(uint64_t)tensor_int(seeds, 0), (uint64_t)tensor_int(seeds, 1)}},
+              mixed, 1);
+  return (Philox){(uint64_t)mixed[1] << 32 | mixed[0], {0, (uint64_t)mixed[3] << 32 | mixed[2]}};
+}
+
+Status *prepare_stream(Kernel *kernel, void *state) {
+  uint64_t seed = (uint64_t)attr_int(&kernel->attrs, "seed"),
+           second = (uint64_t)attr_int(&kernel->attrs, "seed2");
+  ((Stream *)state)->start =
+      seed || second ? (Philox){seed, {0, second}} : (Philox){random_seed(), {0, random_seed()}};
+  return OK;
+}
+
+Status *check_seeding(const OpContext *ctx, int input) {
+  if (ctx->op->variant != BY_KEY)
+    return ctx->op->variant == BY_SEEDS ? require_shape(ctx, input, &SHAPE(2)) : OK;
+  int64_t counters = tensor_dim(IN(input + 1), 0);
+  TRY(require_shape(ctx, input, &SHAPE(1)));
+  TRY(require_rank(ctx, input + 1, 1));
+  REQUIRE(counters == UNKNOWN || counters >= 2, "The counter must have at least 2 elements, but has %ld",
+          counters);
+  return require_rank(ctx, input + 2, 0);
+}
+
+Status *check_algorithm(const Tensor *algorithm) {
+  int64_t id = tensor_int(algorithm, 0);
+  REQUIRE(id == PHILOX_ALGORITHM || id == AUTOMATIC_ALGORITHM, "Unsupported algorithm id: %ld", id);
+  return OK;
+}
+
+Status *op_philox(OpContext *ctx, int input, uint64_t blocks, Philox *philox) {
+  if (ctx->op->variant == BY_ATTRS) {
+    Stream *stream = ctx->kernel->state;
+    *philox = stream->start;
+    philox_skip(philox, atomic_fetch_add(&stream->used_blocks, blocks));
+  } else if (ctx->op->variant == BY_SEEDS) {
+    *philox = philox_from_seeds(IN(input));
+  } else {
+    const uint64_t *counter = IN(input + 1)->data;
+    *philox = (Philox){*(const uint64_t *)IN(input)->data, {counter[0], counter[1]}};
+    return check_algorithm(IN(input + 2));
+  }
+  return OK;
+}

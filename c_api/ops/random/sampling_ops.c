@@ -1,0 +1,124 @@
+// Random orders and choices, and the ops that hand out a generator's state.
+#include <math.h>
+
+#include "core/variable.h"
+#include "ops/drivers/arguments.h"
+#include "ops/drivers/convert.h"
+#include "ops/drivers/gather.h"
+#include "ops/random/philox.h"
+
+static Status *shape_shuffle(OpContext *ctx) {
+  TRY(check_seeding(ctx, 1));
+  return shape_unchanged(ctx);
+}
+
+static Status *run_shuffle(OpContext *ctx) {
+  int64_t rows = tensor_dim(IN(0), 0);
+  if (rows <= 1 || tensor_count(IN(0)) <= 1) {
+    op_share(ctx, 0, IN(0));
+    return OK;
+  }
+  Words words = {0};
+  int64_t *order = SCRATCH(int64_t, rows);
+  TRY_ALLOC(order);
+  TRY(op_philox(ctx, 1, (uint64_t)ceil_div(rows - 1, 4), &words.philox));
+  for (int64_t i = 0; i < rows; i++) order[i] = i;
+  for (int64_t i = 0; i < rows - 1; i++) {
+    int64_t other = i + next_word(&words) % (rows - i);
+    SWAP(order[i], order[other]);
+  }
+  return op_output_rows(ctx, 0, IN(0), order, rows);
+}
+
+static Status *shape_multinomial(OpContext *ctx) {
+  TRY(check_seeding(ctx, 2));
+  TRY(shape_with_rank(ctx, 0, 2, OUT_SHAPE(0)));
+  REQUIRE(tensor_dim(IN(0), 1) != 0, "num_classes should be positive, got 0");
+  return dim_from_input(ctx, 1, &OUT_SHAPE(0)->dims[1]);
+}
+
+// Running totals of the classes' weights. A logit that is not finite has none.
+static void accumulate_weights(double *totals, int64_t classes) {
+  double largest = -INFINITY, total = 0;
+  for (int64_t i = 0; i < classes; i++)
+    if (isfinite(totals[i])) largest = MAX(largest, totals[i]);
+  for (int64_t i = 0; i < classes; i++)
+    totals[i] = total += isfinite(totals[i]) ? exp(totals[i] - largest) : 0;
+}
+
+static int64_t first_above(const double *sorted, int64_t count, double value) {
+  int64_t found = 0;
+  for (int64_t left = count; left; left /= 2) {
+    int64_t half = left - left / 2;
+    found += sorted[found + half - 1] <= value ? half : 0;
+  }
+  return found;
+}
+
+static Status *run_multinomial(OpContext *ctx) {
+  int64_t rows = tensor_dim(IN(0), 0), classes = tensor_dim(IN(0), 1), samples = tensor_dim(OUT(0), 1);
+  int64_t reserved = rows * round_up(samples, 4) * (IN(0)->dtype == DT_DOUBLE ? 2 : 1);
+  double *totals = SCRATCH(double, classes);
+  TRY_ALLOC(totals);
+  Words words = {0};
+  TRY(op_philox(ctx, 2, (uint64_t)reserved * BLOCKS_RESERVED_PER_VALUE, &words.philox));
+  for (int64_t row = 0; row < rows; row++) {
+    convert_row(DT_DOUBLE, totals, IN(0)->dtype, tensor_at(IN(0), row * classes), classes);
+    accumulate_weights(totals, classes);
+    for (int64_t i = 0; i < samples; i++) {
+      uint32_t high = next_word(&words), low = next_word(&words);
+      tensor_set_int(OUT(0), row * samples + i,
+                     first_above(totals, classes, unit_double(high, low) * totals[classes - 1]));
+    }
+  }
+  return OK;
+}
+
+static Status *shape_key(OpContext *ctx) {
+  TRY(shape_scalars(ctx));
+  if (!ctx->num_inputs) return OK;
+  *OUT_SHAPE(0) = SHAPE(1);
+  *OUT_SHAPE(1) = SHAPE(2);
+  return require_shape(ctx, 0, &SHAPE(2));
+}
+
+// Gives the key and the counter if there are seeds, and the algorithm if there is an output for it.
+static Status *run_key(OpContext *ctx) {
+  if (ctx->num_outputs != 2) tensor_set_int(OUT(ctx->num_outputs - 1), 0, PHILOX_ALGORITHM);
+  if (!ctx->num_inputs) return OK;
+  Philox philox = philox_from_seeds(IN(0));
+  memcpy(OUT(0)->data, &philox.key, sizeof philox.key);
+  memcpy(OUT(1)->data, philox.counter, sizeof philox.counter);
+  return OK;
+}
+
+enum { STATE_SIZE = 3 };  // The counter, and then the key.
+
+static Status *shape_skip(OpContext *ctx) {
+  *OUT_SHAPE(0) = SHAPE(STATE_SIZE);
+  return require_scalars(ctx, 1, 3);
+}
+
+static Status *run_skip(OpContext *ctx) {
+  SCOPED(update_end) Update update = {0};
+  TRY(check_algorithm(IN(1)));
+  TRY(update_begin(&update, ctx->inputs, 1, DT_INT64));
+  const Tensor *state = update.values[0];
+  REQUIRE(tensor_rank(state) == 1 && tensor_count(state) >= STATE_SIZE,
+          "The generator's state must be a vector of at least %d elements, but has shape %s", STATE_SIZE,
+          SHAPE_TEXT(&state->shape));
+  Philox philox;
+  memcpy(OUT(0)->data, state->data, tensor_bytes(OUT(0)));
+  memcpy(philox.counter, state->data, sizeof philox.counter);
+  philox_skip(&philox, (uint64_t)tensor_int(IN(2), 0) * BLOCKS_RESERVED_PER_VALUE);
+  memcpy(state->data, philox.counter, sizeof philox.counter);
+  return OK;
+}
+
+OP_FAMILY(sampling_ops,  //
+          {"RandomShuffle", shape_shuffle, run_shuffle, .flags = OP_OWN_OUTPUTS, SEEDED_BY_ATTRS},
+          {"StatelessShuffle", shape_shuffle, run_shuffle, .flags = OP_OWN_OUTPUTS, .variant = BY_KEY},
+          {"Multinomial", shape_multinomial, run_multinomial, FLOAT_TYPES, SEEDED_BY_ATTRS},
+          {"StatelessMultinomial", shape_multinomial, run_multinomial, FLOAT_TYPES, .variant = BY_SEEDS},
+          {"StatelessRandomGetAlg", shape_key, run_key}, {"StatelessRandomGetKeyCounter", shape_key, run_key},
+          {"StatelessRandomGetKeyCounterAlg", shape_key, run_key}, {"RngReadAndSkip", shape_skip, run_skip});

@@ -114,13 +114,17 @@ int TF_GraphGetTensorNumDims(TF_Graph *graph, TF_Output output, TF_Status *statu
   return shape.rank;
 }
 
+Status *shape_export(const Shape *shape, int64_t *dims, int num_dims) {
+  REQUIRE(num_dims == shape->rank, "Expected rank is %d but actual rank is %d", num_dims, shape->rank);
+  if (num_dims > 0) REQUIRE_GIVEN(dims);
+  for (int i = 0; i < num_dims; i++) dims[i] = shape->dims[i];
+  return OK;
+}
+
 static Status *copy_shape(TF_Graph *graph, TF_Output output, int64_t *dims, int num_dims) {
   Shape shape = UNKNOWN_SHAPE;
   TRY(static_shape(graph, output, &shape));
-  REQUIRE(num_dims == shape.rank, "Expected rank is %d but actual rank is %d", num_dims, shape.rank);
-  if (num_dims > 0) REQUIRE_GIVEN(dims);
-  for (int i = 0; i < num_dims; i++) dims[i] = shape.dims[i];
-  return OK;
+  return shape_export(&shape, dims, num_dims);
 }
 
 void TF_GraphGetTensorShape(TF_Graph *graph, TF_Output output, int64_t *dims, int num_dims,

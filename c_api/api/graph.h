@@ -29,6 +29,9 @@ static inline Function *function_of(const TF_Function *func) { return func ? fun
 // Moves text to a client, who frees it with free(). NULL if making it failed.
 char *text_export(Status *status, StrBuilder *text, size_t *length);
 
+// `num_dims` must be the rank.
+MUST_USE Status *shape_export(const Shape *shape, int64_t *dims, int num_dims);
+
 // An op's signature. NOT_FOUND if there is none.
 MUST_USE Status *client_op_def(const char *name, const OpDef **def);
 

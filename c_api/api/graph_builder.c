@@ -98,8 +98,7 @@ static Status *put_attr(TF_OperationDescription *desc, const Attr *attr) {
     return OK;
   }
   const Attr *earlier = attrs_find(&desc->attrs, attr->name);
-  if (earlier && !attr_equal(earlier, attr))
-    RECORD(fail(INVALID_ARGUMENT, "Inconsistent values for attr '%s'", attr->name));
+  REQUIRE(!earlier || attr_equal(earlier, attr), "Inconsistent values for attr '%s'", attr->name);
   return attrs_put(&desc->attrs, attr);
 }
 

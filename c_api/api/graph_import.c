@@ -98,8 +98,7 @@ static Status *import(TF_Graph *graph, const TF_Buffer *graph_def, const TF_Impo
 
 void TF_GraphImportGraphDef(TF_Graph *graph, const TF_Buffer *graph_def,
                             const TF_ImportGraphDefOptions *options, TF_Status *status) {
-  SCOPED(import_results_free) ImportResults results = {0};
-  report(status, import(graph, graph_def, options, &results));
+  report(status, import(graph, graph_def, options, NULL));
 }
 
 static Status *import_for_outputs(TF_Graph *graph, const TF_Buffer *graph_def,

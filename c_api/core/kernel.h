@@ -144,9 +144,10 @@ MUST_USE Status *partial_shape_from_input(OpContext *ctx, int index, Shape *shap
 MUST_USE Status *dim_from_input(OpContext *ctx, int index, int64_t *dim);
 
 // Common rules.
-Status *shape_unchanged(OpContext *ctx);  // Output 0 is like input 0.
-Status *shape_all_same(OpContext *ctx);   // All inputs have one shape, which is output 0's.
-Status *shape_scalars(OpContext *ctx);    // Every output is a scalar.
+Status *shape_unchanged(OpContext *ctx);    // Output 0 is like input 0.
+Status *shape_all_same(OpContext *ctx);     // All inputs have one shape, which is output 0's.
+Status *shape_scalars(OpContext *ctx);      // Every output is a scalar.
+Status *shape_all_scalars(OpContext *ctx);  // And so must every input be.
 Status *shape_broadcast_inputs(OpContext *ctx);
 
 // --- For `run` ---

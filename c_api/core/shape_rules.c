@@ -88,3 +88,8 @@ Status *require_shape(const OpContext *ctx, int index, const Shape *shape) {
           ctx->op->name, SHAPE_TEXT(shape), SHAPE_TEXT(IN_SHAPE(index)));
   return OK;
 }
+
+Status *shape_all_scalars(OpContext *ctx) {
+  for (int i = 0; i < ctx->num_inputs; i++) TRY(require_rank(ctx, i, 0));
+  return shape_scalars(ctx);
+}

@@ -1,7 +1,7 @@
 // Graphs, to and from GraphDef messages. The graph's mutex is held throughout.
 #pragma once
 
-#include "graph/graph.h"
+#include "graph/function.h"
 
 // A tensor of a GraphDef, or with CONTROL_EDGE for its index, a node.
 typedef struct TensorName {
@@ -31,12 +31,19 @@ typedef struct ImportResults {
   Ports outputs;
   Nodes nodes;
   VEC(TensorName) missing_mappings;  // Those that were not used, and whose source the GraphDef lacks.
+
+  size_t nodes_before;  // These three are for graph_undo_import.
+  int producer_before;
+  Functions added_functions;
 } ImportResults;
 void import_results_free(ImportResults *results);
 
 // A failure leaves the graph as it was. The graph keeps no pointer into `graph_def`. `results` may be NULL.
 MUST_USE Status *graph_import(Graph *graph, Str graph_def, const ImportOptions *options,
                               ImportResults *results);
+
+// Takes out what the import added, and all later nodes.
+void graph_undo_import(Graph *graph, const ImportResults *results);
 
 // Append a GraphDef and a VersionDef.
 MUST_USE Status *graph_encode(Graph *graph, StrBuilder *out);

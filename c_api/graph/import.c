@@ -29,7 +29,6 @@ typedef struct Importer {
   Map scopes;    // Every "a" and "a/b" of the graph's "a/b/c", when names are to be made unique.
   Str prefix;    // Without its slash.
   AttrReader attr_reader;
-  Functions added_functions;
   Nodes controls;
 } Importer;
 
@@ -39,7 +38,6 @@ static void importer_free(Importer *importer) {
   map_free(&importer->mappings);
   map_free(&importer->scopes);
   attr_reader_free(&importer->attr_reader);
-  functions_free(&importer->added_functions);
   vec_free(&importer->controls);
 }
 
@@ -54,6 +52,7 @@ void import_results_free(ImportResults *results) {
   vec_free(&results->outputs);
   vec_free(&results->nodes);
   vec_free(&results->missing_mappings);
+  functions_free(&results->added_functions);
 }
 
 static Status *invalid_graph_def(Status *status) {
@@ -127,7 +126,8 @@ static Status *choose_name(Importer *importer, Str *name) {
     *name = str_of(text);
   }
   if (importer->options->uniquify_names) return make_unique(importer, name);
-  REQUIRE(!graph_find(importer->graph, *name), "Node name '%.*s' already exists in the Graph", STR_ARGS(*name));
+  REQUIRE(!graph_find(importer->graph, *name), "Node name '%.*s' already exists in the Graph",
+          STR_ARGS(*name));
   return OK;
 }
 
@@ -303,7 +303,7 @@ static Status *import_all(Importer *importer, Str graph_def, ImportResults *resu
   TRY(decode_nodes(importer, &proto));
   TRY(index_mappings(importer));
   TRY(choose_prefix(importer));
-  if (proto.library) TRY(library_add_functions(graph->library, proto.library, &importer->added_functions));
+  if (proto.library) TRY(library_add_functions(graph->library, proto.library, &results->added_functions));
   TRY_ALLOC(map_reserve(&graph->by_name, first + importer->count));
   for (size_t i = 0; i < importer->count; i++) TRY(make_node(importer, &importer->nodes[i]));
   for (size_t i = 0; i < importer->count; i++) {
@@ -313,20 +313,25 @@ static Status *import_all(Importer *importer, Str graph_def, ImportResults *resu
   TRY(graph_sort_from(graph, first));
   if (importer->count) graph->producer = MIN(graph->producer, proto.versions ? proto.versions->producer : 0);
   if (!importer->options->defers_shapes) TRY(graph_check_shapes_from(graph, first));
-  if (results) TRY(gather_results(importer, results));
+  TRY(gather_results(importer, results));
   return proto.library ? library_add_gradients(graph->library, proto.library) : OK;
+}
+
+void graph_undo_import(Graph *graph, const ImportResults *results) {
+  graph_truncate(graph, results->nodes_before);
+  graph->producer = results->producer_before;
+  VEC_EACH (function, &results->added_functions) {
+    status_free(library_remove(graph->library, str_of(function_name(*function))));
+  }
 }
 
 Status *graph_import(Graph *graph, Str graph_def, const ImportOptions *options, ImportResults *results) {
   SCOPED(importer_free) Importer importer = {graph, options};
-  size_t count = graph->nodes.count;
-  int producer = graph->producer;
+  SCOPED(import_results_free) ImportResults unwanted = {0};
+  if (!results) results = &unwanted;
+  results->nodes_before = graph->nodes.count;
+  results->producer_before = graph->producer;
   Status *status = import_all(&importer, graph_def, results);
-  if (!status) return OK;
-  graph_truncate(graph, count);
-  graph->producer = producer;
-  VEC_EACH (function, &importer.added_functions) {
-    status_free(library_remove(graph->library, str_of(function_name(*function))));
-  }
+  if (status) graph_undo_import(graph, results);
   return status;
 }

@@ -1,0 +1,277 @@
+#include <stdlib.h>
+
+#include "base/crc32c.h"
+#include "base/memory.h"
+#include "base/pool.h"
+#include "core/checkpoint/checkpoint.h"
+
+// Small enough to be still in the cache when its checksum is taken.
+enum { PIECE_SIZE = 512 << 10, CYCLES_PER_BYTE = 1 };
+
+typedef struct Shard {
+  int id;
+  File *file;
+  int64_t size;
+} Shard;
+
+static Status *read_header(Checkpoint *checkpoint) {
+  const TableRows *rows = &checkpoint->rows;
+  TRY(table_decode(builder_str(&checkpoint->index), &checkpoint->arena, &checkpoint->rows));
+  PbBundleHeaderProto header = {0};
+  REQUIRE_OR(DATA_LOSS, rows->count && !rows->items[0].key.size, "The index has no header");
+  TRY(PB_DECODE(BundleHeaderProto, rows->items[0].value, &checkpoint->arena, &header));
+  REQUIRE_OR(UNIMPLEMENTED, !header.endianness, "The checkpoint was written by a big-endian machine");
+  REQUIRE(!header.version || header.version->min_consumer <= CHECKPOINT_VERSION,
+          "The checkpoint needs a reader of version %d", header.version->min_consumer);
+  checkpoint->num_shards = header.num_shards;
+  while (checkpoint->first_tensor < rows->count && !rows->items[checkpoint->first_tensor].key.data[0])
+    checkpoint->first_tensor++;
+  return OK;
+}
+
+Status *checkpoint_open(Checkpoint *checkpoint, const char *prefix) {
+  const char *path = index_path(&checkpoint->arena, prefix);
+  TRY_ALLOC(path && (checkpoint->prefix = arena_strdup(&checkpoint->arena, prefix)));
+  Status *status = file_read_all(path, &checkpoint->index);
+  if (!status) return status_suffix(read_header(checkpoint), " (in %s)", path);
+  FileInfo info;
+  if (status->code == NOT_FOUND && succeeded(file_info(prefix, &info)))
+    return status_suffix(
+        status, ". '%s' is a %s, and a checkpoint is named by the prefix that its files share%s", prefix,
+        info.is_directory ? "folder" : "file",
+        info.is_directory ? "" : ". Checkpoints of version 1, in a single file, are not supported");
+  return status_prefix(status, "Failed to find a checkpoint at '%s': ", prefix);
+}
+
+void checkpoint_close(Checkpoint *checkpoint) {
+  VEC_EACH (shard, &checkpoint->shards) file_drop(shard->file);
+  vec_free(&checkpoint->shards);
+  vec_free(&checkpoint->rows);
+  builder_free(&checkpoint->index);
+  arena_free(&checkpoint->arena);
+}
+
+static Status *find_entry(const Checkpoint *checkpoint, Str key, Arena *arena, PbBundleEntryProto *entry,
+                          Tensor *described) {
+  const TableRow *row = bsearch(&key, checkpoint->rows.items, checkpoint->rows.count, sizeof *row, str_order);
+  REQUIRE_OR(NOT_FOUND, row && key.size, "Key %.*s not found in checkpoint", STR_ARGS(key));
+  TRY(PB_DECODE(BundleEntryProto, row->value, arena, entry));
+  *described = (Tensor){.dtype = (DType)entry->dtype};
+  TRY(shape_from_proto(entry->shape, &described->shape));
+  return status_recode(tensor_size_for(described->dtype, &described->shape, &(size_t){0}), DATA_LOSS);
+}
+
+Status *checkpoint_describe(const Checkpoint *checkpoint, Str name, Tensor *described) {
+  SCOPED(arena_free) Arena arena = {0};
+  return find_entry(checkpoint, name, &arena, &(PbBundleEntryProto){0}, described);
+}
+
+static Status *open_shard(Checkpoint *checkpoint, int id, Shard *shard) {
+  VEC_EACH (open, &checkpoint->shards) {
+    if (open->id == id) return *shard = *open, OK;
+  }
+  REQUIRE_OR(DATA_LOSS, id >= 0 && id < checkpoint->num_shards, "There is no shard %d", id);
+  SCOPED(arena_free) Arena arena = {0};
+  const char *path = shard_path(&arena, checkpoint->prefix, id, checkpoint->num_shards);
+  TRY_ALLOC(path && VEC_RESERVE(&checkpoint->shards, checkpoint->shards.count + 1));
+  FileInfo info;
+  TRY(file_info(path, &info));
+  *shard = (Shard){id, NULL, info.size};
+  TRY(file_open(path, FILE_READ, &shard->file));
+  checkpoint->shards.items[checkpoint->shards.count++] = *shard;
+  return OK;
+}
+
+// A run of bytes for one thread to read.
+typedef struct Piece {
+  File *file;
+  uint64_t offset;
+  char *into;
+  size_t size;
+  bool is_last;  // Of its tensor, to which the next two belong.
+  Str name;
+  uint32_t expected, crc;
+  Status *status;
+} Piece;
+
+// Reads that are queued, so that threads can share them however the bytes are spread over the tensors.
+typedef struct Reading {
+  Checkpoint *checkpoint;
+  int threads;
+  Arena arena;
+  VEC(Piece) pieces;
+  double bytes;
+} Reading;
+
+static void reading_free(Reading *reading) {
+  VEC_EACH (piece, &reading->pieces) status_free(piece->status);
+  vec_free(&reading->pieces);
+  arena_free(&reading->arena);
+}
+
+static void read_pieces(void *context, int64_t begin, int64_t end, int worker) {
+  for (Piece *piece = (Piece *)context + begin; piece < (Piece *)context + end; piece++) {
+    piece->status = file_read_at(piece->file, piece->offset, piece->into, piece->size);
+    if (!piece->status) piece->crc = crc32c(0, piece->into, piece->size);
+  }
+}
+
+static Status *check_crc(uint32_t crc, uint32_t expected) {
+  REQUIRE_OR(DATA_LOSS, crc32c_masked(crc) == expected,
+             "Checksum does not match: stored %u vs. calculated %u", expected, crc32c_masked(crc));
+  return OK;
+}
+
+static Status *in_tensor(Status *status, const Checkpoint *checkpoint, Str name) {
+  return status_suffix(status, " (reading '%.*s' from %s)", STR_ARGS(name), checkpoint->prefix);
+}
+
+// On failure, gives the name of the tensor at fault.
+static Status *run_queue(Reading *reading, Str *name) {
+  parallel_pieces(threads_worth_using(reading->threads, reading->bytes * CYCLES_PER_BYTE),
+                  (int64_t)reading->pieces.count, 1, read_pieces, reading->pieces.items);
+  uint32_t crc = 0;
+  VEC_EACH (piece, &reading->pieces) {
+    *name = piece->name;
+    TRY(TAKE(piece->status));
+    crc = crc32c_join(crc, piece->crc, piece->size);
+    if (!piece->is_last) continue;
+    TRY(check_crc(crc, piece->expected));
+    crc = 0;
+  }
+  return OK;
+}
+
+static Status *read_strings(File *file, const PbBundleEntryProto *entry, Tensor *tensor) {
+  SCOPED(mem_free_scoped) char *stored = mem_alloc((size_t)entry->size);
+  TRY_ALLOC(stored);
+  TRY(file_read_at(file, (uint64_t)entry->offset, stored, (size_t)entry->size));
+  Str rest = {stored, (size_t)entry->size}, lengths = rest;
+  uint64_t length, total = 0, lengths_crc;
+  uint32_t crc = 0;
+  for (int64_t i = 0; i < tensor_count(tensor); i++) {
+    REQUIRE_OR(DATA_LOSS, wire_read_varint(&rest, &length) && CHECKED_ADD(total, length, &total),
+               "The lengths of the strings are corrupt");
+    crc = crc32c(crc, &length, checksummed_length_size(length));
+  }
+  REQUIRE_OR(DATA_LOSS, wire_read_number(&rest, WIRE_FIXED32, &lengths_crc) && rest.size == total,
+             "The lengths of the strings are corrupt");
+  TRY(check_crc(crc32c(crc, rest.data - 4, total + 4), entry->crc32c));
+  for (int64_t i = 0; i < tensor_count(tensor) && wire_read_varint(&lengths, &length); i++) {
+    TRY(tstring_set(tensor_at(tensor, i), (Str){rest.data, length}));
+    rest.data += length;
+  }
+  return OK;
+}
+
+// Allocates the described tensor, once its size is known to be in the file. Plain elements are only queued.
+static Status *start_reading(Reading *reading, Str name, const PbBundleEntryProto *entry, Tensor *tensor) {
+  REQUIRE_OR(UNIMPLEMENTED, dtype_is_plain(tensor->dtype) || tensor->dtype == DT_STRING,
+             "A stored %s cannot be read", dtype_name(tensor->dtype));
+  bool is_text = tensor->dtype == DT_STRING;
+  REQUIRE_OR(DATA_LOSS,
+             is_text ? entry->size >= tensor_count(tensor) : (size_t)entry->size == tensor_bytes(tensor),
+             "A stored size of %ld bytes does not fit the shape %s", entry->size, SHAPE_TEXT(&tensor->shape));
+  Shard shard = {0};
+  TRY(open_shard(reading->checkpoint, entry->shard_id, &shard));
+  REQUIRE_OR(OUT_OF_RANGE, entry->offset >= 0 && entry->offset <= shard.size - entry->size,
+             "Shard %d is cut short: it has only %ld bytes", shard.id, shard.size);
+  Shape shape = tensor->shape;
+  TRY(tensor_alloc(tensor, tensor->dtype, &shape));
+  if (is_text) return read_strings(shard.file, entry, tensor);
+  for (int64_t done = 0; done < entry->size; done += PIECE_SIZE) {
+    int64_t size = MIN(entry->size - done, PIECE_SIZE);
+    TRY_ALLOC(VEC_PUSH(&reading->pieces,
+                       (Piece){shard.file, (uint64_t)(entry->offset + done), (char *)tensor->data + done,
+                               (size_t)size, done + size == entry->size, name, entry->crc32c}));
+  }
+  reading->bytes += (double)entry->size;
+  return OK;
+}
+
+// Reads the entry under `key`, which holds `stored`, and copies what it has of `wanted`.
+static Status *read_part(const Reading *outer, Str key, const Slice *stored, const Slice *wanted,
+                         Tensor *into) {
+  SCOPED(reading_free) Reading reading = {outer->checkpoint, outer->threads};
+  SCOPED(tensor_release) Tensor part = {0};
+  PbBundleEntryProto entry = {0};
+  Slice common;
+  if (!slice_intersect(stored, wanted, &common)) return OK;
+  TRY(find_entry(reading.checkpoint, key, &reading.arena, &entry, &part));
+  REQUIRE_OR(DATA_LOSS, part.dtype == into->dtype && shape_equal(&part.shape, &stored->part),
+             "A stored slice has the wrong type or shape");
+  TRY(start_reading(&reading, key, &entry, &part));
+  TRY(run_queue(&reading, &key));
+  return slice_copy(&common, stored, &part, wanted, into);
+}
+
+static Status *check_covered(const Slice *stored, size_t count, const Slice *wanted) {
+  int64_t missing = shape_count(&wanted->part);
+  for (size_t i = 0; i < count; i++) {
+    Slice common, overlap;
+    if (!slice_intersect(&stored[i], wanted, &common)) continue;
+    missing -= shape_count(&common.part);
+    for (size_t j = 0; j < i; j++)
+      REQUIRE_OR(INTERNAL, !slice_intersect(&common, &stored[j], &overlap), "The stored slices overlap");
+  }
+  REQUIRE(!missing, "The stored slices do not cover the part that is asked for");
+  return OK;
+}
+
+static Status *assemble(Reading *reading, Str name, const PbBundleEntryProto *entry, const Slice *wanted,
+                        Tensor *tensor) {
+  size_t count = MAX(entry->slices.count, 1);
+  SCOPED(mem_free_scoped) Slice *stored = NEW_ARRAY(Slice, count);
+  TRY_ALLOC(stored);
+  stored[0] = slice_of_all(&wanted->whole);
+  for (size_t i = 0; i < entry->slices.count; i++)
+    TRY(slice_from_proto(&entry->slices.items[i], &wanted->whole, &stored[i]));
+  TRY(check_covered(stored, count, wanted));
+  TRY(tensor_alloc(tensor, tensor->dtype, &wanted->part));
+  for (size_t i = 0; i < count; i++) {
+    SCOPED(builder_free) StrBuilder key = {0};
+    if (entry->slices.count) slice_key(&stored[i], name, &key);
+    TRY_ALLOC(!key.failed);
+    TRY(read_part(reading, key.size ? builder_str(&key) : name, &stored[i], wanted, tensor));
+  }
+  return OK;
+}
+
+static Status *start_tensor(Reading *reading, TensorKey key, Tensor *tensor) {
+  PbBundleEntryProto entry = {0};
+  Tensor described = {0};
+  TRY(find_entry(reading->checkpoint, key.name, &reading->arena, &entry, &described));
+  REQUIRE(!tensor->dtype || tensor->dtype == described.dtype,
+          "Expected dtype %s does not equal original dtype %s", dtype_name(tensor->dtype),
+          dtype_name(described.dtype));
+  *tensor = described;
+  if (!key.slice.size && !entry.slices.count) return start_reading(reading, key.name, &entry, tensor);
+  Slice wanted = slice_of_all(&described.shape);
+  if (key.slice.size) TRY(slice_parse(key.slice, &wanted));
+  REQUIRE(shape_equal(&wanted.whole, &described.shape),
+          "Shape in shape_and_slice spec %s does not match the shape stored in checkpoint: %s",
+          SHAPE_TEXT(&wanted.whole), SHAPE_TEXT(&described.shape));
+
+  // A partition is usually restored just as it was saved, and then needs no copy.
+  SCOPED(builder_free) StrBuilder part_key = {0};
+  PbBundleEntryProto part = {0};
+  slice_key(&wanted, key.name, &part_key);
+  if (!part_key.failed &&
+      succeeded(
+          find_entry(reading->checkpoint, builder_str(&part_key), &reading->arena, &part, &described)) &&
+      described.dtype == tensor->dtype && shape_equal(&described.shape, &wanted.part)) {
+    *tensor = described;
+    return start_reading(reading, key.name, &part, tensor);
+  }
+  return assemble(reading, key.name, &entry, &wanted, tensor);
+}
+
+Status *checkpoint_read(Checkpoint *checkpoint, const TensorKey *keys, Tensor *tensors, int count,
+                        int threads) {
+  SCOPED(reading_free) Reading reading = {checkpoint, threads};
+  for (int i = 0; i < count; i++)
+    TRY(in_tensor(start_tensor(&reading, keys[i], &tensors[i]), checkpoint, keys[i].name));
+  Str name = {0};
+  Status *status = run_queue(&reading, &name);
+  return in_tensor(status, checkpoint, name);
+}

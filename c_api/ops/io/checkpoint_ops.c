@@ -1,0 +1,97 @@
+// Saving and restoring tensors.
+#include "core/checkpoint/checkpoint.h"
+#include "ops/io/paths.h"
+
+enum { PREFIX, NAMES, SLICES, FIRST_TENSOR };
+
+static Status *check_keys(OpContext *ctx, int count) {
+  REQUIRE(dims_compatible(shape_count(IN_SHAPE(PREFIX)), 1),
+          "Input prefix should have a single element, not shape %s", SHAPE_TEXT(IN_SHAPE(PREFIX)));
+  TRY(require_shape(ctx, NAMES, &SHAPE(count)));
+  return require_shape(ctx, SLICES, &SHAPE(count));
+}
+
+static Status *read_keys(OpContext *ctx, const char **prefix, TensorKey **keys) {
+  TRY_ALLOC(*keys = SCRATCH(TensorKey, tensor_count(IN(NAMES))));
+  for (int64_t i = 0; i < tensor_count(IN(NAMES)); i++)
+    (*keys)[i] = (TensorKey){tensor_str(IN(NAMES), i), tensor_str(IN(SLICES), i)};
+  return op_path(ctx, tensor_str(IN(PREFIX), 0), prefix);
+}
+
+static Status *save_shape(OpContext *ctx) { return check_keys(ctx, ctx->num_inputs - FIRST_TENSOR); }
+
+static Status *save(OpContext *ctx) {
+  const char *prefix = NULL;
+  TensorKey *keys = NULL;
+  TRY(read_keys(ctx, &prefix, &keys));
+  return checkpoint_write(prefix, keys, ctx->inputs + FIRST_TENSOR, ctx->num_inputs - FIRST_TENSOR);
+}
+
+static Status *restore_shape(OpContext *ctx) {
+  TRY(check_keys(ctx, ctx->num_outputs));
+  for (int i = 0; i < ctx->num_outputs && value_is_known(ctx, SLICES); i++) {
+    if (!tensor_str(IN(SLICES), i).size) continue;
+    Slice slice;
+    TRY(slice_parse(tensor_str(IN(SLICES), i), &slice));
+    *OUT_SHAPE(i) = slice.part;
+  }
+  return OK;
+}
+
+static Status *restore(OpContext *ctx) {
+  const char *prefix = NULL;
+  TensorKey *keys = NULL;
+  TRY(read_keys(ctx, &prefix, &keys));
+  SCOPED(checkpoint_close) Checkpoint checkpoint = {0};
+  TRY(checkpoint_open(&checkpoint, prefix));
+  return checkpoint_read(&checkpoint, keys, ctx->outputs, ctx->num_outputs, ctx->run->threads);
+}
+
+static Status *merge_shape(OpContext *ctx) {
+  TRY(require_rank(ctx, 0, 1));
+  return require_rank(ctx, 1, 0);
+}
+
+static Status *merge(OpContext *ctx) {
+  SCOPED(path_list_free) PathList sources = {0};
+  SCOPED(arena_free) Arena arena = {0};
+  const char *path = NULL;
+  for (int64_t i = 0; i < tensor_count(IN(0)); i++) {
+    TRY(op_path(ctx, tensor_str(IN(0), i), &path));
+    const char *index = index_path(&arena, path);
+    TRY_ALLOC(index);
+    bool exists = file_exists(index);
+    REQUIRE(exists || attr_bool(ctx->attrs, "allow_missing_files"), "There is no checkpoint to merge at %s",
+            path);
+    TRY_ALLOC(!exists || path_list_add(&sources, str_of(path)));
+  }
+  REQUIRE(sources.count, "At least one prefix checkpoint file must exist, but none existed.");
+  TRY(op_path(ctx, tensor_str(IN(1), 0), &path));
+  TRY(checkpoint_merge(&sources, path));
+  if (!attr_bool(ctx->attrs, "delete_old_dirs")) return OK;
+  VEC_EACH (source, &sources) {
+    (*source)[path_directory(*source).size] = '\0';
+    status_free(directory_remove(*source));  // Only an empty one goes.
+  }
+  return OK;
+}
+
+// Without a shard's number, the pattern that matches them all.
+static Status *shard_name(OpContext *ctx) {
+  SCOPED(builder_free) StrBuilder name = {0};
+  builder_add(&name, tensor_str(IN(0), 0));
+  if (ctx->num_inputs == 3)
+    builder_format(&name, "-%05ld", tensor_int(IN(1), 0));
+  else
+    builder_add_text(&name, "-?????");
+  builder_format(&name, "-of-%05ld", tensor_int(IN(ctx->num_inputs - 1), 0));
+  TRY_ALLOC(!name.failed);
+  return tstring_set(OUT(0)->data, builder_str(&name));
+}
+
+OP_FAMILY(checkpoint_ops,                                                  //
+          {"SaveV2", save_shape, save},                                    //
+          {"RestoreV2", restore_shape, restore, .flags = OP_OWN_OUTPUTS},  //
+          {"MergeV2Checkpoints", merge_shape, merge},                      //
+          {"ShardedFilename", shape_all_scalars, shard_name},              //
+          {"ShardedFilespec", shape_all_scalars, shard_name});

@@ -1,0 +1,118 @@
+#include "base/file.h"
+#include "saved_model/model.h"
+
+// What is run to start a model. It outlasts the model's message, which is freed before the weights are read.
+typedef struct Startup {
+  Node *restore, *init;  // Or NULL.
+  Ports feeds;           // The path of each asset, and last, if there is a restore, the checkpoint's.
+  VEC(Tensor) paths;
+  bool is_imported;
+  ImportResults imported;
+} Startup;
+
+static void startup_free(Startup *startup) {
+  VEC_EACH (path, &startup->paths) tensor_release(path);
+  vec_free(&startup->paths);
+  vec_free(&startup->feeds);
+  import_results_free(&startup->imported);
+}
+
+static Status *feed_path(Startup *startup, const Graph *graph, Str tensor, const char *path) {
+  Port port;
+  TRY(graph_find_port(graph, tensor, &port));
+  VEC_EACH (feed, &startup->feeds) {
+    if (feed->node == port.node && feed->index == port.index) return OK;
+  }
+  TRY_ALLOC(VEC_PUSH(&startup->feeds, port) && VEC_PUSH(&startup->paths, (Tensor){0}));
+  TRY(tensor_alloc(&VEC_LAST(&startup->paths), DT_STRING, &SCALAR_SHAPE));
+  return tstring_set(VEC_LAST(&startup->paths).data, str_of(path));
+}
+
+static Status *feed_asset(Startup *startup, const Graph *graph, const char *directory,
+                          const PbAssetFileDef *asset) {
+  SCOPED(builder_free) StrBuilder name = {0};
+  builder_format(&name, "assets/%.*s", STR_ARGS(asset->filename));
+  SCOPED(mem_free_scoped) char *path = path_join(directory, builder_text(&name));
+  TRY_ALLOC(path && !name.failed);
+  REQUIRE(asset->tensor_info, "The asset %s names no tensor", path);
+  return feed_path(startup, graph, asset->tensor_info->name, path);
+}
+
+// TensorFlow 1 listed them in a collection.
+static Status *feed_assets(Startup *startup, const Graph *graph, const char *directory,
+                           const PbMetaGraphDef *meta_graph, Arena *arena) {
+  VEC_EACH (asset, &meta_graph->asset_file_def) TRY(feed_asset(startup, graph, directory, asset));
+  PbCollectionDef collection = {0};
+  if (!meta_graph->asset_file_def.count)
+    TRY(meta_graph_collection(meta_graph, "saved_model_assets", arena, &collection));
+  if (!collection.any_list) return OK;
+  VEC_EACH (any, &collection.any_list->value) {
+    PbAssetFileDef asset = {0};
+    TRY(PB_DECODE(AssetFileDef, any->value, arena, &asset));
+    TRY(feed_asset(startup, graph, directory, &asset));
+  }
+  return OK;
+}
+
+static Status *find_target(const Graph *graph, Str name, Node **node) {
+  *node = graph_find(graph, tensor_name_split(name, &(int){0}));
+  REQUIRE_OR(NOT_FOUND, *node, "The model's graph has no operation named '%.*s'", STR_ARGS(name));
+  return OK;
+}
+
+static Status *prepare(Startup *startup, const LoadOptions *options, Graph *graph,
+                       StrBuilder *meta_graph_def) {
+  LOCK(&graph->mutex);
+  REQUIRE(!graph->nodes.count, "Graph is non-empty.");
+  SCOPED(saved_model_free) SavedModel model = {0};
+  int index = 0;
+  TRY(saved_model_read(options->directory, &model));
+  TRY(saved_model_find(&model, options->tags, options->num_tags, &index));
+  const PbMetaGraphDef *meta_graph = &model.meta_graphs[index];
+  TRY(meta_graph_import(meta_graph, graph, &startup->imported));
+  startup->is_imported = true;
+
+  Str init;
+  TRY(meta_graph_init_op(meta_graph, &model.arena, &init));
+  if (init.size) TRY(find_target(graph, init, &startup->init));
+  TRY(feed_assets(startup, graph, options->directory, meta_graph, &model.arena));
+  SCOPED(mem_free_scoped) char *prefix = path_join(options->directory, "variables/variables");
+  SCOPED(mem_free_scoped) char *index_file = path_join(options->directory, "variables/variables.index");
+  TRY_ALLOC(prefix && index_file);
+  if (meta_graph->saver_def && file_exists(index_file)) {
+    size_t num_assets = startup->feeds.count;
+    TRY(find_target(graph, meta_graph->saver_def->restore_op_name, &startup->restore));
+    TRY(feed_path(startup, graph, meta_graph->saver_def->filename_tensor_name, prefix));
+    REQUIRE(startup->feeds.count > num_assets, "The checkpoint's path is also an asset's");
+  }
+  if (!meta_graph_def) return OK;
+  // The file's own buffer is handed on, so that the message is never held twice.
+  memmove(model.bytes.data, model.encoded[index].data, model.encoded[index].size);
+  builder_truncate(&model.bytes, model.encoded[index].size);
+  SWAP(*meta_graph_def, model.bytes);
+  return OK;
+}
+
+static Status *run_target(const Startup *startup, Node *target, size_t num_feeds, Session *session,
+                          const RunOptions *options) {
+  if (!target || (node_is(target, "NoOp") && !target->control_inputs.count)) return OK;
+  SCOPED(mem_free_scoped) const Tensor **values = NEW_ARRAY(const Tensor *, num_feeds);
+  TRY_ALLOC(values);
+  for (size_t i = 0; i < num_feeds; i++) values[i] = &startup->paths.items[i];
+  Request request = {
+      .feeds = startup->feeds.items, .num_feeds = (int)num_feeds, .targets = &target, .num_targets = 1};
+  return session_run(session, &request, values, options, NULL, NULL);
+}
+
+Status *saved_model_load(const LoadOptions *options, Session *session, StrBuilder *meta_graph_def) {
+  Graph *graph = session_graph(session);
+  SCOPED(startup_free) Startup startup = {0};
+  Status *status = prepare(&startup, options, graph, meta_graph_def);
+  size_t num_feeds = startup.feeds.count;
+  if (!status) status = run_target(&startup, startup.restore, num_feeds, session, &options->run);
+  if (!status)
+    status = run_target(&startup, startup.init, num_feeds - !!startup.restore, session, &options->run);
+  LOCK(&graph->mutex);
+  if (status && startup.is_imported) graph_undo_import(graph, &startup.imported);
+  return status;
+}

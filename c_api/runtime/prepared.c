@@ -37,11 +37,21 @@ static Status *list_types(const ArgDef *args, int count, const Attrs *attrs, DTy
   return OK;
 }
 
+// Comes before the attrs are checked, since the absent inputs would have given some of them.
+static Status *check_enough_inputs(const OpDef *def, const Inputs *inputs) {
+  int least = 0;
+  for (int i = 0; i < def->num_inputs; i++)
+    least += !def->inputs[i].number_attr && !def->inputs[i].type_list_attr;
+  REQUIRE(inputs->count >= least, "%s expected at least %d inputs, got %d", def->name, least, inputs->count);
+  return OK;
+}
+
 static Status *prepare(Prepared *prepared, const EagerOp *op, const Inputs *inputs) {
   Node *node = &prepared->node;
   const OpDef *def = op->def;
   *node = (Node){.name = def->name, .op = def->name, .device = prepared->device->name->text, .def = def};
   if (op->function) node->function = function_share(op->function);
+  TRY(check_enough_inputs(def, inputs));
   TRY(attrs_put_all(&prepared->given, &op->attrs));
   TRY(eager_op_all_attrs(op, inputs, &node->attrs));
   TRY(op_def_add_defaults(def, &node->attrs));

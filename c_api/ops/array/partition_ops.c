@@ -11,22 +11,16 @@ static Status *shape_partition(OpContext *ctx) {
 }
 
 static Status *run_partition(OpContext *ctx) {
-  int64_t count = tensor_count(IN(1)), parts = ctx->num_outputs, *order = SCRATCH(int64_t, count),
-          *ends = SCRATCH(int64_t, parts + 1);
+  int64_t count = tensor_count(IN(1));
   const int64_t *partitions = op_indices(ctx, IN(1));
-  TRY_ALLOC(order && ends && partitions);
-  TRY(require_in_range(partitions, count, parts, "partitions"));
-  memset(ends, 0, (size_t)(parts + 1) * sizeof *ends);
-  for (int64_t i = 0; i < count; i++) ends[partitions[i] + 1]++;
-  for (int part = 0; part < parts; part++) ends[part + 1] += ends[part];
-  for (int64_t i = 0; i < count; i++) order[ends[partitions[i]]++] = i;
-  int64_t first = 0, width = shape_product(IN_SHAPE(0), tensor_rank(IN(1)), tensor_rank(IN(0)));
-  for (int part = 0; part < parts; first = ends[part++]) {
-    OUT_SHAPE(part)->dims[0] = ends[part] - first;
-    TRY(op_alloc(ctx, part, OUT_SHAPE(part)));
-    TRY(gather_rows(ctx->run->threads, IN(0)->dtype, OUT(part)->data, IN(0)->data, width, order + first,
-                    ends[part] - first));
-  }
+  TRY_ALLOC(partitions);
+  TRY(require_in_range(partitions, count, ctx->num_outputs, "partitions"));
+  Groups groups;
+  TRY(group_by_owner(ctx, partitions, count, ctx->num_outputs, &groups));
+  Tensor rows = {IN(0)->dtype, NULL, IN(0)->data, *OUT_SHAPE(0)};
+  for (int part = 0; part < ctx->num_outputs; part++)
+    TRY(op_output_rows(ctx, part, &rows, groups.members + groups.starts[part],
+                       groups.starts[part + 1] - groups.starts[part]));
   return OK;
 }
 

@@ -170,3 +170,14 @@ Status *flatten_indices(OpContext *ctx, const Tensor *indices, int64_t count, in
   *rows = flat;
   return OK;
 }
+
+Status *group_by_owner(OpContext *ctx, const int64_t *owners, int64_t count, int64_t limit, Groups *groups) {
+  int64_t *starts = SCRATCH(int64_t, dim_add(limit, 1)), *members = SCRATCH(int64_t, count);
+  TRY_ALLOC(starts && members);
+  memset(starts, 0, (size_t)(limit + 1) * sizeof *starts);
+  for (int64_t i = 0; i < count; i++) starts[owners[i]]++;
+  for (int64_t owner = 0; owner < limit; owner++) starts[owner + 1] += starts[owner];
+  for (int64_t i = count - 1; i >= 0; i--) members[--starts[owners[i]]] = i;
+  *groups = (Groups){starts, members};
+  return OK;
+}

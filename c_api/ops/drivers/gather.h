@@ -42,3 +42,11 @@ MUST_USE Status *scatter_rows(int threads, DType dtype, void *out, const void *u
 // out of range is an error, or else -1 if attr "bad_indices_policy" is "IGNORE". `depth` is at most the rank.
 MUST_USE Status *flatten_indices(OpContext *ctx, const Tensor *indices, int64_t count, int depth,
                                  const Shape *shape, const int64_t **rows);
+
+// Items sorted by their owners, in scratch memory: owner k's are members[starts[k]] up to the next start.
+typedef struct Groups {
+  int64_t *starts, *members;
+} Groups;
+// The owners have been checked to lie in [0, limit). Each one's items keep their order.
+MUST_USE Status *group_by_owner(OpContext *ctx, const int64_t *owners, int64_t count, int64_t limit,
+                                Groups *groups);

@@ -1,5 +1,7 @@
 #include "ops/drivers/ragged.h"
 
+#include "ops/drivers/convert.h"
+
 Status *read_splits(OpContext *ctx, const Tensor *tensor, int64_t total, Splits *splits) {
   REQUIRE(tensor_rank(tensor) == 1 && tensor_count(tensor),
           "Ragged splits must be a vector that is not empty, but have shape %s", SHAPE_TEXT(&tensor->shape));
@@ -12,5 +14,32 @@ Status *read_splits(OpContext *ctx, const Tensor *tensor, int64_t total, Splits 
   REQUIRE(splits->at[splits->rows] == total,
           "Ragged splits must end with the number of values, %ld, not with %ld", total,
           splits->at[splits->rows]);
+  return OK;
+}
+
+Status *read_nested_splits(OpContext *ctx, const Tensor *const *tensors, int levels, const Tensor *values,
+                           Splits **splits) {
+  REQUIRE(!levels || tensor_rank(values), "The values of a ragged tensor must have rank 1 or more");
+  TRY_ALLOC(*splits = SCRATCH(Splits, levels));
+  for (int level = levels - 1; level >= 0; level--)
+    TRY(read_splits(ctx, tensors[level],
+                    level + 1 < levels ? (*splits)[level + 1].rows : tensor_dim(values, 0),
+                    &(*splits)[level]));
+  return OK;
+}
+
+Status *output_splits(OpContext *ctx, int output, Splits splits) {
+  REQUIRE(OUT(output)->dtype == DT_INT64 || splits.at[splits.rows] <= INT32_MAX,
+          "There are too many values for splits of type int32");
+  return op_output_ints(ctx, output, &SHAPE(splits.rows + 1), splits.at);
+}
+
+Status *output_even_splits(OpContext *ctx, const Shape *shape) {
+  for (int axis = 1; axis < shape->rank; axis++) {
+    int64_t rows = shape_product(shape, 0, axis), *at = SCRATCH(int64_t, dim_add(rows, 1));
+    TRY_ALLOC(at);
+    for (int64_t row = 0; row <= rows; row++) at[row] = row * shape->dims[axis];
+    TRY(output_splits(ctx, axis - 1, (Splits){at, rows}));
+  }
   return OK;
 }

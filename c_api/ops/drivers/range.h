@@ -4,8 +4,8 @@
 #include "base/status.h"
 #include "core/dtype.h"
 
-// How many steps from `start` stay short of `limit`. Fails if they lead away from it, or on an unserved type.
+// How many steps from `start` stay short of `limit`. If they lead away from it: none, or else an error.
 MUST_USE Status *range_length(DType dtype, const void *start, const void *limit, const void *delta,
-                              int64_t *length);
+                              bool may_lead_away, int64_t *length);
 // For a type that range_length takes, other than a half.
 void fill_range(DType dtype, void *out, const void *start, const void *delta, int64_t length);

@@ -86,7 +86,8 @@ static Status *shape_range(OpContext *ctx) {
     is_known &= value_is_known(ctx, i);
   }
   *OUT_SHAPE(0) = SHAPE(UNKNOWN);
-  return is_known ? range_length(IN(0)->dtype, IN(0)->data, IN(1)->data, IN(2)->data, &OUT_SHAPE(0)->dims[0])
+  return is_known ? range_length(IN(0)->dtype, IN(0)->data, IN(1)->data, IN(2)->data, false,
+                                 &OUT_SHAPE(0)->dims[0])
                   : OK;
 }
 

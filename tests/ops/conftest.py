@@ -2,9 +2,15 @@ import zlib
 
 import pytest
 
-from ops import harness, values
+from ops import harness, processes, values
 
 DIFFERENCES_SHOWN = 6
+
+
+@pytest.fixture(params=[None, "avx2", "baseline"], ids=lambda isa: isa or "best")
+def every_isa(request, monkeypatch):
+    """Runs the test for each instruction set. On a CPU that lacks one, its best stands in."""
+    monkeypatch.setattr(processes, "forced_isa", request.param)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -280,6 +280,17 @@ def on_ours(*ops):
     return _alone(processes.ours(), ops)
 
 
+def check_against(expected, *ops, **bounds):
+    """Ours gives these arrays from the last step: for what stock's CPU kernels lack."""
+    results = on_ours(*ops)
+    if not isinstance(results, list):
+        return _report(f"{ops[-1]}: ours gives {results}")
+    for index, pair in enumerate(zip(results, expected, strict=True)):
+        if text := difference(*pair, **bounds):
+            return _report(f"{ops[-1]}: output {index}: {text}")
+    return results
+
+
 def on_stock(*ops):
     """The same from stock: for making inputs, such as encoded files."""
     return _alone(processes.stock(), ops)

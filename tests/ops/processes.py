@@ -39,11 +39,18 @@ def stock():
     return Worker(libraries.stock_library(), TF_CPP_MIN_LOG_LEVEL="3", TF_ENABLE_ONEDNN_OPTS="0")
 
 
-@functools.cache
+forced_isa = None
+
+
 def ours():
+    return _ours_with(forced_isa)
+
+
+@functools.cache
+def _ours_with(isa):
     """A library built with a sanitizer needs its runtime named in $PYTFC_PRELOAD."""
-    preload = os.environ.get("PYTFC_PRELOAD")
-    return Worker(libraries.our_library(), **({"LD_PRELOAD": preload} if preload else {}))
+    settings = {"LD_PRELOAD": os.environ.get("PYTFC_PRELOAD"), "TFC_ISA": isa}
+    return Worker(libraries.our_library(), **{name: value for name, value in settings.items() if value})
 
 
 def _fields(message, number):

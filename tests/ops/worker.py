@@ -5,6 +5,7 @@ import os
 import pickle
 import resource as limits
 import runpy
+import select
 import signal
 import sys
 
@@ -269,9 +270,11 @@ def main(path):
     limits.setrlimit(limits.RLIMIT_CORE, (0, 0))
     ffi.cdef(runpy.run_path(libraries.ROOT / "pytfc/_cdef.py")["declarations"](libraries.INCLUDE))
     lib = ffi.dlopen(path)
+    hang_up = select.poll()
+    hang_up.register(sys.stdin, select.POLLHUP)
     while child := os.fork():
         status = os.waitpid(child, 0)[1]
-        if not status:
+        if not status or hang_up.poll(0):  # Stock may crash as it exits.
             return
         pickle.dump(f"the process died with status {os.waitstatus_to_exitcode(status)}", replies)
         replies.flush()

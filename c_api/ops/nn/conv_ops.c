@@ -66,7 +66,7 @@ static Status *read_lists(const OpContext *ctx, ImageFormat format, WindowLists 
   TRY(window_list(ctx->attrs, "strides", format, &lists->strides));
   if (op->spatial || attr_list(ctx->attrs, "dilations", ATTR_INT)->count)
     TRY(window_list(ctx->attrs, "dilations", format, &lists->dilations));
-  bool is_conv2d = op->spatial == 2 && op->wanted == CONV_OUTPUT && !op->is_depthwise;
+  bool is_conv2d = op->spatial == 2 && op->wanted != CONV_FILTER && !op->is_depthwise;
   REQUIRE_OR(is_conv2d ? UNIMPLEMENTED : INVALID_ARGUMENT,
              is_spatial_only(lists->strides, format) &&
                  (!lists->dilations || is_spatial_only(lists->dilations, format)),
@@ -131,8 +131,8 @@ static Status *shape_conv(OpContext *ctx) {
   TRY(plan_conv(ctx, &plan));
   *OUT_SHAPE(0) = plan.shapes[op->wanted];
   if (op->wanted == CONV_OUTPUT && !op->is_depthwise && op->spatial != 3)
-    REQUIRE(shape_count(&plan.shapes[CONV_FILTER]), "The filter must not be empty, but has shape %s",
-            SHAPE_TEXT(IN_SHAPE(1)));
+    REQUIRE(shape_count(&plan.shapes[CONV_FILTER]) || shape_count(OUT_SHAPE(0)) <= 0,
+            "The filter must not be empty, but has shape %s", SHAPE_TEXT(IN_SHAPE(1)));
   if (plan.batch_rank != 1) {
     *OUT_SHAPE(0) = shape_slice(IN_SHAPE(0), 0, plan.batch_rank);
     TRY(shape_extend(OUT_SHAPE(0), &plan.shapes[CONV_OUTPUT], 1));

@@ -146,12 +146,12 @@ static Status *run_resize(OpContext *ctx) {
   return OK;
 }
 
-static void add_weighted(const Tensor *total, int64_t at, const float *gradient, float weight,
+static void add_weighted(const Tensor *total, int64_t at, const float *gradient, float down, float across,
                          int64_t count) {
   if (total->dtype == DT_FLOAT)
-    floats_accumulate_scaled(tensor_at(total, at), gradient, weight, count);
+    floats_accumulate_scaled(tensor_at(total, at), gradient, down * across, count);
   else
-    for (int64_t c = 0; c < count; c++) ((double *)total->data)[at + c] += gradient[c] * weight;
+    for (int64_t c = 0; c < count; c++) ((double *)total->data)[at + c] += gradient[c] * down * across;
 }
 
 static void spread_images(void *context, int64_t begin, int64_t end, int worker) {
@@ -163,9 +163,8 @@ static void spread_images(void *context, int64_t begin, int64_t end, int worker)
       float weight = below ? row.weight : 1 - row.weight;
       const float *gradient = tensor_at(r->resized, line * r->width * r->channels);
       for (const Blend *x = r->columns; x < r->columns + r->width; x++, gradient += r->channels) {
-        add_weighted(r->original, first + x->low * r->channels, gradient, weight * (1 - x->weight),
-                     r->channels);
-        add_weighted(r->original, first + x->high * r->channels, gradient, weight * x->weight, r->channels);
+        add_weighted(r->original, first + x->low * r->channels, gradient, weight, 1 - x->weight, r->channels);
+        add_weighted(r->original, first + x->high * r->channels, gradient, weight, x->weight, r->channels);
       }
     }
   }

@@ -4,6 +4,7 @@
 //   _TFCConv2D, _TFCDepthwiseConv2dNative    (input, filter, TAIL...)
 //   _TFCConv2DBackpropInput                  (input_sizes, filter, out_backprop, TAIL...)
 //   _TFCMatMul                               (a [..., k], b [k, n] or transposed, TAIL...) -> [..., n]
+//   _TFCTail                                 (x, TAIL...)
 //
 // Each has the attrs of the op that it is named after (_TFCMatMul only transpose_b), and applies a tail to
 // its result before that leaves the cache: activation(result * scale + bias + residual). The tail is always

@@ -26,9 +26,8 @@ struct Value {
   bool is_ref;  // A version 1 variable, whose tensor is a resource.
 
   bool is_live;
-  int uses;
-  Step *consumer;  // The last step that uses it.
-  int slot;        // Where it is in its block's activation.
+  int uses, readers;  // The second leaves out its uses as a guard.
+  int slot;           // Where it is in its block's activation.
   const void *mark;
   Value *next;
 };
@@ -60,6 +59,7 @@ struct Step {
   Value **outputs;  // Then, if `done` is set, that.
   Value *done;      // A value without elements that stands for the step's having run.
   bool may_be_dead, has_effect, may_block, is_live;
+  bool is_pure;  // A kernel whose outputs depend on its inputs alone.
   const char *name, *op_name, *scope;
   Device *device;
 

@@ -72,6 +72,8 @@ MUST_USE Status *add_node_step(Builder *builder, Site *site, StepKind kind, Valu
 // A step of a kernel that needs no attrs. With DT_INVALID it has no output.
 MUST_USE Status *add_helper_step(Builder *builder, const Site *site, const char *op, Value *const *inputs,
                                  int num_inputs, DType output_type, Step **step);
+// Appends it unless it is NULL or there already. The array must be new memory.
+void add_guard(Value **guards, int *count, Value *guard);
 // Makes it run whatever becomes of its inputs and guards.
 void step_never_dies(Step *step);
 void step_keep(Builder *builder, Step *step);  // Marks it, and its block, as having an effect.

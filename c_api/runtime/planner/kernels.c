@@ -162,6 +162,7 @@ Status *lower_kernel(Builder *builder, Site *site) {
       TRY(gated_constant(builder, site, step->inputs[0], step->done, &site->outputs[0]));
     return note_writes(builder, step);
   }
+  step->is_pure = true;
   if (builder->runtime->config.no_folding) return OK;
   if (is_worth_folding(step)) return fold(builder, site, step);
   if (changes_nothing(step)) return pass_on(builder, site, step->inputs[0], &site->outputs[0]);

@@ -73,7 +73,7 @@ static void compact(Block *block) {
       if (i < step->num_inputs && !takes_input(step, i)) step->inputs[i] = NULL;
       if (!step->inputs[i]) continue;
       step->inputs[i]->uses++;
-      step->inputs[i]->consumer = step;
+      step->inputs[i]->readers += i < step->num_inputs;
     }
     drop_results(step);
     for (int b = 0; b < step->num_blocks; b++) compact(&step->blocks[b]);
@@ -82,7 +82,7 @@ static void compact(Block *block) {
   for (int i = 0; i < block->num_results; i++) {
     if (!block->results[i]) continue;
     block->results[i]->uses++;
-    block->results[i]->consumer = NULL;
+    block->results[i]->readers++;
   }
 }
 
@@ -90,8 +90,7 @@ Status *prune_plan(Plan *plan) {
   for (Step *step = plan->steps; step; step = step->next) step->is_live = false;
   for (Value *value = plan->values; value; value = value->next) {
     value->is_live = false;
-    value->uses = 0;
-    value->consumer = NULL;
+    value->uses = value->readers = 0;
   }
   Search search = {0};
   need_values(&search, plan->main.results, plan->main.num_results);

@@ -3,7 +3,7 @@
 
 static const Attrs no_attrs;
 
-static void add_guard(Value **guards, int *count, Value *guard) {
+void add_guard(Value **guards, int *count, Value *guard) {
   if (!guard || guard->mark == guards) return;
   guard->mark = guards;
   guards[(*count)++] = guard;

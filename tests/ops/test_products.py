@@ -72,7 +72,12 @@ def test_mixed_types():
     refuse("BatchMatMulV3", small(f32, 3, 4), small(f64, 4, 5), Tout=f32)
 
 
-EQUATIONS = ["ij,jk->ik", "ij,kj->ki", "ji,jk->ik", "i,i->", "i,j->ij", ",->", ",i->i", "ij,ij->ij", "ij,ij->", "ij->ji", "ij->i", "ij->", "ii->i", "ii->", "i->ii", "iij->ji", "ijk,jil->lk", "bij,bjk->bik", "bij,bjk->kib", "abc,cde->abde", "abcd,cde->abe", "aecd,abcd->acbe", "acbe,aecd->abcd", "iij,jkk->ik", "ij,k->i", "ij,jk->ikk", "...ij,...jk->...ik", "i...,i...->...", "...i,ij->j...", "a...b->b...a", "ab,Ab->aA"]
+EQUATIONS = """
+    ij,jk->ik ij,kj->ki ji,jk->ik i,i-> i,j->ij ,-> ,i->i ij,ij->ij ij,ij-> ij->ji ij->i ij-> ii->i ii->
+    i->ii iij->ji ijk,jil->lk bij,bjk->bik bij,bjk->kib abc,cde->abde abcd,cde->abe aecd,abcd->acbe
+    acbe,aecd->abcd iij,jkk->ik ij,k->i ij,jk->ikk ...ij,...jk->...ik i...,i...->... ...i,ij->j...
+    a...b->b...a ab,Ab->aA
+"""
 
 
 def operands(equation, dtype, sizes):
@@ -82,7 +87,7 @@ def operands(equation, dtype, sizes):
 
 def test_einsum():
     bounds = {"tol": 2, "zero_signs": False}
-    for equation in EQUATIONS:
+    for equation in EQUATIONS.split():
         for dtype, sizes in (f32, (2, 3, 4, 5, 1)), (f32, (9, 17, 6)), (i64, (3, 2, 4)), (f32, (2, 0, 3)):
             check("Einsum", operands(equation, dtype, sizes), equation=equation, floor=max(sizes), **bounds)
     for dtype in dtypes("Einsum"):

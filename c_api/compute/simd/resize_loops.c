@@ -30,4 +30,15 @@ static void blend_line(float *out, const float *top, const float *bottom, float 
   }
 }
 
-const ResizeLoops SIMD_TABLE(resize_loops) = {blend_line};
+static void sum_terms(float *out, const float *line, const Term *terms, const int64_t *starts, int64_t width,
+                      int64_t channels) {
+  for (int64_t x = 0; x < width; x++, out += channels)
+    for (int64_t c = 0; c < channels; c += LANES) {
+      Floats sum = v_zero();
+      for (const Term *term = terms + starts[x]; term < terms + starts[x + 1]; term++)
+        sum = v_scale_add(v_load_up_to(line + term->index * channels + c, channels - c), term->weight, sum);
+      v_store_up_to(out + c, sum, channels - c);
+    }
+}
+
+const ResizeLoops SIMD_TABLE(resize_loops) = {blend_line, sum_terms};

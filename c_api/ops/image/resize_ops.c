@@ -1,52 +1,19 @@
-// Bilinear and nearest-neighbour resizing, and their gradients. Positions are worked out in single precision,
-// as TensorFlow's are, since their rounding decides which pixels are read.
+// Bilinear and nearest-neighbour resizing, and their gradients.
 #include <math.h>
 
 #include "compute/resize.h"
 #include "compute/vector_math.h"
+#include "ops/drivers/convert.h"
+#include "ops/image/resizing.h"
 #include "ops/nn/plain.h"
 
 enum { BILINEAR, NEAREST };
-
-static Status *check_resize(const OpContext *ctx, const Shape *from, const Shape *to) {
-  REQUIRE(!attr_bool(ctx->attrs, "align_corners") || !attr_bool(ctx->attrs, "half_pixel_centers"),
-          "If half_pixel_centers is true, align_corners must be false");
-  for (int axis = 1; axis <= 2; axis++)
-    REQUIRE(from->dims[axis] && to->dims[axis] && from->dims[axis] < INT32_MAX && to->dims[axis] < INT32_MAX,
-            "Heights and widths must be positive and fit 32 bits, to resize %s to %s", SHAPE_TEXT(from),
-            SHAPE_TEXT(to));
-  return OK;
-}
-
-static Status *shape_to_size(OpContext *ctx) {
-  Shape images, size;
-  TRY(shape_with_rank(ctx, 0, 4, &images));
-  TRY(shape_from_input(ctx, 1, &size));
-  REQUIRE(rank_may_be(&size, 2), "The size must have 2 elements, not %d", size.rank);
-  *OUT_SHAPE(0) = SHAPE(images.dims[0], shape_dim(&size, 0), shape_dim(&size, 1), images.dims[3]);
-  return check_resize(ctx, &images, OUT_SHAPE(0));
-}
-
-static Status *shape_resize(OpContext *ctx) {
-  REQUIRE(tensor_dim(IN(0), 3), "An image must have at least one channel");
-  return shape_to_size(ctx);
-}
-
-static Status *shape_bilinear_gradient(OpContext *ctx) {
-  Shape gradient, *images = OUT_SHAPE(0);
-  TRY(shape_with_rank(ctx, 0, 4, &gradient));
-  TRY(shape_with_rank(ctx, 1, 4, images));
-  images->dims[0] = gradient.dims[0];
-  images->dims[3] = gradient.dims[3];
-  return check_resize(ctx, images, &gradient);
-}
 
 // Where each position along an axis of the resized images lies in the originals. NULL without memory.
 static const Blend *axis_blends(OpContext *ctx, int64_t original, int64_t resized) {
   Blend *blends = SCRATCH(Blend, resized);
   bool aligns = attr_bool(ctx->attrs, "align_corners"), centers = attr_bool(ctx->attrs, "half_pixel_centers");
-  float scale =
-      aligns && resized > 1 ? (float)(original - 1) / (float)(resized - 1) : (float)original / (float)resized;
+  float scale = resize_scale(ctx->attrs, original, resized);
   for (int64_t i = 0; blends && i < resized; i++) {
     float at = ((float)i + (centers ? 0.5f : 0)) * scale;
     if (ctx->op->variant == NEAREST)
@@ -113,31 +80,17 @@ static void pick_lines(void *context, int64_t begin, int64_t end, int worker) {
   }
 }
 
-#define TO_FLOATS_CASE(DTYPE, T, ...)                                                    \
-  case DT_##DTYPE:                                                                       \
-    for (int64_t i = 0; i < count; i++) floats[i] = (float)((const T *)tensor->data)[i]; \
-    break;
-
-static void to_floats(float *floats, const Tensor *tensor) {
-  int64_t count = tensor_count(tensor);
-  switch (tensor->dtype) {
-    EACH_REAL(TO_FLOATS_CASE, )
-    default:
-      (tensor->dtype == DT_HALF ? floats_from_half : floats_from_bfloat16)(floats, tensor->data, count);
-  }
-}
-
 static Status *run_resize(OpContext *ctx) {
   Tensor original = *IN(0);
   bool blends = ctx->op->variant == BILINEAR;
   if (blends && shape_equal(IN_SHAPE(0), OUT_SHAPE(0))) {
-    to_floats(OUT(0)->data, IN(0));
+    convert_elements(ctx->run->threads, DT_FLOAT, OUT(0)->data, IN(0)->dtype, IN(0)->data,
+                     tensor_count(IN(0)));
     return OK;
   }
   if (blends && original.dtype != DT_FLOAT) {
-    original = (Tensor){DT_FLOAT, NULL, SCRATCH(float, tensor_count(IN(0))), *IN_SHAPE(0)};
+    original = (Tensor){DT_FLOAT, NULL, (void *)op_converted(ctx, IN(0), DT_FLOAT), *IN_SHAPE(0)};
     TRY_ALLOC(original.data);
-    to_floats(original.data, IN(0));
   }
   Resize r;
   TRY(plan_resize(ctx, &original, OUT(0), &r));
@@ -191,6 +144,5 @@ static Status *run_gradient(OpContext *ctx) {
 OP_FAMILY(resize_ops,  //
           {"ResizeBilinear", shape_resize, run_resize, REAL_TYPES, .variant = BILINEAR},
           {"ResizeNearestNeighbor", shape_resize, run_resize, REAL_TYPES, .variant = NEAREST},
-          {"ResizeBilinearGrad", shape_bilinear_gradient, run_gradient, FLOAT_TYPES, OP_WIDEN_HALVES,
-           BILINEAR},
+          {"ResizeBilinearGrad", shape_resize_gradient, run_gradient, FLOAT_TYPES, OP_WIDEN_HALVES, BILINEAR},
           {"ResizeNearestNeighborGrad", shape_to_size, run_gradient, REAL_TYPES, OP_WIDEN_HALVES, NEAREST});

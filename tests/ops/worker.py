@@ -97,11 +97,14 @@ class Library:
             )
 
         op = self.owned(self.call("TFE_NewOp", self.context, step["op"].encode()), "TFE_DeleteOp")
+        # Stock's TFE_OpAddInputList goes wrong on an empty list, and on two lists that share a length attr.
+        lists = [source for source in step["inputs"] if isinstance(source, list)]
         for source in step["inputs"]:
-            if isinstance(source, list):
+            if isinstance(source, list) and source and len(lists) == 1:
                 self.call("TFE_OpAddInputList", op, [*map(handle, source)], len(source))
             else:
-                self.call("TFE_OpAddInput", op, handle(source))
+                for item in source if isinstance(source, list) else [source]:
+                    self.call("TFE_OpAddInput", op, handle(item))
         self.set_attrs("TFE_OpSetAttr", op, step["attrs"])
         outputs, count = (
             ffi.new("TFE_TensorHandle *[]", len(step["outputs"])),

@@ -160,8 +160,7 @@ static Status *run_diagonal(OpContext *ctx) {
 static Status *shape_diagonal_part(OpContext *ctx) {
   int rank = tensor_rank(IN(0));
   if (rank == UNKNOWN) return OK;
-  REQUIRE(rank && rank % 2 == 0, "The rank of the tensor should be even and positive, got shape %s",
-          SHAPE_TEXT(IN_SHAPE(0)));
+  REQUIRE(rank % 2 == 0, "The rank of the tensor should be even, got shape %s", SHAPE_TEXT(IN_SHAPE(0)));
   Shape second_half = shape_slice(IN_SHAPE(0), rank / 2, rank);
   *OUT_SHAPE(0) = shape_slice(IN_SHAPE(0), 0, rank / 2);
   return shape_merge(OUT_SHAPE(0), &second_half);

@@ -152,8 +152,8 @@ Status *flatten_indices(OpContext *ctx, const Tensor *indices, int64_t count, in
                         const int64_t **rows) {
   Str policy = attr_str(ctx->attrs, "bad_indices_policy");
   bool ignores = str_is(policy, "IGNORE");
-  REQUIRE(ignores || !policy.size || str_is(policy, "DEFAULT") || str_is(policy, "ERROR"),
-          "Unknown bad indices handling attribute: %s", policy.data);
+  REQUIRE_OR(NOT_FOUND, ignores || !policy.size || str_is(policy, "DEFAULT") || str_is(policy, "ERROR"),
+             "Unknown bad indices handling attribute: %s", policy.data);
   const int64_t *index = op_indices(ctx, indices);
   int64_t *flat = SCRATCH(int64_t, count);
   TRY_ALLOC(index && flat);

@@ -37,6 +37,9 @@ DIVISION(floored_quotient, QUOTIENT(a, b) - OPPOSES((T)REMAINDER(a, b), b), EACH
 DIVISION(truncated_remainder, REMAINDER(a, b), EACH_FLOAT, fmod(a, b));
 DIVISION(floored_remainder, FLOORED(T, REMAINDER(a, b), b), EACH_FLOAT, FLOORED(T, fmod(a, b), b));
 
+// Stock reports a zero divisor in the truncating ops under another code.
+static Status *run_truncating(OpContext *ctx) { return status_recode(run_elementwise(ctx), INTERNAL); }
+
 static Status *run_divide(OpContext *ctx) {
   return map_elements(ctx, dtype_in(OUT(0)->dtype, HALF_TYPES | TYPE(FLOAT)) ? &combined : &quotient,
                       &(int){BINARY_DIV});
@@ -130,8 +133,9 @@ static Status *shape_add_n(OpContext *ctx) {
 static Status *shape_cross(OpContext *ctx) {
   TRY(shape_all_same(ctx));
   Shape *shape = OUT_SHAPE(0);
-  REQUIRE(shape->rank != 0 && dims_compatible(shape_dim(shape, -1), 3),
-          "Cross-products are only defined for 3-element vectors, not for shape %s", SHAPE_TEXT(shape));
+  TRY(require_rank_between(ctx, 0, 1, MAX_RANK));
+  REQUIRE_OR(FAILED_PRECONDITION, dims_compatible(shape_dim(shape, -1), 3),
+             "Cross-products are only defined for 3-element vectors, not for shape %s", SHAPE_TEXT(shape));
   if (shape->rank > 0) shape->dims[shape->rank - 1] = 3;
   return OK;
 }
@@ -165,10 +169,12 @@ OP_FAMILY(arithmetic_ops,  //
           BINARY_ROW("Minimum", combined, REAL_TYPES, .variant = BINARY_MIN),
           BINARY_ROW("RealDiv", combined, INEXACT_TYPES, .variant = BINARY_DIV),
           {"Div", shape_broadcast_inputs, run_divide, NUMBER_TYPES, OP_IN_PLACE},
-          BINARY_ROW("TruncateDiv", truncated_quotient, REAL_TYPES),
+          {"TruncateDiv", shape_broadcast_inputs, run_truncating, REAL_TYPES, OP_IN_PLACE,
+           .data = &truncated_quotient},
           BINARY_ROW("FloorDiv", floored_quotient, REAL_TYPES),
           BINARY_ROW("Mod", truncated_remainder, REMAINDER_TYPES),
-          BINARY_ROW("TruncateMod", truncated_remainder, REMAINDER_TYPES),
+          {"TruncateMod", shape_broadcast_inputs, run_truncating, REMAINDER_TYPES, OP_IN_PLACE,
+           .data = &truncated_remainder},
           BINARY_ROW("FloorMod", floored_remainder, REAL_TYPES),
           BINARY_ROW("SquaredDifference", squared_difference, INEXACT_TYPES | INDEX_TYPES,
                      .variant = BINARY_SQUARED_DIFFERENCE),

@@ -197,6 +197,7 @@ static void settle_range(const OpContext *ctx, float *low, float *high, float *s
   if (!mode_is(ctx, "SCALED")) return;
   *scale = symmetric_scale(ctx, *low, *high);
   *low = (float)(least_integer(ctx) + attr_bool(ctx->attrs, "narrow_range")) / *scale;
+  if (!isnormal(*low)) *low = 0;
   *high = (float)most_integer(ctx) / *scale;
 }
 

@@ -65,11 +65,11 @@ ELEMENTWISE(x_log_one_plus_y, EACH_INEXACT, BINARY_LOOP, T, a == 0 ? 0 : a * LOG
 
 // `a` is the function's result, and `b` the gradient that comes in.
 #define GRADIENT(name, expression) ELEMENTWISE(name, EACH_INEXACT, BINARY_LOOP, T, expression)
-GRADIENT(reciprocal_gradient, -b *CONJUGATE(a *a));
-GRADIENT(root_gradient, 0.5F * b / CONJUGATE(a));
-GRADIENT(reciprocal_root_gradient, -0.5F * (b * CONJUGATE(a)) * CONJUGATE(a * a));
-GRADIENT(tanh_gradient, (b * CONJUGATE(1 - a * a)));
-GRADIENT(sigmoid_gradient, (b * CONJUGATE(a) * CONJUGATE(1 - a)));
+GRADIENT(reciprocal_gradient, b == 0 ? 0 : -b * CONJUGATE(a * a));
+GRADIENT(root_gradient, b == 0 ? 0 : 0.5F * b / CONJUGATE(a));
+GRADIENT(reciprocal_root_gradient, b == 0 ? 0 : -0.5F * (b * CONJUGATE(a)) * CONJUGATE(a * a));
+GRADIENT(tanh_gradient, (b * (1 - a * a)));
+GRADIENT(sigmoid_gradient, (b * a * (1 - a)));
 #define GRADIENT_ROW(name, table) ELEMENTWISE_ROW(name, shape_all_same, table, INEXACT_TYPES)
 
 OP_FAMILY(unary_ops,  //

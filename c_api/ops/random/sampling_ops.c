@@ -57,7 +57,7 @@ static int64_t first_above(const double *sorted, int64_t count, double value) {
 
 static Status *run_multinomial(OpContext *ctx) {
   int64_t rows = tensor_dim(IN(0), 0), classes = tensor_dim(IN(0), 1), samples = tensor_dim(OUT(0), 1);
-  int64_t reserved = rows * round_up(samples, 4) * (IN(0)->dtype == DT_DOUBLE ? 2 : 1);
+  int64_t reserved = rows * round_up(samples, 4) * 2;
   double *totals = SCRATCH(double, classes);
   TRY_ALLOC(totals);
   Words words = {0};

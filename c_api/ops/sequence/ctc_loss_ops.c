@@ -31,6 +31,8 @@ static Status *lay_out_states(OpContext *ctx, Loss *loss) {
   bool collapses = attr_bool(ctx->attrs, "preprocess_collapse_repeated");
   for (int64_t sequence = 0; sequence < batch; sequence++) {
     int64_t first = loss->starts[sequence] = used, previous = UNKNOWN, time = loss->logits.lengths[sequence];
+    REQUIRE(entry < labels.count && sparse_index(&labels, entry)[0] == sequence,
+            "Labels length is zero in batch %ld", sequence);
     loss->states[used++] = blank;
     for (; entry < labels.count && sparse_index(&labels, entry)[0] == sequence;
          previous = tensor_int(IN(2), entry++)) {
@@ -42,7 +44,7 @@ static Status *lay_out_states(OpContext *ctx, Loss *loss) {
       loss->states[used++] = blank;
     }
     if (time && (used - first) / 2 <= time) continue;
-    REQUIRE(!time || attr_bool(ctx->attrs, "ignore_longer_outputs_than_inputs"),
+    REQUIRE((used - first) / 2 <= time || attr_bool(ctx->attrs, "ignore_longer_outputs_than_inputs"),
             "Not enough time for target transition sequence %ld (required: %ld, available: %ld)", sequence,
             (used - first) / 2, time);
     used = first;

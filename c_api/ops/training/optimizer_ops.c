@@ -18,7 +18,7 @@ typedef struct Optimizer {
   RangeFunction loops[DTYPE_COUNT];
   int slots, gradient_input;
   const char *option;  // The name of its boolean attr.
-  Status *(*check)(const Step *step);
+
 } Optimizer;
 
 #define SETTING(index) ((T)step.settings[index])
@@ -90,16 +90,7 @@ OPTIMIZER(amsgrad, EACH_FLOAT, AMSGRAD, 4, -1, "");
   T l1 = SETTING(1) * scale;                                                                           \
   SLOT(0) =                                                                                            \
       fabs(linear) > l1 ? (copysign(l1, linear) - linear) / (after / divisor + 2 * SETTING(2) * scale) : 0;
-
-static Status *check_ftrl(const Step *step) {
-  double rate = creal(step->settings[0]);
-  REQUIRE(rate > 0 || (rate == 0 && step->option), "lr is not a positive scalar");
-  for (int i = 1; i <= 3; i++)
-    REQUIRE(creal(step->settings[i]) >= 0, "The l1, l2 and shrinkage strengths must not be negative");
-  REQUIRE(creal(step->settings[4]) <= 0, "lr_power is not a non-positive scalar");
-  return OK;
-}
-OPTIMIZER(ftrl, EACH_FLOAT, FTRL, 3, 3, "multiply_linear_by_lr", check_ftrl);
+OPTIMIZER(ftrl, EACH_FLOAT, FTRL, 3, 3, "multiply_linear_by_lr");
 
 // A gradient_input of -1 is the last.
 static int gradient_input(const OpContext *ctx) {
@@ -132,7 +123,7 @@ static Status *run_step(OpContext *ctx) {
   for (int i = optimizer->slots, setting = 0; i < ctx->num_inputs; i++)
     if (i != gradient_input(ctx))
       convert_row(DT_COMPLEX128, &step.settings[setting++], dtype, IN(i)->data, 1);
-  if (optimizer->check) TRY(optimizer->check(&step));
+
   for (int i = 0; i < optimizer->slots; i++) {
     REQUIRE(shape_equal(&update.values[i]->shape, &gradient->shape),
             "Variable %d and the gradient do not have the same shape: %s and %s", i,

@@ -208,3 +208,18 @@ Status *tensor_encode(const Tensor *tensor, StrBuilder *out) {
   TRY_ALLOC(!out->failed);
   return OK;
 }
+
+Status *tensor_to_packed_proto(const Tensor *tensor, Arena *arena, PbTensorProto *proto) {
+  REQUIRE_OR(UNIMPLEMENTED, dtype_is_plain(tensor->dtype) || tensor->dtype == DT_STRING,
+             "A %s tensor cannot be serialized", dtype_name(tensor->dtype));
+  *proto = (PbTensorProto){.dtype = (int32_t)tensor->dtype,
+                           .tensor_content = {tensor->data, tensor_bytes(tensor)}};
+  TRY_ALLOC(proto->tensor_shape = shape_to_new_proto(&tensor->shape, arena));
+  if (tensor->dtype != DT_STRING) return OK;
+  SCOPED(builder_free) StrBuilder content = {0};
+  for (int64_t i = 0; i < tensor_count(tensor); i++) wire_add_varint(&content, tensor_str(tensor, i).size);
+  for (int64_t i = 0; i < tensor_count(tensor); i++) builder_add(&content, tensor_str(tensor, i));
+  proto->tensor_content = (Str){arena_copy(arena, builder_text(&content), content.size), content.size};
+  TRY_ALLOC(!content.failed && proto->tensor_content.data);
+  return OK;
+}

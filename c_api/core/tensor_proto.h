@@ -12,6 +12,8 @@ MUST_USE PbTensorShapeProto *shape_to_new_proto(const Shape *shape, Arena *arena
 // The elements are copied. Resources and variants stay encoded, in objects that no kernel accepts.
 MUST_USE Status *tensor_from_proto(const PbTensorProto *proto, Tensor *tensor);
 MUST_USE Status *tensor_to_proto(const Tensor *tensor, Arena *arena, PbTensorProto *proto);
+// As tensor_to_proto, but with all elements in `tensor_content`, as TensorFlow's ops write them.
+MUST_USE Status *tensor_to_packed_proto(const Tensor *tensor, Arena *arena, PbTensorProto *proto);
 // The same for an encoded TensorProto.
 MUST_USE Status *tensor_decode(Str bytes, Tensor *tensor);
 MUST_USE Status *tensor_encode(const Tensor *tensor, StrBuilder *out);

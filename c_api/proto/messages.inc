@@ -156,6 +156,17 @@ MESSAGE(BundleEntryProto,
   ENUM(1, DataType, dtype) CHILD(2, TensorShapeProto, shape) ONE(3, INT32, shard_id) ONE(4, INT64, offset)
   ONE(5, INT64, size) ONE(6, FIXED32, crc32c) CHILDREN(7, TensorSliceProto, slices))
 
+// Summaries and the events that hold them.
+
+MESSAGE(HistogramProto,
+  ONE(1, DOUBLE, min) ONE(2, DOUBLE, max) ONE(3, DOUBLE, num) ONE(4, DOUBLE, sum) ONE(5, DOUBLE, sum_squares)
+  MANY(6, DOUBLE, bucket_limit) MANY(7, DOUBLE, bucket))
+MESSAGE(SummaryValue,
+  ONE(1, BYTES, tag) OPTIONAL(2, FLOAT, simple_value) CHILD(5, HistogramProto, histo)
+  CHILD(8, TensorProto, tensor) OPAQUE(9, metadata))
+MESSAGE(Summary, LAZIES(1, SummaryValue, value))
+MESSAGE(Event, ONE(1, DOUBLE, wall_time) ONE(2, INT64, step) ONE(3, BYTES, file_version) LAZY(5, Summary, summary))
+
 // Options and results of runs. These are never read from text, so their enums are plain numbers.
 
 MESSAGE(OptimizerOptions,

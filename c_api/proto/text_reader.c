@@ -1,5 +1,6 @@
 // Protobuf's text format, translated to the wire format.
 #include "base/number.h"
+#include "base/utf8.h"
 #include "proto/schema.h"
 
 typedef struct Reader {
@@ -54,13 +55,6 @@ static uint32_t read_digits(Reader *reader, int base, int limit) {
   return value;
 }
 
-static void add_utf8(StrBuilder *out, uint32_t code) {
-  static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
-  int tail = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-  builder_add_char(out, (char)(leads[tail] | code >> (6 * tail)));
-  while (tail--) builder_add_char(out, (char)(0x80 | (code >> (6 * tail) & 0x3f)));
-}
-
 static Status *read_escape(Reader *reader) {
   static const char letters[] = "abfnrtv\\?'\"", meanings[] = "\a\b\f\n\r\t\v\\?'\"";
   if (reader->at == reader->end) return expected(reader, "\"");
@@ -76,7 +70,7 @@ static Status *read_escape(Reader *reader) {
   else if (c == 'x' || c == 'X')
     builder_add_char(reader->out, (char)read_digits(reader, 16, 2));
   else if (c == 'u' || c == 'U')
-    add_utf8(reader->out, read_digits(reader, 16, c == 'u' ? 4 : 8) & 0x1fffff);
+    utf8_add(reader->out, read_digits(reader, 16, c == 'u' ? 4 : 8) & 0x1fffff);
   else
     return error_at(reader, "unknown escape", (Str){reader->at - 2, 2});
   return OK;

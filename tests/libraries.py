@@ -21,3 +21,11 @@ def stock_folder():
 
 def stock_library():
     return stock_folder() / "libtensorflow_cc.so.2"
+
+
+def needs_module(name):
+    """Skips where the build left the module out, except in CI."""
+    import pytest  # The workers of the op tests load this file too.
+
+    absent = not (our_library().parent / f"libpytfc_{name}.so").exists() and not os.environ.get("CI")
+    return pytest.mark.skipif(absent, reason=f"the {name} module is not built: run `make deps`")

@@ -1,0 +1,1 @@
+add_module(linalg LIBRARIES lapack blas)

@@ -27,6 +27,7 @@ _SCHEMA = {
     "Endpoint": "1:name:str",
     "FullType": "1:type_id:int 2:args:FullType*",
     "FunctionDef": "1:signature:OpDef 3:node_def:NodeDef* 4:ret:str{} 5:attr:AttrValue{} 6:control_ret:str{}",
+    "FunctionHead": "1:signature:OpDef",
     "FunctionGraphs": "1:partition_graphs:GraphDef*",
     "GpuOptions": "4:allow_growth:bool",
     "GradientDef": "1:function_name:str 2:gradient_func:str",
@@ -85,6 +86,11 @@ def _fields(kind: str) -> dict[int, _Field]:
     }
 
 
+@functools.cache
+def _fields_by_name(kind: str) -> dict[str, tuple[int, _Field]]:
+    return {field.name: (number, field) for number, field in _fields(kind).items()}
+
+
 def _varint(value: int) -> bytes:
     value &= (1 << 64) - 1
     out = bytearray()
@@ -108,10 +114,9 @@ def _encode_value(kind: str, value: Any) -> bytes:
 
 def encode(kind: str, message: Mapping[str, Any]) -> bytes:
     """Serializes a dict. A message inside it may be given as a dict, or as bytes."""
-    by_name = {field.name: (number, field) for number, field in _fields(kind).items()}
     parts = []
     for name, value in message.items():
-        number, field = by_name[name]
+        number, field = _fields_by_name(kind)[name]
         if field.is_map:
             value = [{"key": key, "value": item} for key, item in value.items()]
         tag = _varint(number << 3 | _WIRE_TYPES.get(field.kind, _SIZED))

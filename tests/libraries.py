@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import subprocess
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -29,3 +30,10 @@ def needs_module(name):
 
     absent = not (our_library().parent / f"libpytfc_{name}.so").exists() and not os.environ.get("CI")
     return pytest.mark.skipif(absent, reason=f"the {name} module is not built: run `make deps`")
+
+
+def exported(library):
+    listing = subprocess.run(
+        ["nm", "-D", "--defined-only", library], capture_output=True, text=True, check=True
+    )
+    return {line.split()[2] for line in listing.stdout.splitlines() if line.split()[1] != "A"}

@@ -114,9 +114,14 @@ def scalar_has_one_element(c: Api) -> None:
 
 
 @case()
-def rank_of_twenty(c: Api) -> None:
-    dims = [1, 2] * 10
-    assert tensor_shape(c, c.TF_AllocateTensor(DType.uint8, dims, 20, 1024)) == dims
+def rank_of_sixteen(c: Api) -> None:
+    dims = [1, 2] * 8
+    assert tensor_shape(c, c.TF_AllocateTensor(DType.uint8, dims, 16, 256)) == dims
+
+
+@case(stock="allows 254 dimensions")
+def rank_above_sixteen_is_refused(c: Api) -> None:
+    assert c.TF_AllocateTensor(DType.uint8, [1] * 17, 17, 1) is None
 
 
 @case(each={"negative": [2, -1], "overflowing": [2**40, 2**40]}, stock="aborts")

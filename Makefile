@@ -1,0 +1,60 @@
+# Everything that these targets install goes into .venv, except for the system packages of `make deps`.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+JOBS ?= $(shell nproc)
+MODEL ?= examples/digits/model
+
+# The libraries of the optional modules, then the tools that the build and the tests use.
+DEBIAN_PACKAGES := libgif-dev libgrpc-dev libjpeg-dev liblapack-dev libpcre2-dev libpng-dev libutf8proc-dev \
+	zlib1g-dev build-essential ccache pkg-config
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+SOURCES = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
+
+.PHONY: build demo test lint format deps benchmark clean
+
+build: $(VENV)/.build-tools
+	$(BIN)/python build.py
+	@test -x $(BIN)/pytfc || $(BIN)/pip install --quiet --no-build-isolation --no-deps --editable .
+
+demo: build
+	$(CC) -O2 examples/c/run_model.c $$($(BIN)/pytfc config --cflags --libs) -o build/run_model
+	@$(BIN)/python examples/digits/demo.py build/run_model "$(MODEL)"
+
+# As root on Debian, the modules' libraries are installed too. Elsewhere, run `make deps` to test the modules.
+test: $(VENV)/.dev-tools
+	@if [ -z "$(SUDO)" ] && command -v apt-get >/dev/null; then $(MAKE) deps; fi
+	$(MAKE) build
+	$(BIN)/python -m pytest --numprocesses $(JOBS) --dist loadfile $(PYTEST_ARGS)
+
+lint: $(VENV)/.dev-tools build
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	@echo clang-format; $(BIN)/clang-format --dry-run --Werror $(call SOURCES,'*.c' '*.cc' '*.h')
+	@echo clang-tidy; $(BIN)/python tools/tidy.py $(call SOURCES,'*.c' '*.cc')
+
+format: $(VENV)/.dev-tools
+	$(BIN)/ruff format
+	@$(BIN)/clang-format -i $(call SOURCES,'*.c' '*.cc' '*.h')
+
+deps:
+	@if [ "$$(dpkg-query -W -f '$${db:Status-Status}\n' $(DEBIAN_PACKAGES) 2>&1 | sort -u)" != installed ]; then \
+		$(SUDO) apt-get update -qq && \
+		$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $(DEBIAN_PACKAGES); \
+	fi
+
+benchmark: $(VENV)/.dev-tools build
+	$(BIN)/python benchmarks/python_overhead.py
+
+clean:
+	rm -rf build dist pytfc/_native pytfc/_capi.abi3.so pytfc/ops.pyi
+
+$(VENV)/.build-tools: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --disable-pip-version-check "setuptools>=77" cffi cmake ninja numpy tqdm
+	@touch $@
+
+$(VENV)/.dev-tools: requirements-dev.txt $(VENV)/.build-tools
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --requirement requirements-dev.txt
+	@touch $@

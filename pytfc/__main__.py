@@ -1,0 +1,5 @@
+import sys
+
+from pytfc.cli import main
+
+sys.exit(main())

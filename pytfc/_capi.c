@@ -1,0 +1,83 @@
+// The hand-written part of the extension pytfc._capi. build.py puts cffi's wrappers after it.
+//
+// The extension does not link the core. Stock TensorFlow loads itself with RTLD_GLOBAL, and would capture
+// every call by name. So each API function is a pointer, which bind() looks up in our library alone.
+#include <Python.h>
+#include <dlfcn.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+// cffi assigns returned structs, which a const member (as in TF_WhileParams) would forbid.
+#define const
+#include "tf_c_api.h"
+#undef const
+
+// Defines API_FUNCTIONS(X), and turns each function's name into a call through its pointer.
+#include "bound_functions.h"
+
+static PyObject *pending_type, *pending_value, *pending_traceback;
+
+static int raise_pending(void *unused) {
+  PyErr_Restore(pending_type, pending_value, pending_traceback);
+  pending_type = pending_value = pending_traceback = NULL;
+  return -1;
+}
+
+// Runs Python's signal handlers in the middle of a long call. If one raises, as Ctrl-C's does, the call is
+// cancelled, and the exception is raised as soon as the interpreter is back.
+static bool interrupted(void *unused) {
+  if (syscall(SYS_gettid) != getpid() || !Py_IsInitialized()) return false;
+  PyGILState_STATE state = PyGILState_Ensure();
+  bool raised = pending_type != NULL;
+  if (!raised && PyErr_CheckSignals() < 0) {
+    raised = true;
+    PyErr_Fetch(&pending_type, &pending_value, &pending_traceback);
+    if (Py_AddPendingCall(raise_pending, NULL) < 0) {
+      raise_pending(NULL);
+      PyErr_Clear();
+    }
+  }
+  PyGILState_Release(state);
+  return raised;
+}
+
+static PyObject *bind(PyObject *module, PyObject *path) {
+  const char *name = PyBytes_AsString(path);
+  if (!name) return NULL;
+  void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+  if (!library) return PyErr_Format(PyExc_ImportError, "Cannot load pytfc's C library: %s", dlerror());
+#define LOOK_UP(function) bound_##function = (__typeof__(bound_##function))dlsym(library, #function);
+  API_FUNCTIONS(LOOK_UP)
+  if (!bound_TFC_Version) return PyErr_Format(PyExc_ImportError, "%s is not a build of pytfc", name);
+  if (bound_TFC_SetInterruptCheck) TFC_SetInterruptCheck(interrupted, NULL);
+  Py_RETURN_NONE;
+}
+
+static PyObject *untracked(PyObject *module, PyObject *object) {
+  if (PyObject_GC_IsTracked(object)) PyObject_GC_UnTrack(object);
+  return Py_NewRef(object);
+}
+
+static PyObject *lend(PyObject *module, PyObject *object) { return PyLong_FromVoidPtr(Py_NewRef(object)); }
+
+// The deallocator for memory that lend() keeps alive. The library may call it on any thread, even at exit.
+static void pytfc_end_loan(void *data, size_t length, void *object) {
+  if (!Py_IsInitialized()) return;
+  PyGILState_STATE state = PyGILState_Ensure();
+  Py_DECREF((PyObject *)object);
+  PyGILState_Release(state);
+}
+
+// Adds the functions that _capi.pyi describes. They handle Python objects, so cffi cannot wrap them.
+static void pytfc_add_helpers(void) {
+  static PyMethodDef helpers[] = {
+      {"bind", bind, METH_O}, {"untracked", untracked, METH_O}, {"lend", lend, METH_O}, {NULL}};
+  PyGILState_STATE state = PyGILState_Ensure();
+  PyObject *module = PyImport_ImportModule("pytfc._capi");
+  if (!module || PyModule_AddFunctions(module, helpers) < 0) PyErr_WriteUnraisable(module);
+  Py_XDECREF(module);
+  PyGILState_Release(state);
+}

@@ -1,0 +1,138 @@
+"""The tensors of eager execution."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from pytfc import _capi, _scope
+from pytfc._arrays import Array, TypeLike, to_array
+from pytfc._binding import Owner, Pointer, c_text, call, ffi, lib, own, text
+from pytfc._context import Context, default_context
+from pytfc._spec import describe
+from pytfc._tensor import MAX_RANK, Tensor, new_tensor, raw_bytes, tensor_array
+from pytfc._value import TensorLike, Value
+from pytfc.dtypes import DType, as_dtype
+from pytfc.errors import Error
+
+_DTYPES = {int(dtype): dtype for dtype in DType}
+_DLPACK_CPU = (1, 0)
+_gc, _untracked, _delete = ffi.gc, _capi.untracked, lib.TFE_DeleteTensorHandle
+
+
+class TensorHandle(Value, Owner):
+    """A tensor with a value, or with one on its way from an asynchronous executor. See `pytfc.tensor`."""
+
+    __slots__ = ("_context",)
+    _context: Context
+
+    def __init__(
+        self, value: TensorLike, dtype: TypeLike | None = None, *, context: Context | None = None
+    ) -> None:
+        made = tensor(value, dtype, context=context)
+        self._pointer, self._context = made.pointer, made._context
+
+    @property
+    def context(self) -> Context:
+        """Where ops on this tensor run, unless another context is selected."""
+        return self._context
+
+    @property
+    def dtype(self) -> DType:
+        return _DTYPES[lib.TFE_TensorHandleDataType(self.pointer)]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        dims = ffi.new("int64_t[]", MAX_RANK)
+        return tuple(ffi.unpack(dims, call(lib.TFC_TensorHandleShape, self.pointer, dims, MAX_RANK)))
+
+    @property
+    def ndim(self) -> int:
+        return int(call(lib.TFE_TensorHandleNumDims, self.pointer))
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def device(self) -> str:
+        handle = self.pointer
+        return text(call(lib.TFE_TensorHandleDeviceName, handle))
+
+    def resolve(self) -> Tensor:
+        """Waits for the value, and gives it as a `Tensor` over the same memory."""
+        result = Tensor.__new__(Tensor)
+        result._pointer = own(call(lib.TFE_TensorHandleResolve, self.pointer), lib.TF_DeleteTensor)
+        return result
+
+    def numpy(self) -> Array:
+        """An array over the same memory, which outlives the handle and its context. Strings come as bytes."""
+        return tensor_array(self.resolve().pointer)
+
+    def copy_sharing_tensor(self) -> TensorHandle:
+        """Another handle to the same tensor. Either may be closed first."""
+        return wrap(call(lib.TFE_TensorHandleCopySharingTensor, self.pointer), self._context)
+
+    def to_device(self, device: str) -> TensorHandle:
+        """This value on a device such as "CPU:1"."""
+        context = _scope.current().context or self._context
+        return wrap(
+            call(lib.TFE_TensorHandleCopyToDevice, self.pointer, context.pointer, c_text(device)), context
+        )
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self.numpy().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CPU
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TensorHandle, (self.numpy(), self.dtype)
+
+    def __repr__(self) -> str:
+        if self.closed:
+            return "<TensorHandle closed>"
+        try:
+            start = f"<TensorHandle {describe(self.dtype, self.shape)}"
+            values = np.array2string(self.numpy(), separator=", ")
+        except Error as error:
+            return f"<TensorHandle failed: {error}>"
+        except TypeError:
+            return f"{start}>"
+        return f"{start}\n{values}>" if "\n" in values else f"{start} {values}>"
+
+
+def wrap(new_handle: Pointer, context: Context) -> TensorHandle:
+    handle = object.__new__(TensorHandle)
+    handle._pointer = _untracked(_gc(new_handle, _delete))  # As own() does, without its call.
+    handle._context = context
+    return handle
+
+
+def from_array(array: Array, dtype: DType, context: Context, share: bool = False) -> TensorHandle:
+    if share or dtype is DType.string:
+        return wrap(call(lib.TFE_NewTensorHandle, new_tensor(array, dtype, share)), context)
+    arguments = dtype, array.shape, array.ndim, raw_bytes(array), array.nbytes
+    return wrap(call(lib.TFC_NewTensorHandleFromData, *arguments), context)
+
+
+def tensor(
+    value: TensorLike, dtype: TypeLike | None = None, *, copy: bool = True, context: Context | None = None
+) -> TensorHandle:
+    """Makes a tensor of an array, a number, a string or nested lists.
+
+    Python's floats become float32 and its integers int32, unless `dtype` says otherwise. With `copy=False`, a
+    contiguous array that is aligned to 64 bytes is shared, so that later writes to it change the tensor.
+    """
+    context = context or _scope.current().context or default_context()
+    context.pointer  # noqa: B018 (raises if closed)
+    if dtype is None and isinstance(value, Value | Tensor):
+        dtype = value.dtype
+    return from_array(*to_array(value, None if dtype is None else as_dtype(dtype)), context, share=not copy)
+
+
+def from_dlpack(source: Any) -> TensorHandle:
+    """Takes a CPU tensor of another library, sharing its memory where the alignment allows."""
+    return tensor(np.from_dlpack(source), copy=False)

@@ -1,0 +1,203 @@
+"""`pytfc.load`: a model that is called with arrays."""
+
+from __future__ import annotations
+
+import os
+import types
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pytfc import _model_info
+from pytfc._arrays import Array, ConversionError, to_array
+from pytfc._binding import NULL, Pointer, c_path, call, ffi, lib, text
+from pytfc._graph import Graph
+from pytfc._model_files import locate
+from pytfc._model_info import DEFAULT_SIGNATURE, Names, SignatureInfo, choose_signature
+from pytfc._session import Port, Session, session_options, take_results
+from pytfc._spec import TensorSpec, describe, shapes_fit
+from pytfc._tensor import new_tensor
+from pytfc._value import TensorLike
+from pytfc.errors import ClosedError, InvalidArgumentError, UnimplementedError
+
+
+class Signature:
+    """One way to call a model. `inputs` and `outputs` give the `TensorSpec` for each key."""
+
+    def __init__(self, key: str, info: SignatureInfo, session: Session) -> None:
+        self.key, self._session = key, session
+        self.inputs: Mapping[str, TensorSpec] = types.MappingProxyType(info.inputs)
+        self.outputs: Mapping[str, TensorSpec] = types.MappingProxyType(info.outputs)
+        self._ports: dict[str, Port] = {}
+
+    def __call__(self, /, *args: Any, **named: TensorLike) -> dict[str, Array]:
+        """Takes the inputs by key, or as one dict. The only input needs no key."""
+        session = self._session._pointer
+        if session is None:
+            raise ClosedError("This Model is closed")
+        arrays, tensors = {}, {}
+        for key, value in self._by_key(args, named).items():
+            spec = self.inputs[key]
+            arrays[spec.name] = array = self._convert(key, value)
+            tensors[spec.name] = new_tensor(array, spec.dtype, share=True)
+        wanted = [spec.name for spec in self.outputs.values() if spec.name not in arrays]
+        values = dict(zip(wanted, self._run(session, tensors, wanted, arrays), strict=True))
+        return {
+            key: values[spec.name] if spec.name in values else arrays[spec.name].copy()
+            for key, spec in self.outputs.items()
+        }
+
+    def _run(
+        self, session: Pointer, feeds: dict[str, Pointer], wanted: list[str], arrays: dict[str, Array]
+    ) -> list[Array]:
+        if not wanted:
+            return []
+        inputs, outputs = [self._port(name) for name in feeds], [self._port(name) for name in wanted]
+        results = ffi.new("TF_Tensor *[]", len(outputs))
+        lists = inputs, list(feeds.values()), len(inputs), outputs, results, len(outputs), NULL, 0
+        call(lib.TF_SessionRun, session, NULL, *lists, NULL)
+        return take_results(results, list(arrays.values()))
+
+    def _port(self, name: str) -> Port:
+        if name not in self._ports:
+            if not name:
+                raise UnimplementedError(
+                    f"{self} has a sparse or ragged tensor. Run its parts through model.session"
+                )
+            self._ports[name] = self._session._port(name)
+        return self._ports[name]
+
+    def _mistake(self, what: str) -> str:
+        return f"{what}. The signature is {self}"
+
+    def _by_key(self, args: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
+        if len(args) == 1 and isinstance(args[0], Mapping):
+            named = {**args[0], **named}
+        elif args:
+            required = self.required_inputs()
+            if len(args) > 1 or len(required) != 1 or required[0] in named:
+                raise InvalidArgumentError(self._mistake("Give each input by its key"))
+            named[required[0]] = args[0]
+        if named.keys() != self.inputs.keys():
+            if unknown := [key for key in named if key not in self.inputs]:
+                raise InvalidArgumentError(
+                    self._mistake(f"There is no input {', '.join(map(repr, unknown))}")
+                )
+            if missing := [key for key in self.required_inputs() if key not in named]:
+                raise InvalidArgumentError(
+                    self._mistake(f"No value was given for {', '.join(map(repr, missing))}")
+                )
+        return named
+
+    def required_inputs(self) -> list[str]:
+        """The keys of the inputs that the graph has no default for."""
+        session = self._session.pointer  # noqa: F841 (keeps the graph alive)
+        kinds = {
+            key: text(lib.TF_OperationOpType(self._port(spec.name)[0])) for key, spec in self.inputs.items()
+        }
+        return [key for key, kind in kinds.items() if kind != "PlaceholderWithDefault"]
+
+    def _convert(self, key: str, value: TensorLike) -> Array:
+        spec = self.inputs[key]
+        try:
+            array, _ = to_array(value, spec.dtype)
+        except ConversionError as error:
+            raise ConversionError(self._mistake(f"Input {key!r}: {error}")) from None
+        if array.shape != spec.shape and not shapes_fit(array.shape, spec.shape):
+            lacks_batch = shapes_fit((1, *array.shape), spec.shape)
+            raise InvalidArgumentError(
+                self._mistake(
+                    f"Input {key!r} must be {spec}, but is {describe(spec.dtype, array.shape)}"
+                    + " (for a batch of one, add a first axis)" * lacks_batch
+                )
+            )
+        return array
+
+    def __str__(self) -> str:
+        inputs, outputs = (
+            ", ".join(f"{k}: {spec}" for k, spec in side.items()) for side in (self.inputs, self.outputs)
+        )
+        return f"{self.key}({inputs}) -> ({outputs})"
+
+    def __repr__(self) -> str:
+        return f"<Signature {self}>"
+
+
+class Model:
+    """A loaded model. A call goes to its default signature, and may come from many threads at once."""
+
+    def __init__(
+        self,
+        path: Path,
+        tags: tuple[str, ...],
+        session: Session,
+        infos: Mapping[str, SignatureInfo],
+        default: str | None,
+    ) -> None:
+        self.path, self.tags, self.session, self.graph = path, tags, session, session.graph
+        self.signatures: Mapping[str, Signature] = types.MappingProxyType(
+            {key: Signature(key, info, session) for key, info in infos.items()}
+        )
+        self._default = default
+
+    @property
+    def signature(self) -> Signature:
+        """The one that was asked for, or else "serving_default", or else the only one."""
+        return self.signatures[choose_signature(self.signatures, self._default)]
+
+    def __call__(self, /, *args: Any, **named: TensorLike) -> dict[str, Array]:
+        return self.signature(*args, **named)
+
+    @property
+    def closed(self) -> bool:
+        return self.session.closed
+
+    def close(self) -> None:
+        """Frees the model, and cancels the runs in progress. Earlier results stay valid."""
+        self.session.close()
+        self.graph.close()
+
+    def __enter__(self) -> Model:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        about = "closed" if self.closed else "; ".join(map(str, self.signatures.values()))
+        return f"<Model {str(self.path)!r}: {about}>"
+
+
+def load(
+    path: str | os.PathLike[str],
+    *,
+    signature: str | None = None,
+    tags: str | Iterable[str] | None = None,
+    inputs: Names | None = None,
+    outputs: Names | None = None,
+    threads: int | None = None,
+    timeout: float | None = None,
+) -> Model:
+    """Loads a SavedModel, the newest of a folder of numbered versions, or a frozen graph.
+
+    `signature` picks what a call of the model runs, and `tags` picks among the graphs of a SavedModel.
+    `inputs` and `outputs` make a signature out of tensors of the graph: a list of their names, or a dict from
+    key to name. A frozen graph that is given neither uses its placeholders and its final nodes.
+    `threads` is all that one run may use (None: one for each core), and `timeout` is its limit in seconds.
+    """
+    found, options, session = locate(path), session_options(threads, timeout), Session.__new__(Session)
+    if found.is_dir():
+        meta_graph, graph = _model_info.find_meta_graph(found, tags), Graph()
+        chosen_tags, infos = meta_graph.tags, meta_graph.signatures
+        del meta_graph  # It holds the whole file, which the next call reads for itself.
+        names = _model_info.c_tags(chosen_tags)
+        arguments = options, NULL, c_path(found), names, len(names), graph.pointer, NULL
+        session._take(graph, call(lib.TF_LoadSessionFromSavedModel, *arguments))
+    else:
+        graph, chosen_tags, infos = _model_info.read_frozen_graph(found), (), {}
+        session._take(graph, call(lib.TF_NewSession, graph.pointer, options))
+    if inputs is not None or outputs is not None or not found.is_dir():
+        infos = {DEFAULT_SIGNATURE: _model_info.graph_signature(graph, inputs, outputs)}
+    if signature is not None:
+        choose_signature(infos, signature)
+    return Model(found, chosen_tags, session, infos, signature)

@@ -1,0 +1,121 @@
+"""The `pytfc` command. Each subcommand is a module here with a `main`, imported only when it runs."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from pytfc import errors
+
+FAILED, INTERRUPTED, BROKEN_PIPE = 1, 130, 141
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *unused: Any) -> None:  # type: ignore[override]
+        from pytfc._binding import lib, text
+
+        print(f"pytfc {text(lib.TFC_Version())} (TF_Version {text(lib.TF_Version())})")
+        parser.exit()
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _range(text: str) -> tuple[float, float]:
+    try:
+        low, high = map(float, text.split(":"))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected LOW:HIGH, as in 0:1, but got {text!r}") from None
+    return low, high
+
+
+def _commands() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    parser = argparse.ArgumentParser(prog="pytfc", description="Run and inspect TensorFlow models.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, has_model: bool = True) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        if has_model:
+            added.add_argument(
+                "model", metavar="MODEL", help="a SavedModel, a folder of versions, or a frozen graph"
+            )
+            added.add_argument("-s", "--signature", metavar="KEY", help="one of the model's signatures")
+            added.add_argument("--tags", type=_names, metavar="A,B", help="one of the model's graphs")
+            for side in "inputs", "outputs":
+                about = f"tensors of the graph to use as {side}, in place of a signature"
+                added.add_argument(f"--{side}", type=_names, action="extend", metavar="A,B", help=about)
+        return added
+
+    show = command("show", "describe a model: its tags, signatures, tensor names, ops and size")
+    show.add_argument("--json", action="store_true", help="print JSON")
+    command("check", "tell whether every op that a model reaches has a kernel")
+
+    run = command("run", "run a model on files")
+    run.add_argument(
+        "files",
+        nargs="*",
+        metavar="[NAME=]FILE",
+        help=".npy, .npz, JSON, an image or a WAV file; - is standard input. "
+        "NAME may be left out for the only input, and for a file that names its inputs",
+    )
+    run.add_argument("-o", "--output", metavar="OUT", help="a .json, .npz or .npy file (default: print JSON)")
+    run.add_argument(
+        "--pixels",
+        type=_range,
+        default=(0, 255),
+        metavar="LOW:HIGH",
+        help="the values of black and white in a float input, as in --pixels=-1:1 (default: 0:255)",
+    )
+    run.add_argument("--threads", type=int, metavar="N", help="default: one for each core")
+    run.add_argument("--timeout", type=float, metavar="SECONDS", help="give up on a longer run")
+
+    config = command("config", "print what a C program needs to build against the library", has_model=False)
+    for flag, about in {
+        "libdir": "the folder of libtensorflow.so.2",
+        "includedir": "the folder of the headers",
+        "cflags": "flags for the compiler",
+        "libs": "flags for the linker, with the run-time path",
+    }.items():
+        config.add_argument(f"--{flag}", dest="wanted", action="append_const", const=flag, help=about)
+
+    conform = command("conform", "test a library against TensorFlow's C API", has_model=False)
+    conform.add_argument(
+        "library", nargs="?", metavar="LIBRARY", help="a shared library (default: pytfc's own)"
+    )
+    conform.add_argument("-k", default="", metavar="REGEX", help="run only the cases whose name matches")
+    conform.add_argument(
+        "--stock", action="store_true", help="excuse the cases where TensorFlow is known to differ"
+    )
+    conform.add_argument("--junit", metavar="FILE", help="also write the results as JUnit XML")
+    return parser, commands.choices
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error) or type(error).__name__
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser, commands = _commands()
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    if not words or words[0] not in commands:
+        parser.parse_args(words)  # Prints the help, the version or the mistake, and exits.
+    # A parser with subcommands cannot take files both before and after an option.
+    options = commands[words[0]].parse_intermixed_args(words[1:])
+    try:
+        code: int = importlib.import_module(f"pytfc.cli.{words[0]}").main(options)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return BROKEN_PIPE
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except (errors.Error, OSError, ValueError, TypeError, MemoryError, ImportError) as error:
+        print(f"pytfc: {_reason(error)}", file=sys.stderr)
+        return FAILED
+    return code

@@ -79,7 +79,7 @@ class Body(Graph):
             self._last_write if signature.name in _READS else self._reads_since or self._last_write
         )
 
-    def _add_op(self, signature: OpSignature, *arguments: Any, **options: Any) -> Operation:  # type: ignore[override]
+    def _add_op(self, signature: OpSignature, *arguments: Any, **options: Any) -> Operation:
         operation = super()._add_op(signature, *arguments, **options)
         if signature.name in _READS:
             self._reads_since.append(operation)

@@ -246,7 +246,7 @@ class Graph(_scope.Selectable):
         """`inputs` has a list of this graph's outputs for each argument."""
         graph, device = self.pointer, _scope.current().device
         # Whatever may raise comes first: a description cannot be given up.
-        settings = []
+        settings: list[tuple[Any, ...]] = []
         for key, value in attrs.items():
             kind = signature.attr_types[key]
             if kind == "tensor":

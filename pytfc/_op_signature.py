@@ -97,7 +97,7 @@ class OpSignature:
 
 
 def is_public(name: str) -> bool:
-    return name.isidentifier() and name[0].isupper()
+    return name.isidentifier() and name[0].isupper() and not keyword.iskeyword(name)
 
 
 def stub_file(op_defs: Iterable[Message]) -> str:

@@ -129,12 +129,13 @@ class TracedFunction:
         key = layout, tuple(keys), _scope.current().device
         return self._traces.get(key) or self._trace(key, layout, leaves, place), place, inputs
 
-    def _key(self, leaf: Any) -> Hashable:
+    def _key(self, leaf: Any) -> object:
+        kind: Any = type(leaf)
         if isinstance(leaf, Value | TensorSpec):
             return isinstance(leaf, Variable), leaf.dtype, leaf.shape
         if isinstance(leaf, float | complex):
-            return type(leaf), repr(leaf)  # Keeps -0.0 from 0.0, and makes NaN equal itself.
-        if type(leaf).__weakrefoffset__ and type(leaf).__hash__ in (object.__hash__, None):
+            return kind, repr(leaf)  # Keeps -0.0 from 0.0, and makes NaN equal itself.
+        if kind.__weakrefoffset__ and kind.__hash__ in (object.__hash__, None):
             return id(leaf)  # The trace goes when the object does.
         try:
             hash(leaf)
@@ -142,7 +143,7 @@ class TracedFunction:
             raise TypeError(
                 f"An argument of {self._name} must be a tensor or hashable: {leaf!r:.60}"
             ) from None
-        return type(leaf), leaf
+        return kind, leaf
 
     def _trace(self, key: Hashable, layout: Hashable, leaves: list[Any], place: Graph | Context) -> _Trace:
         with self._lock:

@@ -17,7 +17,7 @@ _Operator: TypeAlias = "Callable[[Value, TensorLike], Value]"
 
 
 def _type_of(x: TensorLike, y: TensorLike) -> DType:
-    return x.dtype if isinstance(x, Value) else y.dtype  # type: ignore[no-any-return]
+    return x.dtype if isinstance(x, Value) else y.dtype
 
 
 def _add(x: TensorLike, y: TensorLike) -> Value:

@@ -77,7 +77,8 @@ class Variable(Value):
     @property
     def device(self) -> str:
         handle = self.handle
-        return handle.device if isinstance(handle, TensorHandle) else handle.operation.device  # type: ignore[attr-defined, no-any-return]
+        assert isinstance(handle, TensorHandle | Output)
+        return handle.device if isinstance(handle, TensorHandle) else handle.operation.device
 
     def read(self) -> Value:
         """The present value, which later assignments leave as it is."""

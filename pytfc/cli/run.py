@@ -95,7 +95,7 @@ def _serialize(outputs: Mapping[str, Array], suffix: str, by_rows: bool) -> byte
     arrays = {key: array.astype(plain.get(array.dtype.kind, array.dtype)) for key, array in outputs.items()}
     data = io.BytesIO()
     if suffix == ".npy":
-        np.save(data, *arrays.values())
+        np.save(data, next(iter(arrays.values())))
         return data.getvalue()
     with zipfile.ZipFile(data, "w") as archive:
         for key, array in arrays.items():

@@ -29,7 +29,8 @@ def matmul_with_a_starting_gradient(c: Api) -> None:
 def several_results_are_summed(c: Api) -> None:
     graph = Graph(c)
     x = graph.const(3.0)
-    assert graph.run(*_gradients(graph, [graph.op("Square", x), graph.op("Neg", x)], [x])) == 5
+    (gradient,) = _gradients(graph, [graph.op("Square", x), graph.op("Neg", x)], [x])
+    assert graph.run(gradient) == 5
 
 
 @case()

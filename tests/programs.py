@@ -1,0 +1,27 @@
+"""Running programs from tests."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+import libraries
+
+DIGITS = libraries.ROOT / "examples/digits/model"
+
+
+def run(*command, env=None, **options):
+    """Gives what the command printed. It must succeed."""
+    result = subprocess.run(
+        command, capture_output=True, text=True, timeout=900, env={**os.environ, **(env or {})}, **options
+    )
+    assert result.returncode == 0, f"{command} gave {result.returncode}:\n{result.stdout}\n{result.stderr}"
+    return result.stdout
+
+
+def python(source, *arguments, **options):
+    return run(sys.executable, "-c", textwrap.dedent(source), *arguments, cwd=libraries.ROOT, **options)
+
+
+def config(*flags):
+    return run(sys.executable, "-m", "pytfc", "config", *flags, cwd=libraries.ROOT).split()

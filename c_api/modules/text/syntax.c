@@ -152,7 +152,7 @@ static Status *add_class(Translator *t) {
 }
 
 static Status *open_group(Translator *t) {
-  if (accept(t, "?P<") || accept(t, "?<")) {
+  if (accept(t, "?P<")) {
     EXPECT(take_among(t, WORD, SIZE_MAX).size && accept(t, ">"), "invalid named capture group");
   } else if (accept(t, "?")) {
     Str set = take_among(t, "imsU", SIZE_MAX), cleared = {"", 0};

@@ -3,28 +3,15 @@
 #include <stdio.h>
 
 #include "base/file.h"
-#include "base/number.h"
 #include "ops/drivers/convert.h"
 #include "ops/drivers/loops.h"
+#include "ops/string/text.h"
 
 static void add_element(StrBuilder *text, const Tensor *tensor, int64_t index) {
-  DType dtype = tensor->dtype;
-  if (dtype == DT_STRING) {
+  if (tensor->dtype == DT_STRING)
     builder_add(text, tensor_str(tensor, index));
-  } else if (dtype_in(dtype, COMPLEX_TYPES)) {
-    double parts[2];
-    convert_row(DT_COMPLEX128, parts, dtype, tensor_at(tensor, index), 1);
-    builder_format_real(text, "(%g,", parts[0]);
-    builder_format_real(text, "%g)", parts[1]);
-  } else if (dtype == DT_DOUBLE) {
-    builder_add_double(text, tensor_real(tensor, index));
-  } else if (dtype_in(dtype, FLOAT_TYPES)) {
-    builder_add_float(text, (float)tensor_real(tensor, index));
-  } else if (dtype_in(dtype, CONVERTIBLE_TYPES)) {
-    builder_format(text, dtype == DT_UINT64 ? "%lu" : "%ld", tensor_int(tensor, index));
-  } else {
-    builder_add_char(text, '?');
-  }
+  else
+    add_number(text, tensor, index);
 }
 
 // Adds the elements [*next, limit) of one sub-array, with brackets around each of its rows.

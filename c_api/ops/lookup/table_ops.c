@@ -93,6 +93,7 @@ static Status *run_change(OpContext *ctx) {
           SHAPE_TEXT(&shape));
   REQUIRE_OR(UNIMPLEMENTED, change >= IMPORT || table->kind.is_mutable, "Table %s is not mutable",
              table->resource.name);
+  REQUIRE(table->kind.is_mutable || tensor_count(IN(1)), "keys and values cannot be empty tensors.");
   if (change == REMOVE) return table_remove(table, IN(1)), OK;
   return change == INSERT ? table_insert(table, IN(1), IN(2)) : table_import(table, IN(1), IN(2));
 }

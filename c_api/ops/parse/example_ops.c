@@ -1,4 +1,5 @@
 // Parsing tf.Example and tf.SequenceExample messages into dense, sparse and ragged tensors.
+#include "ops/drivers/arguments.h"
 #include "ops/drivers/convert.h"
 #include "ops/parse/features.h"
 #include "proto/wire.h"
@@ -116,16 +117,20 @@ static Status *shape_group(OpContext *ctx, const Group *group, bool may_vary) {
   for (int form = 0; style == KEY_VECTORS && form < FORMS; form++)
     REQUIRE(dims_compatible(shape_count(IN_SHAPE(group->keys + form)), group->counts[form]),
             "There must be one key for each type");
-  for (int i = group->keys; style == KEY_SCALARS && i < group->defaults; i++) TRY(require_rank(ctx, i, 0));
+  for (int i = group->keys; style == KEY_SCALARS && i < group->defaults; i++) TRY(require_single(ctx, i));
   for (int i = 0; i < group->counts[SPARSE]; i++) {
     *OUT_SHAPE(output_of(group, SPARSE, 0, i)) = SHAPE(UNKNOWN, rank);
     *OUT_SHAPE(output_of(group, SPARSE, 1, i)) = SHAPE(UNKNOWN);
     *OUT_SHAPE(output_of(group, SPARSE, 2, i)) = SHAPE(rank);
   }
   for (int i = 0; i < group->counts[DENSE]; i++) TRY(shape_dense(ctx, group, i, &batch, may_vary));
+  // Without a batch there are no rows to split, and the two kinds of op say so differently.
+  Shape splits = batch.rank == 1           ? SHAPE(dim_add(batch.dims[0], 1))
+                 : may_vary && !batch.rank ? SHAPE(0)
+                                           : batch;
   for (int i = 0; i < group->counts[RAGGED]; i++) {
     *OUT_SHAPE(output_of(group, RAGGED, 0, i)) = SHAPE(UNKNOWN);
-    *OUT_SHAPE(output_of(group, RAGGED, 1, i)) = SHAPE(batch.rank == 1 ? dim_add(batch.dims[0], 1) : UNKNOWN);
+    *OUT_SHAPE(output_of(group, RAGGED, 1, i)) = splits;
     if (group->is_lists) *OUT_SHAPE(output_of(group, RAGGED, 2, i)) = SHAPE(UNKNOWN);
   }
   return OK;
@@ -240,11 +245,12 @@ static Status *write_sparse(OpContext *ctx, const Column *column) {
 
 static Status *write_ragged(OpContext *ctx, const Column *column) {
   const Group *group = column->group;
+  int outer = output_of(group, RAGGED, 1, column->index), inner = output_of(group, RAGGED, 2, column->index);
+  const int64_t *starts = group->is_lists ? column->row_starts.items : column->cell_starts.items;
+  Shape shape = *OUT_SHAPE(outer);
+  TRY(op_output_ints(ctx, outer, &shape, starts));
   if (group->is_lists)
-    TRY(op_output_ints(ctx, output_of(group, RAGGED, 1, column->index), &SHAPE(column->rows + 1),
-                       column->row_starts.items));
-  TRY(op_output_ints(ctx, output_of(group, RAGGED, 1 + group->is_lists, column->index),
-                     &SHAPE((int64_t)column->cell_starts.count), column->cell_starts.items));
+    TRY(op_output_ints(ctx, inner, &SHAPE((int64_t)column->cell_starts.count), column->cell_starts.items));
   return write_values(ctx, column, output_of(group, RAGGED, 0, column->index));
 }
 

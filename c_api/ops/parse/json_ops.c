@@ -108,24 +108,20 @@ static Status *read_value(Parser *parser) {
   } else if (parser->list == FLOAT_LIST_FIELD) {
     REQUIRE(parse_double(token, &real) && isinf((float)real) == isinf(real), "'%s' is not a float",
             token.data);
+    wire_add_varint(parser->out, ITEM_FIELD << 3 | WIRE_FIXED32);
     builder_append(parser->out, &(float){(float)real}, sizeof(float));
   } else {
     bool is_exact = parse_int64(token, &integer);
     REQUIRE(is_exact || (parse_double(token, &real) && real == trunc(real) && fabs(real) < 0x1p63),
             "'%s' is not an int64", token.data);
-    wire_add_varint(parser->out, (uint64_t)(is_exact ? integer : (int64_t)real));
+    wire_write_number(parser->out, ITEM_FIELD, WIRE_VARINT, (uint64_t)(is_exact ? integer : (int64_t)real));
   }
   return OK;
 }
 
-// Numbers are packed into one field.
 static Status *read_list(Parser *parser) {
   REQUIRE_KEY(key_is(parser, "value"));
-  Str start = parser->rest;
-  if (accept(parser, "[") && accept(parser, "]")) return OK;
-  parser->rest = start;
-  return parser->list == BYTES_LIST_FIELD ? read_items(parser, false, read_value)
-                                          : read_field(parser, ITEM_FIELD, false, read_value);
+  return read_items(parser, false, read_value);
 }
 
 static Status *read_kind(Parser *parser) {

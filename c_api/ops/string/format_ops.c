@@ -16,6 +16,7 @@ static Status *make_format(const Attrs *attrs, DType dtype, char *format) {
   bool scientific = attr_bool(attrs, "scientific"), shortest = attr_bool(attrs, "shortest");
   bool is_real = dtype_in(dtype, FLOAT_TYPES | COMPLEX_TYPES);
   Str fill = attr_str(attrs, "fill");
+  if (dtype == DT_STRING) scientific = shortest = false, precision = -1;
   REQUIRE(is_real || !(scientific || shortest),
           "scientific and shortest format not supported for datatype %s", dtype_name(dtype));
   REQUIRE(is_real || precision < 0, "precision not supported for datatype %s", dtype_name(dtype));
@@ -55,12 +56,14 @@ static Status *run_as_string(OpContext *ctx) {
   char format[FORMAT_SIZE];
   TRY(make_format(ctx->attrs, input->dtype, format));
   int64_t width = attr_int(ctx->attrs, "width");
+  bool pads_right = attr_is(ctx->attrs, "fill", "-");
   SCOPED(builder_free) StrBuilder text = {0};
   for (int64_t i = 0, count = tensor_count(input); i < count; i++) {
     if (input->dtype == DT_STRING) {
-      for (int64_t size = (int64_t)tensor_str(input, i).size; size < width; size++)
-        builder_add_char(&text, ' ');
+      int spaces = (int)MAX(MAX(width, 0) - (int64_t)tensor_str(input, i).size, 0);
+      builder_format(&text, "%*s", pads_right ? 0 : spaces, "");
       builder_add(&text, tensor_str(input, i));
+      builder_format(&text, "%*s", pads_right ? spaces : 0, "");
     } else if (input->dtype == DT_BOOL) {
       builder_add_text(&text, tensor_int(input, i) ? "true" : "false");
     } else if (dtype_in(input->dtype, COMPLEX_TYPES)) {
@@ -85,31 +88,17 @@ static void add_quoted(StrBuilder *text, Str string) {
   builder_add_char(text, '"');
 }
 
-static void add_element(StrBuilder *text, const Tensor *tensor, int64_t index) {
-  DType dtype = tensor->dtype;
-  if (dtype == DT_STRING)
-    add_quoted(text, tensor_str(tensor, index));
-  else if (dtype_in(dtype, COMPLEX_TYPES))
-    add_complex(text, "%g", tensor, index);
-  else if (dtype == DT_DOUBLE)
-    builder_add_double(text, tensor_real(tensor, index));
-  else if (dtype_in(dtype, FLOAT_TYPES))
-    builder_add_float(text, (float)tensor_real(tensor, index));
-  else if (dtype_in(dtype, CONVERTIBLE_TYPES))
-    builder_format(text, dtype == DT_UINT64 ? "%lu" : "%ld", tensor_int(tensor, index));
-  else
-    builder_add_char(text, '?');
-}
-
 // As NumPy prints, with `shown` items at each end of an axis.
 static void add_array(StrBuilder *text, const Tensor *tensor, int axis, int64_t first, int64_t shown) {
   int rank = tensor_rank(tensor);
-  if (axis == rank) return add_element(text, tensor, first);
+  if (axis == rank)
+    return tensor->dtype == DT_STRING ? add_quoted(text, tensor_str(tensor, first))
+                                      : add_number(text, tensor, first);
   int64_t length = tensor_dim(tensor, axis), stride = shape_product(&tensor->shape, axis + 1, rank);
   builder_add_char(text, '[');
   for (int64_t i = 0; i < length; i++) {
-    for (int line = axis + 1; i && line < rank; line++) builder_add_char(text, '\n');
-    if (i) builder_format(text, "%*s", axis + 1 == rank ? 1 : axis + 1, "");
+    for (int line = axis + 1; (i || !shown) && line < rank; line++) builder_add_char(text, '\n');
+    if (i || !shown) builder_format(text, "%*s", axis + 1 == rank ? 1 : axis + 1, "");
     if (i == shown && length - shown > shown) {
       builder_add_text(text, "...");
       i = length - shown - 1;
@@ -132,10 +121,10 @@ static Status *run_format(OpContext *ctx) {
     if (!found) break;
     builder_append(&text, rest.data, (size_t)(found - rest.data));
     rest = str_slice(rest, (size_t)(found - rest.data) + placeholder.size, rest.size);
-    if (tensor_count(IN(i)) && (shown || tensor_rank(IN(i))))
-      add_array(&text, IN(i), 0, 0, shown < 0 ? INT64_MAX : shown);
+    if (shown || tensor_rank(IN(i)))
+      add_array(&text, IN(i), 0, 0, !tensor_count(IN(i)) ? 0 : shown < 0 ? INT64_MAX : shown);
     else
-      builder_add_text(&text, tensor_count(IN(i)) ? "..." : "[]");
+      builder_add_text(&text, "...");
   }
   builder_add(&text, rest);
   return set_built(OUT(0), 0, &text);

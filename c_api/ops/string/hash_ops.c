@@ -81,6 +81,8 @@ static Status *read_column(OpContext *ctx, int sparse, int index, int64_t rows, 
   int64_t own_rows = is_sparse ? tensor_int(IN(2 * sparse + index), 0) : tensor_dim(values, 0);
   REQUIRE(own_rows == rows && rows >= 0, "Expected batch size %ld got %ld at position %d", rows, own_rows,
           index);
+  REQUIRE(values->dtype == DT_STRING || OUT(1)->dtype == DT_INT64,
+          "Only strings can be crossed without hashing");
   *column = (Column){values, SCRATCH(int64_t, dim_add(rows, 1))};
   TRY_ALLOC(column->starts);
   for (int64_t row = 0, at = 0; row <= rows; row++) {
@@ -108,10 +110,7 @@ static uint64_t hash_cross(const Column *columns, int count, uint64_t hash) {
 static void spell_cross(const Column *columns, int count, StrBuilder *text) {
   for (const Column *column = columns; column < columns + count; column++) {
     if (column > columns) builder_add_text(text, "_X_");
-    if (column->values->dtype == DT_STRING)
-      builder_add(text, tensor_str(column->values, column->at));
-    else
-      builder_format(text, "%ld", tensor_int(column->values, column->at));
+    builder_add(text, tensor_str(column->values, column->at));
   }
 }
 

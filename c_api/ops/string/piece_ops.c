@@ -59,6 +59,7 @@ static bool cut(Str *text, int64_t position, int64_t length, bool in_characters)
   if (position < 0 ? !skip_back(*text, -(uint64_t)position, &begin) : !skip_forward(*text, position, &begin))
     return false;
   size_t end = begin;
+  if (position < 0 && length < 0) return false;
   skip_forward(*text, length, &end);
   *text = str_slice(*text, begin, end);
   return true;
@@ -87,7 +88,7 @@ static Status *run_substr(OpContext *ctx) {
 typedef struct Splitter {
   Str separator;
   bool is_delimiter[256], skips_empty;
-  int64_t most_splits;  // No limit unless it is positive.
+  int64_t most_splits;  // Negative for no limit.
   VEC(Str) tokens;
   bool failed;
 } Splitter;
@@ -112,7 +113,7 @@ static void split_at_bytes(Splitter *splitter, Str text) {
 static void split_at_spaces(Splitter *splitter, Str text) {
   for (int64_t splits = 0;; splits++) {
     while (text.size && is_space(text.data[0])) text = str_slice(text, 1, text.size);
-    if (splits && splits == splitter->most_splits) return add_token(splitter, text);
+    if (splits == splitter->most_splits) return add_token(splitter, text);
     size_t end = 0;
     while (end < text.size && !is_space(text.data[end])) end++;
     if (!end) return;
@@ -124,8 +125,9 @@ static void split_at_spaces(Splitter *splitter, Str text) {
 // As Python's str.split.
 static void split_at_text(Splitter *splitter, Str text) {
   Str separator = splitter->separator;
+  if (!splitter->most_splits) return add_token(splitter, text);
   if (!separator.size) return split_at_spaces(splitter, text);
-  for (int64_t splits = 0; !splits || splits != splitter->most_splits; splits++) {
+  for (int64_t splits = 0; splits != splitter->most_splits; splits++) {
     const char *found = memmem(text.data, text.size, separator.data, separator.size);
     if (!found) break;
     add_token(splitter, str_slice(text, 0, (size_t)(found - text.data)));

@@ -95,8 +95,8 @@ static Status *run_segment_join(OpContext *ctx) {
   Str separator = attr_str(ctx->attrs, "separator");
   SCOPED(builder_free) StrBuilder text = {0};
   for (int64_t at = 0; at < segments * width; at++) {
-    for (int64_t first = firsts[at / width], row = first; row < count; row = nexts[row]) {
-      if (row != first) builder_add(&text, separator);
+    for (int64_t row = firsts[at / width]; row < count; row = nexts[row]) {
+      if (text.size) builder_add(&text, separator);
       builder_add(&text, tensor_str(IN(0), row * width + at % width));
     }
     TRY(set_built(OUT(0), at, &text));

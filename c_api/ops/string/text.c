@@ -1,5 +1,7 @@
 #include "ops/string/text.h"
 
+#include <math.h>
+
 #include "base/number.h"
 
 static bool parse_number(Str text, Tensor *tensor, int64_t index) {
@@ -32,6 +34,29 @@ Status *parse_element(Str text, Tensor *tensor, int64_t index) {
   REQUIRE(parse_number(text, tensor, index), "'%.*s' is not a valid %s", STR_ARGS(text),
           dtype_name(tensor->dtype));
   return OK;
+}
+
+// With the digits that are always exact, if those read back as the value, and else with all that it can need.
+static void add_real(StrBuilder *text, double value, bool is_double) {
+  size_t start = text->size;
+  builder_format_real(text, is_double ? "%.15g" : "%.6g", isnan(value) ? NAN : value);
+  Str written = str_slice(builder_str(text), start, text->size);
+  double wide = 0;
+  float narrow = 0;
+  if (isnan(value) || (is_double ? parse_double(written, &wide) && wide == value
+                                 : parse_float(written, &narrow) && narrow == value))
+    return;
+  builder_truncate(text, start);
+  builder_format_real(text, is_double ? "%.17g" : "%.9g", value);
+}
+
+void add_number(StrBuilder *text, const Tensor *tensor, int64_t index) {
+  if (dtype_in(tensor->dtype, FLOAT_TYPES))
+    add_real(text, tensor_real(tensor, index), tensor->dtype == DT_DOUBLE);
+  else if (dtype_in(tensor->dtype, INTEGER_TYPES | QUANTIZED_TYPES | TYPE(BOOL)))
+    builder_format(text, tensor->dtype == DT_UINT64 ? "%lu" : "%ld", tensor_int(tensor, index));
+  else
+    builder_add_char(text, '?');
 }
 
 Status *map_strings(OpContext *ctx, StringMap map, void *context) {

@@ -18,6 +18,9 @@ static inline MUST_USE Status *set_built(Tensor *tensor, int64_t index, StrBuild
 // Stores a string as it is, or the 32- or 64-bit number that it spells.
 MUST_USE Status *parse_element(Str text, Tensor *tensor, int64_t index);
 
+// Appends a real number or a bool as TensorFlow prints it, and "?" for any other element.
+void add_number(StrBuilder *text, const Tensor *tensor, int64_t index);
+
 // Appends the string of output 0 that belongs to one of input 0's.
 typedef Status *(*StringMap)(void *context, Str text, StrBuilder *result);
 MUST_USE Status *map_strings(OpContext *ctx, StringMap map, void *context);

@@ -106,7 +106,7 @@ static Status *decode(const Codec *codec, Str text, Characters *characters) {
   for (int64_t offset = 0; rest.size; offset = rest.data - text.data) {
     int32_t code = next_character(&rest, encoding);
     if (code < (codec->replaces_controls ? ' ' : 0)) {
-      REQUIRE(!codec->is_strict, "Invalid formatting on input string");
+      REQUIRE(!codec->is_strict || code >= 0, "Invalid formatting on input string");
       if (codec->ignores) continue;
       code = codec->replacement;
     }

@@ -196,7 +196,7 @@ def test_index_compressed_as_by_early_releases(tmp_path):
     plain = index.read_bytes()
     rows, run = plain[: plain[-48] - 5], plain.index(b"w") + 1
     head, tail = rows[:run], rows[run + 39 :]
-    # A short literal, copies of 11 and 28 bytes from one byte back, and a literal with its length in a byte of its own.
+    # A short literal, copies of 11 and 28 bytes from one byte back, and a literal of the long form.
     packed = (
         bytes([len(rows), (len(head) - 1) << 2])
         + head

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from ops.harness import Op, agree, check, check_steps, dtypes, on_ours, on_stock, refuse, refuse_steps
-from ops.signatures import f32, f64, i32, i64, string
+from ops.signatures import boolean, f32, f64, i32, i64, string
 from ops.values import rand, rng, tensor
 
 
@@ -249,7 +249,11 @@ def test_raw():
     for little in True, False:
         for dtype in dtypes("DecodeRaw", "out_type"):
             check(
-                "DecodeRaw", rows if dtype != bool else [b"\0\1"], out_type=dtype, little_endian=little, tol=0
+                "DecodeRaw",
+                rows if dtype != boolean else [b"\0\1"],
+                out_type=dtype,
+                little_endian=little,
+                tol=0,
             )
         for dtype in dtypes("DecodePaddedRaw", "out_type"):
             check(

@@ -2,6 +2,7 @@
 
 import itertools
 
+import libraries
 import numpy as np
 import pytest
 
@@ -13,6 +14,7 @@ WORDS = tensor(["", " a b  c ", "naïve café", "日本語\tテキスト", "x" *
 MALFORMED = tensor(
     [b"a\xffb", b"\x80\x80", b"\xe2\x82", b"\xf0\x9f\x98z", b"\xc0\xaf", b"\xed\xa0\x80", b"\xf4\x90\x80\x80"]
 )
+needs_text = libraries.needs_module("text")
 NOTHING = rand(string, 0, 2)
 
 
@@ -162,17 +164,19 @@ def test_format():
 @pytest.mark.parametrize("dtype", [f32, f64, i32, i64, u32, u64], ids=str)
 def test_to_number(dtype):
     check("StringToNumber", [["1", " 20 "], ["007", "\t3\n"]], out_type=dtype)
+    odd = "-5 +5 -0 1.5 .5 5. 1e3 1E-400 1e400 0x1F -0x1p3 inf -Infinity nan nan(1) 1f 1,5 --1 +-1 e5 1e - ."
     for text in [
-        *"-5 +5 -0 1.5 .5 5. 1e3 1E-400 1e400 0x1F -0x1p3 inf -Infinity nan nan(1) 1f 1,5 --1 +-1 e5 1e - .".split(),
+        *odd.split(),
         *map(str, [2**31 - 1, 2**31, -(2**31) - 1, 2**32, 2**63, -(2**63), 2**64 - 1, 2**64, 16777217]),
         *["", " ", "1 2", "- 1", "1\0", "0." + "1" * 60],
     ]:
         agree("StringToNumber", text, out_type=dtype, tol=0)
 
 
+@needs_text
 @pytest.mark.parametrize("op", ["StringLower", "StringUpper"])
 def test_case(op):
-    special = ["Straße ẞ", "İstanbul ıI", "ΟΔΥΣΣΕΥΣ Σ ΑΣ. Α'Σ ΑΣ'Α", "ﬁnǅ ŉ ǰ ᾳ ᾼ ΐ", "Ⅻⅻ Ⓐⓐ 𐐀𐐨"]
+    special = ["Straße ẞ", "İstanbul \u0131I", "ΟΔΥΣΣΕΥΣ Σ ΔΣ. Δ'Σ ΔΣ'Δ", "ﬁnǅ ŉ ǰ ᾳ ᾼ ΐ", "Ⅻⅻ Ⓐⓐ 𐐀𐐨"]
     for encoding in "", "utf-8":
         for text in WORDS, MALFORMED, special, NOTHING:
             check(op, text, encoding=encoding)
@@ -191,21 +195,24 @@ SUBJECTS = tensor(
     [*WORDS, "abc\n", "aXb\nab\n\n", "foo_1 {,2} [x]-", "αβγ ΑΒΓ \u0342·", "aaab", "K\u212a"], string
 )
 PATTERNS = r"""
-a a* a*? a|ab|abc (a|b)+ .* (?s).* ^ $ (?m)^ (?m)$ ^* \b [a-z]\B \Aa c\z \s+ \S+ [\s] [^\s] [^\S] \w+ \W \d \D+ \v
-[[:alpha:]]+ [[:^space:]] [[:punct:]] [:alpha:] []x] [^]x] [a-] [\d-x] [a\-c] \pL+ \PL \p{Lu} \p{^Ll} \p{Greek}
-\p{Han}+ [\p{Greek}\d] \p{Any} (?i)k (?i:É)|x (?i)[α-γ] (?U)a+ (?i-s)A. a{2} a{1,2}? a{2,} {,2} a{02} a{ \{ \Q{,2}\E
-\Q[x \x61 \x{e9} \141 \0 \_ (?P<n>a)(b)? (?<n>a) () (|a)+ [\x{80}-\x{10ffff}] [!"#$%&()\*\+,-\./:;<=>?@\[\\\]^_`{|}~\']
-( ) [a a** a++ * (*UTF)a a{2}{3} a{1001} a{3,2} (?=a) (?!a) (?<=a)b (?>a) (a)\1 \8 \Z \h \R \K \e \cA \x6 \x{110000}
-[z-a] [[:nope:]] \p{Nope} \p{greek} (?x)a (?#c) (?P=n) (?-) \ [\b]
-""".split()
+a a* a*? a|ab|abc (a|b)+ .* (?s).* ^ $ (?m)^ (?m)$ ^* \b [a-z]\B \Aa c\z \s+ \S+ [\s] [^\s] [^\S] \w+ \W \d
+\D+ \v [[:alpha:]]+ [[:^space:]] [[:punct:]] [:alpha:] []x] [^]x] [a-] [\d-x] [a\-c] \pL+ \PL \p{Lu} \p{^Ll}
+\p{Greek} \p{Han}+ [\p{Greek}\d] \p{Any} (?i)k (?i:É)|x (?i)[\x{3b1}-δ] (?U)a+ (?i-s)A. a{2} a{1,2}? a{2,}
+{,2} a{02} a{ \{ \Q{,2}\E \Q[x \x61 \x{e9} \141 \0 \_ (?P<n>a)(b)? (?<n>a) () (|a)+ [\x{80}-\x{10ffff}]
+[!"#$%&()\*\+,-\./:;<=>?@\[\\\]^_`{|}~\'] ( ) [a a** a++ * (*UTF)a a{2}{3} a{1001} a{3,2} (?=a) (?!a)
+(?<=a)b (?>a) (a)\1 \8 \Z \h \R \K \e \cA \x6 \x{110000} [z-a] [[:nope:]] \p{Nope} \p{greek} (?x)a (?#c)
+(?P=n) (?-) \ [\b]
+"""
 
 
+@needs_text
 def test_regex_syntax():
-    for pattern in ["", " ", b"\xff", *PATTERNS]:
+    for pattern in ["", " ", b"\xff", *PATTERNS.split()]:
         agree("RegexReplace", SUBJECTS, pattern, r"<\0>")
         agree("RegexFullMatch", SUBJECTS, pattern)
 
 
+@needs_text
 def test_regex_rewrites():
     for rewrite, everywhere in itertools.product(["", r"\2\1", r"\\1", r"\3", r"x\y", "x\\"], [True, False]):
         check("StaticRegexReplace", SUBJECTS, pattern="(a)(b)?", rewrite=rewrite, replace_global=everywhere)
@@ -218,12 +225,14 @@ def test_regex_rewrites():
     refuse("RegexFullMatch", SUBJECTS, ["a"])
 
 
+@needs_text
 def test_regex_leaves_malformed_text_alone():
     for pattern in "[a-z]", "^.", "z$":
         check("RegexReplace", MALFORMED[:4], pattern, "_")
     check("RegexFullMatch", MALFORMED[:4], ".*")
 
 
+@needs_text
 def test_regex_that_backtracks_without_end_is_given_up():
     code, message = on_ours(Op("RegexFullMatch", "a" * 60 + "!c", "(a|aa)+c"))
     assert (code, "limit" in message) == (8, True)

@@ -5,17 +5,17 @@ import itertools
 import numpy as np
 import pytest
 
-from ops.harness import Op, agree_steps, check_steps, on_ours, refuse_steps
+from ops.harness import Op, agree_steps, check_steps, on_ours, on_stock, refuse_steps
 from ops.signatures import boolean, f32, f64, i32, i64, string
 from ops.values import rand, rng, tensor
 
 _names = map("table{}".format, itertools.count())
 
 
-def new(op, key, value, **attrs):
+def new(op, key, value, *inputs, **attrs):
     if not op.startswith("Anonymous"):
         attrs["shared_name"] = next(_names)
-    return Op(op, key_dtype=key, value_dtype=value, **attrs)
+    return Op(op, *inputs, key_dtype=key, value_dtype=value, **attrs)
 
 
 def distinct(dtype, count):
@@ -96,6 +96,26 @@ def test_mutable(op, row):
             ]
         check_steps(*steps)
         refuse_steps(Op("LookupTableInsertV2", table, keys[:2], rand(value, 3, *row)))
+
+
+@pytest.mark.parametrize("op", ["MutableDenseHashTableV2", "AnonymousMutableDenseHashTable"])
+def test_dense(op):
+    for key, row in (i64, ()), (i32, ()), (string, (2,)):
+        keys = distinct(key, 102)
+        marks, keys, values, default = (keys[0], keys[1]), keys[2:], rand(f32, 80, *row), rand(f32, *row)
+        table = new(op, key, f32, *marks, value_shape=row, initial_num_buckets=16)
+        changes = (
+            Op("LookupTableInsertV2", table, keys[:80], values),
+            Op("LookupTableRemoveV2", table, keys[:9]),
+        )
+        expected = check_steps(*changes, Op("LookupTableFindV2", table, keys, default))
+        refuse_steps(Op("LookupTableFindV2", table, tensor([marks[0]], key), default))
+        for run in on_ours, on_stock:
+            buckets = run(*changes, Op("LookupTableExportV2", table, Tkeys=key, Tvalues=f32))
+            copy = new(op, key, f32, *marks, value_shape=row)
+            steps = Op("LookupTableImportV2", copy, *buckets), Op("LookupTableSizeV2", copy)
+            assert np.array_equal(check_steps(*steps, Op("LookupTableFindV2", copy, keys, default)), expected)
+        refuse_steps(new(op, key, f32, marks[0], marks[0]))
 
 
 def test_export_gives_every_entry():

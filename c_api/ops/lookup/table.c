@@ -25,6 +25,8 @@ static void entries_free(Entries *entries) {
 
 static void destroy_table(Object *object) {
   entries_free(&((Table *)object)->entries);
+  tensor_release(&((Table *)object)->empty_key);
+  tensor_release(&((Table *)object)->deleted_key);
   resource_destroy(object);
 }
 

@@ -8,11 +8,13 @@ typedef struct TableKind {
   DType key_dtype, value_dtype;
   Shape value_shape;
   bool is_mutable;
+  bool is_dense;  // It is exported and imported as an array of buckets: see ops/lookup/buckets.h.
 } TableKind;
 
 typedef struct Table {
   Resource resource;
   TableKind kind;
+  Tensor empty_key, deleted_key;  // Of a dense table, whose buckets they mark.
   Mutex mutex;  // Guards the rest. One that is not mutable needs none once it is initialized.
   atomic_bool is_initialized;
   struct Entries {

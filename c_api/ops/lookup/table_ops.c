@@ -2,10 +2,11 @@
 // so every check is made in the run.
 
 #include "ops/io/paths.h"
-#include "ops/lookup/table.h"
+#include "ops/lookup/buckets.h"
 #include "ops/string/text.h"
 
-enum { FIXED, MUTABLE, MUTABLE_ROWS };
+enum { INSERT, REMOVE, IMPORT, INITIALIZE };
+enum { FIXED, MUTABLE, MUTABLE_ROWS, DENSE };
 #define KEY_TYPES (INDEX_TYPES | TYPE(STRING))
 #define VALUE_TYPES (KEY_TYPES | TYPE(FLOAT) | TYPE(DOUBLE) | TYPE(BOOL))
 
@@ -15,9 +16,11 @@ static Status *read_kind(const OpKernel *op, const Attrs *attrs, TableKind *kind
   REQUIRE_OR(NOT_FOUND, dtype_in(kind->key_dtype, KEY_TYPES) && dtype_in(kind->value_dtype, VALUE_TYPES),
              "No OpKernel was registered to support Op '%s' from %s to %s", op->name,
              dtype_name(kind->key_dtype), dtype_name(kind->value_dtype));
-  if (op->variant != MUTABLE_ROWS) return OK;
+  kind->is_dense = op->variant == DENSE;
+  if (op->variant < MUTABLE_ROWS) return OK;
   kind->value_shape = *attr_shape(attrs, "value_shape");
-  REQUIRE(kind->value_shape.rank == 1 && shape_is_known(&kind->value_shape),
+  REQUIRE((kind->value_shape.rank == 1 || (kind->is_dense && kind->value_shape.rank == 0)) &&
+              shape_is_known(&kind->value_shape),
           "Default value must be a vector, got shape %s", SHAPE_TEXT(&kind->value_shape));
   return OK;
 }
@@ -42,14 +45,19 @@ static Status *prepare_table(Kernel *kernel, void *state) {
   return require_types(*(Table **)state, kind.key_dtype, kind.value_dtype);
 }
 
-static Status *run_handle(OpContext *ctx) { return op_output_object(ctx, 0, *(Table **)ctx->kernel->state); }
+static Status *output_handle(OpContext *ctx, Table *table) {
+  if (ctx->op->variant == DENSE) TRY(buckets_set_marks(table, IN(0), IN(1)));
+  return op_output_object(ctx, 0, table);
+}
+
+static Status *run_handle(OpContext *ctx) { return output_handle(ctx, *(Table **)ctx->kernel->state); }
 
 static Status *run_anonymous(OpContext *ctx) {
   TableKind kind;
   SCOPED(object_release_scoped) Table *table = NULL;
   TRY(read_kind(ctx->op, ctx->attrs, &kind));
   TRY(device_resource(ctx->kernel->device, (Str){0}, (Str){0}, &table_type, set_kind, &kind, &table));
-  return op_output_object(ctx, 0, table);
+  return output_handle(ctx, table);
 }
 
 // Checks the types of the keys and values that follow the handle, and gives the shape of one row for each
@@ -57,6 +65,7 @@ static Status *run_anonymous(OpContext *ctx) {
 static Status *table_and_rows(OpContext *ctx, Table **table, Shape *shape) {
   TRY(tensor_object(IN(0), &table_type, table));
   TRY(require_types(*table, IN(1)->dtype, ctx->num_inputs > 2 ? IN(2)->dtype : (*table)->kind.value_dtype));
+  if ((*table)->kind.is_dense && ctx->op->variant != IMPORT) TRY(buckets_check_keys(*table, IN(1)));
   *shape = *IN_SHAPE(1);
   return shape_extend(shape, &(*table)->kind.value_shape, 0);
 }
@@ -78,13 +87,12 @@ static Status *run_find(OpContext *ctx) {
   return table_find(table, IN(1), IN(2), OUT(0), ctx->run->threads);
 }
 
-enum { INSERT, REMOVE, IMPORT, INITIALIZE };
-
 static Status *run_change(OpContext *ctx) {
   int change = ctx->op->variant;
   Table *table = NULL;
   Shape shape;
   TRY(table_and_rows(ctx, &table, &shape));
+  if (change == IMPORT && table->kind.is_dense) return buckets_import(table, IN(1), IN(2));
   REQUIRE(change == REMOVE || shape_equal(IN_SHAPE(2), &shape), "Expected shape %s for value, got %s",
           SHAPE_TEXT(&shape), SHAPE_TEXT(IN_SHAPE(2)));
   REQUIRE(change != INITIALIZE || !table->kind.is_mutable, "Table %s is not initializable",
@@ -98,16 +106,11 @@ static Status *run_change(OpContext *ctx) {
   return change == INSERT ? table_insert(table, IN(1), IN(2)) : table_import(table, IN(1), IN(2));
 }
 
-static Status *shape_export(OpContext *ctx) {
-  *OUT_SHAPE(0) = SHAPE(UNKNOWN);
-  return OK;
-}
-
 static Status *run_export(OpContext *ctx) {
   Table *table = NULL;
   TRY(tensor_object(IN(0), &table_type, &table));
   TRY(require_types(table, OUT(0)->dtype, OUT(1)->dtype));
-  return table_export(table, OUT(0), OUT(1));
+  return (table->kind.is_dense ? buckets_export : table_export)(table, OUT(0), OUT(1));
 }
 
 static Status *run_size(OpContext *ctx) {
@@ -206,12 +209,13 @@ static Status *run_from_file(OpContext *ctx) {
 
 OP_FAMILY(table_ops,  //
           HANDLES("HashTable", FIXED), HANDLES("MutableHashTable", MUTABLE),
-          HANDLES("MutableHashTableOfTensors", MUTABLE_ROWS),
+          HANDLES("MutableHashTableOfTensors", MUTABLE_ROWS), HANDLE("MutableDenseHashTableV2", DENSE),
+          {"AnonymousMutableDenseHashTable", shape_scalars, run_anonymous, 0, TABLE_FLAGS, DENSE},
           BOTH_VERSIONS("InitializeTable", NULL, run_change, INITIALIZE),
           BOTH_VERSIONS("InitializeTableFromTextFile", NULL, run_from_file, 0),
           BOTH_VERSIONS("LookupTableFind", shape_find, run_find, 0),
           BOTH_VERSIONS("LookupTableInsert", NULL, run_change, INSERT),
           BOTH_VERSIONS("LookupTableImport", NULL, run_change, IMPORT),
-          BOTH_VERSIONS("LookupTableExport", shape_export, run_export, 0),
+          BOTH_VERSIONS("LookupTableExport", NULL, run_export, 0),
           BOTH_VERSIONS("LookupTableSize", shape_scalars, run_size, 0),
           {"LookupTableRemoveV2", NULL, run_change, 0, TABLE_FLAGS, REMOVE});

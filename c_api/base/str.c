@@ -75,8 +75,10 @@ void builder_append(StrBuilder *builder, const void *data, size_t size) {
 void builder_format(StrBuilder *builder, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
-  int length = vsnprintf(NULL, 0, format, arguments);
+  char usual[128];
+  int length = vsnprintf(usual, sizeof usual, format, arguments);
   va_end(arguments);
+  if ((size_t)length < sizeof usual) return builder_append(builder, usual, (size_t)length);
   char *into = builder_extend(builder, (size_t)length);
   if (!into) return;
   va_start(arguments, format);

@@ -123,6 +123,23 @@ def test_corrupt_model_gives_an_error_or_runs(exported, copy_of, name):
     assert 0 < refusals < CORRUPTIONS
 
 
+@pytest.fixture(scope="module")
+def fault_injector(our_library, tmp_path_factory):
+    program, source = tmp_path_factory.mktemp("faults") / "program", EXPORTS.with_name("allocation_faults.c")
+    paths = f"-I{libraries.INCLUDE}", our_library, f"-Wl,-rpath,{our_library.parent}"
+    programs.run("cc", "-O1", "-fno-builtin", source, *paths, "-o", program)
+    return program
+
+
+@pytest.mark.parametrize(
+    ("name", "stride"),
+    [("text_format", 1), ("tables_and_state", 3), ("categorical_layers", 5), ("feature_columns", 11)],
+)
+def test_any_allocation_may_fail(fault_injector, exported, name, stride):
+    report = programs.run(fault_injector, exported / name, calls_of(exported, name)[0][0], str(stride))
+    assert int(report.split()[0]) > 500
+
+
 def test_stock_reads_what_we_write(exported, copy_of, tmp_path):
     """A graph with functions and a loop, a model's state saved by its own saver, and an event file."""
 

@@ -12,6 +12,7 @@
 #include "tf_c_api/env.h"
 #include "tf_c_api/extensions.h"
 #include "tf_c_api/function.h"
+#include "tf_c_api/gradients.h"
 #include "tf_c_api/graph.h"
 #include "tf_c_api/graph_attrs.h"
 #include "tf_c_api/graph_builder.h"

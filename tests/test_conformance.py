@@ -11,8 +11,6 @@ from pytfc.conformance.registry import all_cases
 from pytfc.conformance.runner import LibraryError, Runner
 
 CASES = all_cases()
-# Declared in the headers, and not built yet. A case that calls one is an expected failure.
-NOT_BUILT = {"TF_AddGradients", "TF_AddGradientsWithPrefix"}
 
 
 @pytest.fixture(scope="module")
@@ -35,14 +33,12 @@ def check(result):
 
 
 def test_only_the_listed_functions_are_missing(our_library):
-    assert set(_cdef.function_names(libraries.INCLUDE)) - libraries.exported(our_library) <= NOT_BUILT
+    assert set(_cdef.function_names(libraries.INCLUDE)) <= libraries.exported(our_library)
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_ours(on_ours, name):
     result = on_ours(name)
-    if result.outcome == "missing" and result.detail.split()[-1] in NOT_BUILT:
-        pytest.xfail(result.detail)
     check(result)
     assert result.output == "", "the library prints nothing unasked"
 

@@ -1,6 +1,7 @@
 // Eager contexts and their options.
 #include "api/eager.h"
 #include "api/session.h"
+#include "autodiff/split.h"
 #include "core/collectives.h"
 #include "ops/registry.h"
 
@@ -40,6 +41,7 @@ TFE_Context *TFE_NewContext(const TFE_ContextOptions *opts, TF_Status *status) {
   if (!opts) opts = &default_options;
   if (report(status, install_builtin_kernels()))
     report(status, context_new(&opts->config, opts->is_async, opts->policy, &context));
+  if (context) context->runtime.write_gradient = symbolic_gradient;
   return context;
 }
 

@@ -1,4 +1,5 @@
 #include "api/eager.h"
+#include "autodiff/recorder.h"
 
 struct TFE_TensorDebugInfo {
   Shape shape;
@@ -119,6 +120,7 @@ TFE_TensorHandle *TFE_TensorHandleCopyToDevice(TFE_TensorHandle *h, TFE_Context 
   Handle *copy = NULL;
   if (report(status, check_handle(h)) && report(status, find_device(ctx, device_name, &device)))
     report(status, eager_copy(ctx, h, device, &copy));
+  if (copy && may_be_recording() && !report(status, record_copy(ctx, h, copy))) handle_release(TAKE(copy));
   return copy;
 }
 

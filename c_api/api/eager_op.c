@@ -2,6 +2,7 @@
 #include <limits.h>
 
 #include "api/eager.h"
+#include "autodiff/recorder.h"
 
 static void drop_inputs(TFE_Op *op) {
   while (op->count) handle_release(op->handles[--op->count]);
@@ -165,6 +166,7 @@ int TFE_OpGetOutputLength(TFE_Op *op, const char *output_name, TF_Status *status
 static ALWAYS_INLINE Status *execute(const TFE_Op *op, const Inputs *inputs, Handle **results, int *count) {
   REQUIRE(count && (results || *count <= 0), "There is no room for the results");
   if (UNLIKELY(op->error)) return status_copy(op->error);
+  if (UNLIKELY(may_be_recording())) return recorded_execute(&op->op, inputs, results, count);
   return eager_execute(&op->op, inputs, results, count);
 }
 

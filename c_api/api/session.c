@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "api/graph.h"
+#include "autodiff/split.h"
 #include "ops/registry.h"
 
 static Status *check_target(const TF_SessionOptions *options) {
@@ -18,7 +19,9 @@ Status *session_from_options(Graph *graph, const TF_SessionOptions *options, Ses
   REQUIRE_GIVEN(graph);
   TRY(check_target(options));
   TRY(install_builtin_kernels());
-  return session_new(graph, options ? &options->config : &(Config){0}, session);
+  TRY(session_new(graph, options ? &options->config : &(Config){0}, session));
+  session_runtime(*session)->write_gradient = symbolic_gradient;
+  return OK;
 }
 
 TF_Session *TF_NewSession(TF_Graph *graph, const TF_SessionOptions *opts, TF_Status *status) {

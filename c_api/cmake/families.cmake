@@ -11,3 +11,4 @@ function(list_families pattern output)
 endfunction()
 
 list_families(ops/*_ops.c op_families.inc)
+list_families(autodiff/*_rules.c rule_families.inc)

@@ -10,7 +10,7 @@ static bool length_is_open(const ArgDef *arg, const Attrs *attrs) {
   return is_list(arg) && !attrs_find(attrs, arg->number_attr ? arg->number_attr : arg->type_list_attr);
 }
 
-static Status *guess_lengths(const OpDef *def, const Attrs *attrs, int num_inputs, int *lengths) {
+Status *guess_lengths(const OpDef *def, const Attrs *attrs, int num_inputs, int *lengths) {
   int64_t left = num_inputs, open = 0;
   for (const ArgDef *arg = def->inputs; arg < def->inputs + def->num_inputs; arg++) {
     int64_t length = length_is_open(arg, attrs) ? 0 : arg_length(arg, attrs);

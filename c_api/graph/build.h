@@ -17,6 +17,9 @@ typedef struct NodeSpec {
   int num_control_inputs;
 } NodeSpec;
 
+// Fills in `arg_lengths` as described above.
+MUST_USE Status *guess_lengths(const OpDef *def, const Attrs *attrs, int num_inputs, int *lengths);
+
 // Checks the node and infers its shapes. A failure leaves the graph as it was.
 MUST_USE Status *graph_add_node(Graph *graph, const NodeSpec *spec, Node **node);
 // `base`, or else the first of "base_1", "base_2", ... that no node has. It lasts as long as the graph.
@@ -57,3 +60,10 @@ MUST_USE Status *node_set_device(Node *node, const char *device);
 MUST_USE Status *node_set_attr(Node *node, const char *name, const Attr *value);
 // Gives a While node one more input and output.
 MUST_USE Status *node_add_loop_variable(Node *node, Port source);
+
+// Gives a node another op and attrs, which are moved, under which it has these inputs after its own, and at
+// least its own outputs. `before` gets what node_restore needs, and owns the old attrs.
+MUST_USE Status *node_extend(Node *node, Callee callee, Attrs *attrs, const Port *more, int count,
+                             Node *before);
+// The sources of the added inputs must be removed from the graph next.
+void node_restore(Node *before);

@@ -99,3 +99,43 @@ Status *node_add_loop_variable(Node *node, Port source) {
   node->graph->edits++;
   return node_connect(node, count, source);
 }
+
+Status *node_extend(Node *node, Callee callee, Attrs *attrs, const Port *more, int count, Node *before) {
+  SCOPED(vec_free) DTypes inputs = {0};
+  SCOPED(vec_free) DTypes outputs = {0};
+  TRY(node_types(callee.def, attrs, &inputs, &outputs));
+  int total = node->num_inputs + count;
+  REQUIRE_OR(INTERNAL, inputs.count == (size_t)total && outputs.count >= (size_t)node->num_outputs,
+             "Node '%s' cannot be extended so", node->name);
+  Arena *arena = &node->graph->arena;
+  Port *ports = ARENA_NEW(arena, Port, total);
+  DType *input_types = arena_copy(arena, inputs.items, inputs.count * sizeof(DType));
+  TRY_ALLOC(ports && input_types);
+  for (int i = 0; i < count; i++)
+    TRY_ALLOC(VEC_RESERVE(&more[i].node->consumers, more[i].node->consumers.count + (size_t)count));
+  *before = *node;
+  TRY(grow_outputs(node, outputs.items + node->num_outputs, outputs.count - (size_t)node->num_outputs));
+  node->inputs = memcpy(ports, node->inputs, (size_t)node->num_inputs * sizeof *ports);
+  node->input_types = input_types;
+  node->num_inputs = total;
+  node->op = callee.def->name;
+  node->def = callee.def;
+  node->function = callee.function;
+  node->attrs = *attrs;
+  *attrs = (Attrs){0};
+  node->graph->edits++;
+  Status *status = OK;
+  for (int i = 0; !status && i < count; i++) status = node_connect(node, before->num_inputs + i, more[i]);
+  if (status) node_restore(before);
+  return status;
+}
+
+void node_restore(Node *before) {
+  Node *node = before->graph->nodes.items[before->id];
+  attrs_free(&node->attrs);
+  before->consumers = node->consumers;
+  before->control_outputs = node->control_outputs;
+  before->facts = node->facts;
+  before->mark = node->mark;
+  *node = *before;
+}

@@ -49,7 +49,8 @@ static Status *fill_function_refs(Attrs *attrs, const Attr *attr, const Attrs *v
 static Status *fill_placeholders(Attrs *attrs, const Attrs *values) {
   for (size_t i = 0; i < attrs->count; i++) {
     const Attr *attr = attrs->items[i];
-    if (attr->kind == ATTR_FUNC && values->count) TRY(fill_function_refs(attrs, attr, values));
+    if (attr->kind == ATTR_FUNC && values->count)
+      TRY(fill_function_refs(attrs, attr, values));
     else if (attr->kind == ATTR_PLACEHOLDER && !attr->is_list) {
       const Attr *value = attrs_find(values, attr->strings[0].data);
       REQUIRE(value, "Attr '%s' refers to '$%s', which the function does not have", attr->name,
@@ -122,7 +123,8 @@ static Status *resolve(Parser *parser, Str text) {
               narrow(rest, &first, &count),
           "Input '%.*s' is not found", STR_ARGS(text));
   for (size_t i = first; i < first + count; i++)
-    TRY_ALLOC(VEC_PUSH(&parser->ports, node ? (Port){node, (int)i} : (Port){parser->body->arguments.items[i]}));
+    TRY_ALLOC(
+        VEC_PUSH(&parser->ports, node ? (Port){node, (int)i} : (Port){parser->body->arguments.items[i]}));
   return OK;
 }
 
@@ -218,4 +220,10 @@ Status *function_body_parse(Str function_def, const OpDef *signature, FunctionLi
   TRY(graph_sort_from(body->graph, body->arguments.count));
   TRY(find_results(&parser, signature, &proto));
   return find_effects(body, &proto);
+}
+
+bool body_passes_through(const FunctionBody *body, int index) {
+  const Node *source = body->results.items[index].node;
+  while (node_is(source, "Identity")) source = source->inputs[0].node;
+  return source == body->arguments.items[index];
 }

@@ -114,3 +114,5 @@ typedef struct FunctionBody {
 // attrs, never changes, and lasts as long as the function. Thread-safe.
 MUST_USE Status *function_instantiate(Function *function, FunctionLibrary *library, const Attrs *attrs,
                                       const FunctionBody **body);
+// Whether the result at that index is just the argument at that index, as for a loop's invariant.
+bool body_passes_through(const FunctionBody *body, int index);

@@ -13,6 +13,7 @@ Handle *handle_new_pending(DType dtype, const DeviceName *device) {
   atomic_init(&handle->refs, 1);
   atomic_init(&handle->state, HANDLE_PENDING);
   atomic_init(&handle->device, device);
+  atomic_init(&handle->id, 0);
   handle->error = NULL;
   handle->byte_size = 0;
   handle->tensor.dtype = dtype;

@@ -9,6 +9,7 @@ typedef struct TFE_TensorHandle {
   RefCount refs;
   atomic_uint state;
   const DeviceName *_Atomic device;  // NULL stands for the first local CPU.
+  _Atomic uint64_t id;               // 0 until a tape asks for one.
   Status *error;                     // Once it has failed.
   size_t byte_size;                  // If a client's tensor was longer than its elements; else 0.
   Tensor tensor;                     // Only its dtype, until it is ready.

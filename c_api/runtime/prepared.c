@@ -8,6 +8,7 @@ void prepared_release(Prepared *prepared) {
   if (!ref_release(&prepared->refs)) return;
   program_release(prepared->program);
   kernel_release(prepared->kernel);
+  object_release(prepared->derivatives);
   if (prepared->node.function) function_release(prepared->node.function);
   attrs_free(&prepared->node.attrs);
   attrs_free(&prepared->given);

@@ -8,9 +8,10 @@ typedef struct Prepared {
   RefCount refs;
   Node node;  // In no graph, and with no edges. Its attrs are whole.
   Device *device;
-  Kernel *kernel;           // For a plain op.
-  struct Program *program;  // For a function or control flow.
-  Attrs given;              // The attrs as the caller set them.
+  Kernel *kernel;               // For a plain op.
+  struct Program *program;      // For a function or control flow.
+  Object *_Atomic derivatives;  // What autodiff/ keeps with a function.
+  Attrs given;                  // The attrs as the caller set them.
   Str key;
 } Prepared;
 

@@ -12,6 +12,8 @@ typedef struct Runtime {
   struct Collectives *collectives;
   Cancellation closing;  // Fires when the owner closes, and stops every run.
   atomic_llong steps;
+  // Adds the function that a SymbolicGradient node stands for. Set by api/.
+  Status *(*write_gradient)(FunctionLibrary *library, const Node *node, const char **name);
 
   Mutex mutex;  // Guards what follows.
   Map kernels;  // Those with state, by the path of their node, so that all plans share them.

@@ -47,6 +47,13 @@ static Status *shape_looped(OpContext *ctx) {
   return shape_listed(ctx);
 }
 
+static Status *shape_gradients(OpContext *ctx) {
+  REQUIRE(ctx->num_inputs >= ctx->num_outputs, "len(inputs) < len(outputs)");
+  for (int i = 0; i < ctx->num_outputs; i++)
+    if (IN(i)->dtype != DT_RESOURCE) *OUT_SHAPE(i) = *IN_SHAPE(i);
+  return OK;
+}
+
 static Status *run_to_bool(OpContext *ctx) { return tensor_truth(IN(0), OUT(0)->data); }
 
 static Status *run_device_index(OpContext *ctx) {
@@ -66,9 +73,9 @@ OP_FAMILY(flow_ops,  //
           BY_RUNTIME("Exit", shape_passed), BY_RUNTIME("RefExit", shape_passed),
           BY_RUNTIME("NextIteration", shape_passed), BY_RUNTIME("RefNextIteration", shape_passed),
           BY_RUNTIME("RefIdentity", shape_passed), BY_RUNTIME("LoopCond", shape_loop_condition),
-          BY_RUNTIME("ControlTrigger", NULL), BY_RUNTIME("PartitionedCall", NULL),
-          BY_RUNTIME("StatefulPartitionedCall", NULL), BY_RUNTIME("If", shape_listed),
-          BY_RUNTIME("StatelessIf", shape_listed), BY_RUNTIME("Case", shape_listed),
-          BY_RUNTIME("StatelessCase", shape_listed), BY_RUNTIME("While", shape_looped),
-          BY_RUNTIME("StatelessWhile", shape_looped), {"ToBool", shape_scalars, run_to_bool},
-          {"DeviceIndex", shape_scalars, run_device_index});
+          BY_RUNTIME("SymbolicGradient", shape_gradients), BY_RUNTIME("ControlTrigger", NULL),
+          BY_RUNTIME("PartitionedCall", NULL), BY_RUNTIME("StatefulPartitionedCall", NULL),
+          BY_RUNTIME("If", shape_listed), BY_RUNTIME("StatelessIf", shape_listed),
+          BY_RUNTIME("Case", shape_listed), BY_RUNTIME("StatelessCase", shape_listed),
+          BY_RUNTIME("While", shape_looped), BY_RUNTIME("StatelessWhile", shape_looped),
+          {"ToBool", shape_scalars, run_to_bool}, {"DeviceIndex", shape_scalars, run_device_index});

@@ -115,6 +115,7 @@ MUST_USE Status *infer_step(Builder *builder, Step *step);
 // --- calls.c ---
 
 MUST_USE Status *lower_call(Builder *builder, Site *site);
+MUST_USE Status *lower_symbolic_gradient(Builder *builder, Site *site);
 MUST_USE Status *lower_if(Builder *builder, Site *site);
 MUST_USE Status *lower_case(Builder *builder, Site *site);
 MUST_USE Status *lower_while(Builder *builder, Site *site);

@@ -183,6 +183,14 @@ Status *lower_call(Builder *builder, Site *site) {
   return lower_choice(builder, site, &ref, 1, 0, false);
 }
 
+Status *lower_symbolic_gradient(Builder *builder, Site *site) {
+  FunctionRef gradient = {0};
+  const FunctionRef *ref = &gradient;
+  Status *status = builder->runtime->write_gradient(builder->runtime->library, site->node, &gradient.name);
+  builder->plan->is_provisional |= status != OK;
+  return status ? status : lower_choice(builder, site, &ref, 1, 0, false);
+}
+
 static Status *two_functions(const Node *node, const char *first, const char *second,
                              const FunctionRef **refs) {
   refs[0] = attr_function(&node->attrs, first);
@@ -212,18 +220,12 @@ Status *lower_case(Builder *builder, Site *site) {
   return lower_choice(builder, site, &refs[chosen], 1, 1, false);
 }
 
-static bool is_invariant(const FunctionBody *body, int index) {
-  const Node *source = body->results.items[index].node;
-  while (node_is(source, "Identity")) source = source->inputs[0].node;
-  return source == body->arguments.items[index];
-}
-
 // What is true of each loop variable as the loop begins.
 static Status *first_guess(Builder *builder, const Site *site, const FunctionBody *body, Value **state) {
   for (int i = 0; i < site->node->num_inputs; i++) {
     Value *input = site->inputs[i];
     state[i] = input;
-    if (is_invariant(body, i)) continue;
+    if (body_passes_through(body, i)) continue;
     TRY_ALLOC(state[i] = plan_new_value(builder->plan, input->tensor.dtype, &UNKNOWN_SHAPE));
     state[i]->device = site->device->name;
     if (builder->loop_depth <= MAX_SHAPED_LOOP_DEPTH) copy_facts(state[i], input);

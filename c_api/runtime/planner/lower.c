@@ -68,6 +68,7 @@ static const Lowering lowerings[] = {
     {"RefMerge", lower_merge},
     {"PartitionedCall", lower_call},
     {"StatefulPartitionedCall", lower_call},
+    {"SymbolicGradient", lower_symbolic_gradient},
     {"If", lower_if},
     {"StatelessIf", lower_if},
     {"Case", lower_case},

@@ -28,6 +28,7 @@ import os
 import numpy as np
 
 from ops import processes
+from ops.mutations import mutated
 from ops.signatures import BY_CODE, CODES, NAMED, bf16, c64, c128, f16, f32, f64, resource, signature, variant
 from ops.values import is_inexact, rng, tensor
 
@@ -35,6 +36,7 @@ UNIT = {f16: 2e-3, bf16: 1.6e-2, f32: 2e-6, c64: 2e-6, f64: 1e-14, c128: 1e-14}
 
 # While a test runs, this is a list, so that the test reports all its differences. Otherwise each raises.
 differences = None
+_mutation_rng = np.random.default_rng(int(os.environ.get("PYTFC_MUTATION_SEED", "0")))
 
 
 @functools.cache
@@ -213,6 +215,14 @@ def _program(ops):
     return order, [op.encode(order) for op in order], "run_in_session" if has_refs else "run_eagerly"
 
 
+def _try_mutations(order, steps, method):
+    for _ in range(int(os.environ.get("PYTFC_MUTATIONS", "0"))):
+        if mutation := mutated(steps, _mutation_rng):
+            for request in [(method, mutation[0]), ("static_shapes", mutation[0], 0x2B5A6D)]:
+                if isinstance(reply := processes.ours().ask(*request), str):
+                    _report(f"{mutation[1]}: {reply}, in {request[0]} of {order[-1]}")
+
+
 def _compare(ops, stock_fails, **bounds):
     order, steps, method = _program(ops)
     workers = processes.ours(), processes.stock()
@@ -240,6 +250,7 @@ def _compare(ops, stock_fails, **bounds):
             return _report(f"{op}: ours gives {_describe(mine):.250}, and stock {_describe(theirs):.250}")
     if succeeded:
         _check_static_shapes(order, steps, ours)
+        _try_mutations(order, steps, method)
     return ours[-1]
 
 

@@ -80,8 +80,8 @@ def test_gather_from_variable():
 
 @pytest.mark.parametrize(
     "op",
-    ["ResourceScatterUpdate", "ResourceScatterAdd", "ResourceScatterSub", "ResourceScatterMul", "ResourceScatterDiv",
-     "ResourceScatterMax", "ResourceScatterMin"],
+    ["ResourceScatterUpdate", "ResourceScatterAdd", "ResourceScatterSub", "ResourceScatterMul",
+     "ResourceScatterDiv", "ResourceScatterMax", "ResourceScatterMin"],
 )  # fmt: skip
 def test_scatter_into_variable(op):
     for dtype, shape in itertools.product(dtypes(op), [(2, 2, 3), ()]):

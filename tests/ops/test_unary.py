@@ -12,9 +12,9 @@ EXACT = [
     "PopulationCount", "Relu", "Relu6",
 ]  # fmt: skip
 ELEMENTARY = [
-    "Reciprocal", "Inv", "Sqrt", "Rsqrt", "Exp", "Expm1", "Log", "Log1p", "Sigmoid", "Erf", "Erfc", "Sin", "Cos",
-    "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Tanh", "Asinh", "Acosh", "Atanh", "Elu", "Selu", "Softplus",
-    "Softsign", "LeakyRelu",
+    "Reciprocal", "Inv", "Sqrt", "Rsqrt", "Exp", "Expm1", "Log", "Log1p", "Sigmoid", "Erf", "Erfc", "Sin",
+    "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Tanh", "Asinh", "Acosh", "Atanh", "Elu", "Selu",
+    "Softplus", "Softsign", "LeakyRelu",
 ]  # fmt: skip
 STOCK_FAULTS = [("Round", i32), ("Round", i64), ("Erf", f64)]
 GRADIENTS = [

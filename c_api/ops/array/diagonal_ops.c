@@ -95,7 +95,11 @@ static Status *shape_set_band(OpContext *ctx) {
   TRY(read_band(ctx, 2, &band));
   TRY(packed_shape(IN_SHAPE(0), band, &packed));
   TRY(require_shape(ctx, 1, &packed));
-  return shape_unchanged(ctx);
+  *OUT_SHAPE(0) = *IN_SHAPE(0);
+  if (!band.is_known) return OK;
+  Shape matrices = shape_slice(IN_SHAPE(1), 0, tensor_rank(IN(1)) - band_axes(band));
+  TRY(shape_extend(&matrices, &SHAPE(UNKNOWN, UNKNOWN), 0));
+  return shape_merge(OUT_SHAPE(0), &matrices);
 }
 
 static Status *run_set_band(OpContext *ctx) {

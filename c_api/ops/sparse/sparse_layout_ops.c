@@ -226,6 +226,10 @@ static Status *shape_fill_rows(OpContext *ctx) {
   sizes.dims[0] = UNKNOWN;
   *OUT_SHAPE(0) = sizes;
   *OUT_SHAPE(1) = *OUT_SHAPE(2) = SHAPE(UNKNOWN);
+  if (value_is_known(ctx, 2)) {
+    *OUT_SHAPE(2) = SHAPE(tensor_int(IN(2), 0));
+    REQUIRE(tensor_dim(OUT(2), 0) >= 0, "The number of rows must not be negative");
+  }
   return require_rank(ctx, 3, 0);
 }
 

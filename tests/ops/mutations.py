@@ -1,0 +1,84 @@
+"""Small wrong changes to a test's steps, for finding inputs that a kernel reads before it checks them.
+
+With $PYTFC_MUTATIONS set to a count, every case of every op test also runs that many spoilt copies on our
+library, which may give any results or status but must not crash or hang. It is meant for a build with
+AddressSanitizer, which sees stray reads and refuses the huge tensors that some copies ask for.
+"""
+
+import copy
+
+import numpy as np
+
+from ops.values import is_inexact
+
+INTEGERS = [-(2**63), -(2**31), -2, -1, 0, 1, 2, 3, 5, 17, 64, 2**31 - 1, 2**32, 2**62, 2**63 - 1]
+REALS = [np.nan, np.inf, -np.inf, 0, -1, 1e-30, 3e9, -1e30]
+LARGEST_ARRAY = 5000
+
+
+def _reshaped(array, rng):
+    shape = list(array.shape)
+    axis = rng.integers(max(len(shape), 1))
+    length = shape[axis] if shape else 1
+    choices = [[], [0], [1], [length + 1], [max(length - 1, 0)], [length, 1], [2, length]]
+    shape[axis : axis + 1] = choices[rng.integers(len(choices))]
+    return (
+        np.resize(array, shape)
+        if array.size
+        else np.full(shape, b"" if array.dtype == object else 0, array.dtype)
+    )
+
+
+def _spoilt_text(text, rng):
+    at = rng.integers(len(text) + 1)
+    return text[:at] + (rng.bytes(1) + text[at + 1 :] if rng.integers(3) else b"")
+
+
+def _spoilt_array(array, rng):
+    if not array.size or rng.integers(2) or array.dtype.names or array.dtype == bool:
+        return _reshaped(array, rng)
+    array, at = array.copy(), rng.integers(array.size)
+    if array.dtype == object:
+        array.flat[at] = _spoilt_text(array.flat[at], rng)
+    else:
+        with np.errstate(all="ignore"):
+            array.flat[at] = rng.choice(REALS if is_inexact(array.dtype) else INTEGERS).astype(array.dtype)
+    return array
+
+
+def _spoilt_attr(kind, is_list, value, rng):
+    if is_list:
+        at = rng.integers(len(value) + 1)
+        return value[:at] + [_spoilt_attr(kind, False, 0, rng)] * int(rng.integers(2)) + value[at + 1 :]
+    return not value if kind == "bool" else rng.choice(INTEGERS if kind == "int" else REALS).item()
+
+
+def mutated(steps, rng):
+    """A copy with one or two changes and a description of them; or None, if the steps are large."""
+    steps = [
+        {**step, "inputs": [*map(copy.copy, step["inputs"])], "attrs": dict(step["attrs"])} for step in steps
+    ]
+    places = []
+    for step in steps:
+        step["attrs"].pop("seed", None)  # The case's own stream must stay in step with stock's.
+        for holder in [step["inputs"], *(item for item in step["inputs"] if isinstance(item, list))]:
+            places += [(step, holder, i) for i, item in enumerate(holder) if isinstance(item, np.ndarray)]
+        places += [
+            (step, step["attrs"], name)
+            for name, attr in step["attrs"].items()
+            if attr[0] in ("int", "float", "bool")
+        ]
+    if not places or any(getattr(holder[key], "size", 0) > LARGEST_ARRAY for _, holder, key in places):
+        return None
+    changes = []
+    for index in rng.integers(len(places), size=rng.integers(1, 3)):
+        step, holder, key = places[index]
+        if isinstance(key, str):
+            holder[key] = (*holder[key][:2], _spoilt_attr(*holder[key], rng))
+            changes.append(f"{step['op']} with {key}={holder[key][2]}")
+        else:
+            holder[key] = _spoilt_array(holder[key], rng)
+            changes.append(
+                f"{step['op']} with input {key} {list(holder[key].shape)}={holder[key].tolist()!s:.100}"
+            )
+    return steps, ", and ".join(changes)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -72,9 +73,12 @@ def _cast(value: Any, array: Array, dtype: DType) -> Array:
         if dtype.is_floating or dtype.is_complex:
             return result
         changed = result != array
-    if dtype is DType.uint64 and source is DType.float64 and not has_own_type(value) and not changed.any():
-        # NumPy holds a list of both small and very large integers as floats, which rounds them.
-        return np.asarray(value, target)
+    if source is DType.float64 and not has_own_type(value) and np.abs(array).max() >= 2**53:
+        # NumPy has made floats of Python's numbers, and so has rounded the large integers.
+        array = np.asarray(value, object)
+        with contextlib.suppress(OverflowError, ValueError):
+            result = array.astype(target)
+        changed = result.astype(object) != array
     if changed.any():
         raise ConversionError(f"Cannot convert {array[changed].flat[0]} to {dtype} without changing it")
     return result

@@ -25,7 +25,7 @@ def _int(value: int) -> int:
 
 def _float(value: float) -> float:
     with np.errstate(over="ignore"):
-        return float(np.float32(value + 0.0))
+        return float(np.float32(value * 1.0))
 
 
 def _bool(value: bool) -> bool:

@@ -111,6 +111,7 @@ class Function(Owner):
         return None
 
     def _call(self, place: Graph | Context, inputs: Sequence[Value]) -> Sequence[Value]:
+        definition = self._definition  # noqa: F841 (keeps it in the context, if another thread closes this)
         op, signature = self._add_to(place), self._signature
         if isinstance(place, Graph):
             return place._add_op(signature, [[value] for value in inputs], {}, None).outputs

@@ -10,6 +10,7 @@ import numpy as np
 
 from pytfc import ops
 from pytfc._dispatch import as_values
+from pytfc._handle import TensorHandle
 from pytfc._spec import shapes_fit
 from pytfc._value import Value
 from pytfc.dtypes import DType
@@ -22,7 +23,7 @@ def _as_item(item: Any) -> Any:
     """None, Ellipsis, a slice, an int, or an array or Value of integers or bools."""
     if item is None or item is Ellipsis or isinstance(item, slice):
         return item
-    if isinstance(item, Value):
+    if isinstance(item, Value) and not isinstance(item, TensorHandle):
         if item.dtype is DType.bool_ or item.dtype.is_integer:
             return item
     else:
@@ -123,7 +124,12 @@ def _gather(x: Value, rank: int, items: list[Any]) -> Value:
     wrapped = [
         ops.SelectV2(column < 0, column + sizes[axis], column) + zeros for axis, column in indices.items()
     ]
-    result = ops.GatherNd(ops.Transpose(x, order), ops.Pack(wrapped, axis=-1))
+    if 0 in (x.shape or ()):
+        # GatherNd takes nothing from an empty tensor, not even empty rows.
+        row_sizes = ops.GatherV2(sizes, np.array(order[len(indices) :], np.int64), 0)
+        result = ops.Reshape(x, ops.ConcatV2([ops.Shape(zeros, out_type=DType.int64), row_sizes], 0))
+    else:
+        result = ops.GatherNd(ops.Transpose(x, order), ops.Pack(wrapped, axis=-1))
     first = order[0]
     if first == 0 or places[-1] - places[0] >= len(places):
         return result

@@ -4,13 +4,21 @@ from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
 
-def _ordered_keys(mapping: dict[Any, Any]) -> tuple[Any, ...]:
-    return tuple(sorted(mapping) if all(isinstance(key, str) for key in mapping) else mapping)
+class _Keys(tuple[Any, ...]):
+    """Sorted if they are names, so that dicts in another order have the same form."""
+
+    as_given: tuple[Any, ...]
+
+
+def _keys(mapping: dict[Any, Any]) -> _Keys:
+    keys = _Keys(sorted(mapping) if all(isinstance(key, str) for key in mapping) else mapping)
+    keys.as_given = tuple(mapping)
+    return keys
 
 
 def _flatten(tree: Any, leaves: list[Any]) -> Hashable:
     if isinstance(tree, dict):
-        keys = _ordered_keys(tree)
+        keys = _keys(tree)
         return dict, keys, tuple([_flatten(tree[key], leaves) for key in keys])
     if isinstance(tree, list | tuple):
         return type(tree), None, tuple([_flatten(item, leaves) for item in tree])
@@ -30,7 +38,7 @@ def _build(layout: Any, leaves: Iterator[Any]) -> Any:
     kind, keys, children = layout
     items = [_build(child, leaves) for child in children]
     if kind is dict:
-        return dict(zip(keys, items, strict=True))
+        return dict.fromkeys(keys.as_given) | dict(zip(keys, items, strict=True))
     return kind(*items) if hasattr(kind, "_fields") else kind(items)
 
 

@@ -1,0 +1,200 @@
+"""The `pytfc` command."""
+
+import io
+import json
+import sys
+import wave
+from pathlib import Path
+from xml.etree import ElementTree
+
+import libraries
+import numpy as np
+import pytest
+from PIL import Image
+from programs import DIGITS, run
+
+import pytfc
+from pytfc import ops
+from pytfc.cli import main
+from python.graphs import write_graph
+
+
+@pytest.fixture
+def command(capsys, tmp_path, monkeypatch):
+    """Gives what a command printed, or its error message if it is expected to fail."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(*words, code=0):
+        assert main([str(word) for word in words]) == code, capsys.readouterr().err
+        printed = capsys.readouterr()
+        return printed.err or printed.out
+
+    return call
+
+
+@pytest.fixture
+def adder(tmp_path):
+    specs = dict.fromkeys("ab", ("float32", [None]))
+    return write_graph(tmp_path / "adder.pb", lambda a, b: {"sum": a + b, "less": a < b}, **specs)
+
+
+def test_show(command):
+    text = command("show", DIGITS)
+    for part in "Tags: serve", "serving_default", "float32[?, 16, 16, 1]", "serving_default_image:0", "Conv2D", " kB":
+        assert part in text
+    (graph,) = json.loads(command("show", "--json", DIGITS / "saved_model.pb"))["graphs"]
+    assert graph["signatures"]["serving_default"]["outputs"] == {
+        "scores": {"name": "StatefulPartitionedCall:0", "dtype": "float32", "shape": [None, 10]}
+    }
+    assert (graph["tags"], graph["ops"]["Softmax"]) == (["serve"], 1)
+
+
+def test_an_op_without_a_kernel_matters_only_where_it_is_reached(command, tmp_path):
+    def compute(x):
+        return {"good": -x, "bad": ops.RangeDataset(x, x, x, ["int64"], [[]], name="numbers")}
+
+    path = write_graph(tmp_path / "mixed.pb", compute, x=("int64", []))
+    assert "RangeDataset, in node numbers; tf.data is not supported" in command("check", path, code=1)
+    assert "ok" in command("check", path, "--outputs", "good_out")
+    with pytest.raises(pytfc.errors.Error, match=r"(?s)RangeDataset.*numbers|numbers.*RangeDataset"):
+        pytfc.load(path)(1)
+
+
+def test_numpy_files(command, adder):
+    np.save("a.npy", [1, 2])
+    np.savez("b.npz", [0.1, 5])
+    np.savez("both.npz", a=[1, 2], b=[0.1, 5])
+    expected = {"sum_out": [1.1, 7], "less_out": [False, True]}
+    for files in ["a=a.npy", "b=b.npz"], ["both.npz"], ["a=both.npz", "--threads", 1, "b=both.npz"]:
+        assert json.loads(command("run", adder, *files)) == {"outputs": expected}
+    command("run", adder, "both.npz", "-o", "all.npz")
+    command("run", adder, "both.npz", "-o", "one.npy", "--outputs", "less_out")
+    assert np.load("all.npz")["less_out"].tolist() == np.load("one.npy").tolist() == [False, True]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_json_by_rows_and_by_columns(command, adder, encoding):
+    def answer(request):
+        Path("in.json").write_text(json.dumps(request, indent=1), encoding, newline="\r\n")
+        return json.loads(command("run", adder, "in.json"))
+
+    assert answer({"signature_name": "serving_default", "instances": [{"a": 1, "b": 2}, {"b": 0, "a": 4}]}) == {
+        "predictions": [{"sum_out": 3, "less_out": True}, {"sum_out": 4, "less_out": False}]
+    }
+    for request in {"inputs": {"a": [1], "b": [2]}}, {"a": [1], "b": [2]}:
+        assert answer(request) == {"outputs": {"sum_out": [3], "less_out": [True]}}
+
+
+def test_strings_and_standard_input(command, tmp_path, monkeypatch):
+    path = write_graph(tmp_path / "echo.pb", text=("string", [None]))
+    items = ['é "<', {"b64": "/wA="}]
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(json.dumps({"instances": items}).encode())))
+    assert json.loads(command("run", path, "-")) == {"predictions": items}
+    Path("any.bin").write_bytes(b"\xff\0")
+    assert json.loads(command("run", path, "text=any.bin")) == {"outputs": items[1:]}
+
+
+MISTAKES = {
+    "a=absent.npy": (None, "absent.npy: No such file"),
+    "a=text.npy": (b"1 2 3", "text.npy: This is not a NumPy file"),
+    "a=cut.npy": (b"\x93NUMPY\1\0v\0{'descr'", "cut.npy"),
+    "a=cut.npz": (b"PK\3\4\0", "cut.npz: The file is damaged"),
+    "a=table.csv": (b"1,2", "table.csv: This is not a .npy"),
+    "cut.json": (b'{"inputs": [1', "cut.json: Expecting"),
+    "deep.json": (b"[" * 100000, "nested too deeply"),
+    "rows.json": (b'{"instances": [{"a": 1, "b": 1}, {"a": 1}]}', "Instance 1"),
+    "which.json": (b"[1]", "NAME=FILE"),
+    "c=name.json": (b"[1]", "no input 'c'. The signature is"),
+    "null.json": (b'{"a": [null], "b": [1]}', "Input 'a'"),
+    "key.json": (b'{"inputs": {}, "signature_name": "other"}', "no signature 'other'"),
+    "sizes.json": (b'{"a": [1, 2], "b": [1, 2, 3]}', "Incompatible shapes"),
+}
+
+
+@pytest.mark.parametrize("argument", MISTAKES)
+def test_a_mistake_is_named_and_leaves_the_output_alone(command, adder, argument):
+    contents, text = MISTAKES[argument]
+    if contents:
+        Path(argument.rpartition("=")[2]).write_bytes(contents)
+    Path("out.json").write_text("earlier")
+    assert text in command("run", adder, argument, "-o", "out.json", code=1)
+    assert Path("out.json").read_text() == "earlier"
+
+
+def test_outputs_that_cannot_be_written(command, adder):
+    np.savez("in.npz", a=[1], b=[2])
+    for name, text in {"out.npy": "write a .npz", "out.png": ".json, .npz or .npy", "no/out.npz": "no/out.npz: No such"}.items():
+        assert text in command("run", adder, "in.npz", "-o", name, code=1)
+    assert sorted(path.name for path in Path().iterdir()) == ["adder.pb", "in.npz"]
+
+
+def fed_value(command, dtype, shape, *arguments):
+    command("run", write_graph(Path("echo.pb"), x=(dtype, shape)), *arguments, "-o", "out.npy")
+    return np.load("out.npy")
+
+
+@libraries.needs_module("codecs")
+def test_an_image_takes_the_shape_of_its_input(command):
+    pixels = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8)
+    Image.fromarray(pixels).save("in.png")
+    grey = np.asarray(Image.fromarray(pixels).convert("L"))
+    for dtype, shape, expected in [
+        ("uint8", [None, None, 3], pixels),
+        ("float32", [None, 6, 8, 3], pixels[None]),
+        ("float32", [1, 3, None, None], pixels.transpose(2, 0, 1)[None]),
+        ("float32", [None, 6, 8], grey[None]),
+        ("float32", [None, 48], grey.reshape(1, 48)),
+        ("float32", [None, 3, 4, 3], pixels.reshape(1, 3, 2, 4, 2, 3).mean((2, 4))),
+    ]:
+        np.testing.assert_array_equal(fed_value(command, dtype, shape, "in.png"), expected.astype(dtype), strict=True)
+    scaled = fed_value(command, "float32", None, "in.png", "--pixels=-1:1")
+    np.testing.assert_allclose(scaled, pixels[None] / 127.5 - 1, atol=1e-6)
+    Path("cut.png").write_bytes(Path("in.png").read_bytes()[:60])
+    assert "cut.png" in command("run", "echo.pb", "cut.png", code=1)
+
+
+@libraries.needs_module("codecs")
+@pytest.mark.parametrize(("name", "mode"), [("1.JPG", "RGB"), ("1.jpg", "L"), ("1.png", "RGBA"), ("1.png", "P"), ("1.gif", "L"), ("1.bmp", "RGB"), ("1.bmp", "L")])
+def test_a_drawn_digit_in_each_format(command, name, mode):
+    picture = Image.new("L", (64, 64))
+    picture.paste(255, (28, 8, 36, 56))
+    picture.convert(mode).save(name)
+    assert np.argmax(json.loads(command("run", DIGITS, f"image={name}"))["outputs"]) == 1
+
+
+def test_sound_takes_the_shape_of_its_input(command):
+    samples = np.array([[16384, 0], [-8192, -8192], [0, 32766]], np.int16)
+    with wave.open("in.wav", "wb") as file:
+        file.setparams((2, 2, 16000, 0, "NONE", ""))
+        file.writeframes(samples.tobytes())
+    mono = samples.mean(axis=1) / 32768
+    for dtype, shape, expected in [
+        ("float32", [None], mono),
+        ("float32", [None, 3], mono[None]),
+        ("float32", [None, None, 1], mono[None, :, None]),
+        ("int16", [None, 2], samples),
+    ]:
+        np.testing.assert_array_equal(fed_value(command, dtype, shape, "in.wav"), expected.astype(dtype), strict=True)
+    assert "3 samples" in command("run", write_graph(Path("fixed.pb"), x=("float32", [1, 512])), "in.wav", code=1)
+
+
+def test_config(command):
+    assert Path(command("config", "--libdir").strip(), "libtensorflow.so.2").is_file()
+    assert Path(command("config", "--includedir").strip(), "tensorflow/c/c_api.h").is_file()
+    assert "--libdir" in command("config", code=1)
+
+
+def test_conform(command):
+    assert command("conform", "-k", r"status\.version$") == "1 passed\n"
+    run("cc", "-shared", "-xc", "-", "-o", "empty.so", input="int nothing;")
+    assert "Not exported: TF_Version" in command("conform", "empty.so", "-k", r"status\.version$", "--junit", "out.xml", code=1)
+    assert [failure.get("message") for failure in ElementTree.parse("out.xml").iter("failure")] == ["missing"]
+    assert "No case matches" in command("conform", "-k", "^absent", code=1)
+    assert "absent.so" in command("conform", "absent.so", code=1)
+
+
+def test_version(capsys):
+    with pytest.raises(SystemExit):
+        main(["--version"])
+    assert f'version = "{pytfc.__version__}"' in (libraries.ROOT / "pyproject.toml").read_text()
+    assert capsys.readouterr().out.startswith(f"pytfc {pytfc.__version__} ")

@@ -188,11 +188,12 @@ def load(
     found, options, session = locate(path), session_options(threads, timeout), Session.__new__(Session)
     if found.is_dir():
         meta_graph, graph = _model_info.find_meta_graph(found, tags), Graph()
-        chosen_tags, infos = meta_graph.tags, meta_graph.signatures
+        chosen_tags, infos, restore_op = meta_graph.tags, meta_graph.signatures, meta_graph.restore_op
         del meta_graph  # It holds the whole file, which the next call reads for itself.
         names = _model_info.c_tags(chosen_tags)
         arguments = options, NULL, c_path(found), names, len(names), graph.pointer, NULL
         session._take(graph, call(lib.TF_LoadSessionFromSavedModel, *arguments))
+        _model_info.check_weights(found, graph, restore_op, infos.values())
     else:
         graph, chosen_tags, infos = _model_info.read_frozen_graph(found), (), {}
         session._take(graph, call(lib.TF_NewSession, graph.pointer, options))

@@ -104,8 +104,8 @@ def locate(given: str | os.PathLike[str]) -> Path:
         path = _inside(path)
     if path.is_dir():
         for part in (*path.glob("saved_model.pb*"), *path.glob("variables/*"), *path.glob("assets/*")):
-            if part.is_file():
-                _head(part)
+            if part.is_file() and not _head(part) and part.name in _SAVED_MODEL_FILES:
+                raise InvalidArgumentError(f"{part} is empty")
     elif path.is_file():
         _check_graph_file(path)
     else:

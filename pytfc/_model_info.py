@@ -161,3 +161,19 @@ def choose_signature(signatures: Mapping[str, object], key: str | None) -> str:
     raise NotFoundError(
         f"The model has no signature {key or DEFAULT_SIGNATURE!r}. It has: {', '.join(signatures)}"
     )
+
+
+def check_weights(folder: Path, graph: Graph, restore_op: str, signatures: Iterable[SignatureInfo]) -> bool:
+    """Whether a SavedModel has a checkpoint. Unlike the C API, raises if one is needed and absent."""
+    index = folder / "variables/variables.index"
+    if index.exists():
+        return True
+    restored = {count.type for count in count_ops(graph, targets=[restore_op])} if restore_op else set()
+    if restored & {"Assign", "AssignVariableOp"}:
+        for signature in signatures:
+            if any(
+                count.type in ("VarHandleOp", "Variable", "VariableV2")
+                for count in count_ops(graph, signature)
+            ):
+                raise NotFoundError(f"{index} is missing, so the model has no weights. Copy its whole folder")
+    return False

@@ -4,7 +4,7 @@ import argparse
 import re
 
 from pytfc._model_files import locate
-from pytfc._model_info import OpCount, count_ops
+from pytfc._model_info import OpCount, check_weights, count_ops
 from pytfc.cli._inspect import inspect
 
 _OUT_OF_SCOPE = {
@@ -30,8 +30,7 @@ def main(options: argparse.Namespace) -> int:
     reached = {key: count_ops(found.graph, info) for key, info in found.signatures.items() if info.outputs}
     if not reached:
         reached["the whole graph"] = count_ops(found.graph)
-    # Loading restores nothing when there are no variables.
-    has_variables = any(path.glob("variables/*")) if path.is_dir() else False
+    has_variables = check_weights(path, found.graph, found.restore_op, found.signatures.values())
     if targets := [name for name in (found.restore_op * has_variables, found.init_op) if name]:
         reached["loading"] = count_ops(found.graph, targets=targets)
     for name, counts in reached.items():

@@ -35,7 +35,9 @@ def record(folder, runs):
 def record_saved_model(folder, calls):
     loaded = tf.saved_model.load(folder / "model")
     serve = loaded.signatures["serving_default"]
-    record(folder, [(call, serve(**{key: tf.constant(value) for key, value in call.items()})) for call in calls])
+    record(
+        folder, [(call, serve(**{key: tf.constant(value) for key, value in call.items()})) for call in calls]
+    )
 
 
 def export_keras(folder, net, *batches):
@@ -56,7 +58,9 @@ def sequential(folder, shape, stack, *batches, dtype="float32"):
 @maker
 def mobilenet_v3(folder):
     image = keras.Input((64, 64, 3), name="x")
-    net = keras.applications.MobileNetV3Small(input_tensor=image, alpha=0.5, weights=None, classes=20, classifier_activation=None)
+    net = keras.applications.MobileNetV3Small(
+        input_tensor=image, alpha=0.5, weights=None, classes=20, classifier_activation=None
+    )
     export_keras(folder, net, *(128 + 60 * normal(size, 64, 64, 3) for size in (4, 1)))
 
 
@@ -84,7 +88,9 @@ def image_layers(folder):
 @maker
 def causal_convolutions(folder):
     activations = {1: "tanh", 2: "selu", 4: "softplus", 8: "hard_sigmoid"}
-    stack = [layers.Conv1D(6, 3, padding="causal", dilation_rate=n, activation=a) for n, a in activations.items()]
+    stack = [
+        layers.Conv1D(6, 3, padding="causal", dilation_rate=n, activation=a) for n, a in activations.items()
+    ]
     sequential(folder, (None, 2), [*stack, layers.AveragePooling1D(2)], normal(2, 50, 2), normal(1, 7, 2))
 
 
@@ -125,7 +131,9 @@ def module_with_state_and_control_flow(folder):
     module = tf.Module()
     module.calls = tf.Variable(0)
     by_line = tf.lookup.TextFileIndex
-    initializer = tf.lookup.TextFileInitializer(str(folder / "words.txt"), tf.string, by_line.WHOLE_LINE, tf.int64, by_line.LINE_NUMBER)
+    initializer = tf.lookup.TextFileInitializer(
+        str(folder / "words.txt"), tf.string, by_line.WHOLE_LINE, tf.int64, by_line.LINE_NUMBER
+    )
     module.table = tf.lookup.StaticHashTable(initializer, -1)
 
     @tf.function(input_signature=[tf.TensorSpec([None]), tf.TensorSpec([None], tf.string)])
@@ -139,7 +147,9 @@ def module_with_state_and_control_flow(folder):
 
     tf.saved_model.save(module, folder / "model", serve)
     (folder / "words.txt").unlink()
-    record_saved_model(folder, [{"x": normal(n), "words": np.array([b"two", b"six"], object)} for n in (6, 6, 6, 0)])
+    record_saved_model(
+        folder, [{"x": normal(n), "words": np.array([b"two", b"six"], object)} for n in (6, 6, 6, 0)]
+    )
 
 
 def version_1_graph():
@@ -159,13 +169,22 @@ def export_version_1(folder, save):
         assert "Merge" in {operation.type for operation in graph.get_operations()}
         session.run(v1.global_variables_initializer())
         save(session, x, y)
-        record(folder, [({"x": rows}, {"y": session.run(y, {x: rows})}) for rows in (normal(5, 4) + 1, normal(2, 4) - 1)])
+        record(
+            folder,
+            [
+                ({"x": rows}, {"y": session.run(y, {x: rows})})
+                for rows in (normal(5, 4) + 1, normal(2, 4) - 1)
+            ],
+        )
     v1.enable_control_flow_v2()
 
 
 @maker
 def version_1_saved_model(folder):
-    export_version_1(folder, lambda session, x, y: v1.saved_model.simple_save(session, str(folder / "model"), {"x": x}, {"y": y}))
+    export_version_1(
+        folder,
+        lambda session, x, y: v1.saved_model.simple_save(session, str(folder / "model"), {"x": x}, {"y": y}),
+    )
 
 
 @maker

@@ -40,7 +40,14 @@ def adder(tmp_path):
 
 def test_show(command):
     text = command("show", DIGITS)
-    for part in "Tags: serve", "serving_default", "float32[?, 16, 16, 1]", "serving_default_image:0", "Conv2D", " kB":
+    for part in (
+        "Tags: serve",
+        "serving_default",
+        "float32[?, 16, 16, 1]",
+        "serving_default_image:0",
+        "Conv2D",
+        " kB",
+    ):
         assert part in text
     (graph,) = json.loads(command("show", "--json", DIGITS / "saved_model.pb"))["graphs"]
     assert graph["signatures"]["serving_default"]["outputs"] == {
@@ -78,9 +85,9 @@ def test_json_by_rows_and_by_columns(command, adder, encoding):
         Path("in.json").write_text(json.dumps(request, indent=1), encoding, newline="\r\n")
         return json.loads(command("run", adder, "in.json"))
 
-    assert answer({"signature_name": "serving_default", "instances": [{"a": 1, "b": 2}, {"b": 0, "a": 4}]}) == {
-        "predictions": [{"sum_out": 3, "less_out": True}, {"sum_out": 4, "less_out": False}]
-    }
+    assert answer(
+        {"signature_name": "serving_default", "instances": [{"a": 1, "b": 2}, {"b": 0, "a": 4}]}
+    ) == {"predictions": [{"sum_out": 3, "less_out": True}, {"sum_out": 4, "less_out": False}]}
     for request in {"inputs": {"a": [1], "b": [2]}}, {"a": [1], "b": [2]}:
         assert answer(request) == {"outputs": {"sum_out": [3], "less_out": [True]}}
 
@@ -123,7 +130,11 @@ def test_a_mistake_is_named_and_leaves_the_output_alone(command, adder, argument
 
 def test_outputs_that_cannot_be_written(command, adder):
     np.savez("in.npz", a=[1], b=[2])
-    for name, text in {"out.npy": "write a .npz", "out.png": ".json, .npz or .npy", "no/out.npz": "no/out.npz: No such"}.items():
+    for name, text in {
+        "out.npy": "write a .npz",
+        "out.png": ".json, .npz or .npy",
+        "no/out.npz": "no/out.npz: No such",
+    }.items():
         assert text in command("run", adder, "in.npz", "-o", name, code=1)
     assert sorted(path.name for path in Path().iterdir()) == ["adder.pb", "in.npz"]
 
@@ -146,7 +157,9 @@ def test_an_image_takes_the_shape_of_its_input(command):
         ("float32", [None, 48], grey.reshape(1, 48)),
         ("float32", [None, 3, 4, 3], pixels.reshape(1, 3, 2, 4, 2, 3).mean((2, 4))),
     ]:
-        np.testing.assert_array_equal(fed_value(command, dtype, shape, "in.png"), expected.astype(dtype), strict=True)
+        np.testing.assert_array_equal(
+            fed_value(command, dtype, shape, "in.png"), expected.astype(dtype), strict=True
+        )
     scaled = fed_value(command, "float32", None, "in.png", "--pixels=-1:1")
     np.testing.assert_allclose(scaled, pixels[None] / 127.5 - 1, atol=1e-6)
     Path("cut.png").write_bytes(Path("in.png").read_bytes()[:60])
@@ -154,7 +167,18 @@ def test_an_image_takes_the_shape_of_its_input(command):
 
 
 @libraries.needs_module("codecs")
-@pytest.mark.parametrize(("name", "mode"), [("1.JPG", "RGB"), ("1.jpg", "L"), ("1.png", "RGBA"), ("1.png", "P"), ("1.gif", "L"), ("1.bmp", "RGB"), ("1.bmp", "L")])
+@pytest.mark.parametrize(
+    ("name", "mode"),
+    [
+        ("1.JPG", "RGB"),
+        ("1.jpg", "L"),
+        ("1.png", "RGBA"),
+        ("1.png", "P"),
+        ("1.gif", "L"),
+        ("1.bmp", "RGB"),
+        ("1.bmp", "L"),
+    ],
+)
 def test_a_drawn_digit_in_each_format(command, name, mode):
     picture = Image.new("L", (64, 64))
     picture.paste(255, (28, 8, 36, 56))
@@ -174,8 +198,12 @@ def test_sound_takes_the_shape_of_its_input(command):
         ("float32", [None, None, 1], mono[None, :, None]),
         ("int16", [None, 2], samples),
     ]:
-        np.testing.assert_array_equal(fed_value(command, dtype, shape, "in.wav"), expected.astype(dtype), strict=True)
-    assert "3 samples" in command("run", write_graph(Path("fixed.pb"), x=("float32", [1, 512])), "in.wav", code=1)
+        np.testing.assert_array_equal(
+            fed_value(command, dtype, shape, "in.wav"), expected.astype(dtype), strict=True
+        )
+    assert "3 samples" in command(
+        "run", write_graph(Path("fixed.pb"), x=("float32", [1, 512])), "in.wav", code=1
+    )
 
 
 def test_config(command):
@@ -187,7 +215,9 @@ def test_config(command):
 def test_conform(command):
     assert command("conform", "-k", r"status\.version$") == "1 passed\n"
     run("cc", "-shared", "-xc", "-", "-o", "empty.so", input="int nothing;")
-    assert "Not exported: TF_Version" in command("conform", "empty.so", "-k", r"status\.version$", "--junit", "out.xml", code=1)
+    assert "Not exported: TF_Version" in command(
+        "conform", "empty.so", "-k", r"status\.version$", "--junit", "out.xml", code=1
+    )
     assert [failure.get("message") for failure in ElementTree.parse("out.xml").iter("failure")] == ["missing"]
     assert "No case matches" in command("conform", "-k", "^absent", code=1)
     assert "absent.so" in command("conform", "absent.so", code=1)

@@ -7,7 +7,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from programs import DIGITS
+from programs import DIGITS, python
 
 import pytfc
 from pytfc import errors, ops
@@ -30,7 +30,9 @@ def copy(tmp_path):
 def test_a_signature_describes_itself():
     with pytfc.load(DIGITS) as model:
         assert (list(model.signatures), model.tags) == (["serving_default"], ("serve",))
-        assert dict(model.signature.inputs) == {"image": pytfc.TensorSpec([None, 16, 16, 1], "float32", "serving_default_image:0")}
+        assert dict(model.signature.inputs) == {
+            "image": pytfc.TensorSpec([None, 16, 16, 1], "float32", "serving_default_image:0")
+        }
         assert "(image: float32[?, 16, 16, 1]) -> (scores: float32[?, 10])" in repr(model)
 
 
@@ -54,17 +56,21 @@ def test_the_ways_to_give_an_input():
     ],
 )
 def test_a_wrong_input_shows_the_signature(inputs, text):
-    with pytest.raises(errors.InvalidArgumentError, match=rf"{text}.*serving_default\(image: float32\[\?, 16"):
+    with pytest.raises(
+        errors.InvalidArgumentError, match=rf"{text}.*serving_default\(image: float32\[\?, 16"
+    ):
         pytfc.load(DIGITS)(**inputs)
 
 
-@pytest.mark.parametrize(("option", "text"), [({"signature": "other"}, "serving_default"), ({"tags": ["train"]}, "serve")])
+@pytest.mark.parametrize(
+    ("option", "text"), [({"signature": "other"}, "serving_default"), ({"tags": ["train"]}, "serve")]
+)
 def test_a_wrong_choice_shows_the_right_ones(option, text):
     with pytest.raises(errors.NotFoundError, match=text):
         pytfc.load(DIGITS, **option)
 
 
-def test_an_aligned_input_is_not_copied_and_no_result_shares_it(tmp_path):
+def test_no_result_shares_the_memory_of_an_input(tmp_path):
     path = write_graph(tmp_path / "same.pb", x=("float32", [None]))
     array = aligned([1, 2], np.float32)
     for model in pytfc.load(path), pytfc.load(path, inputs=["x"], outputs={"x_out": "x:0"}):
@@ -72,12 +78,15 @@ def test_an_aligned_input_is_not_copied_and_no_result_shares_it(tmp_path):
         result = model(array)["x_out"]
         array[0] = 5
         assert result.tolist() == [1, 2]
-    # A queue keeps the very tensor that was fed.
-    with pytfc.Graph() as graph, pytfc.Session(graph) as session:
-        x, queue = ops.Placeholder(dtype="float32"), ops.FIFOQueueV2(component_types=["float32"])
-        session.run(ops.QueueEnqueueV2(queue, [x]), {x: array})
-        array[0] = 7
-        assert session.run(ops.QueueDequeueV2(queue, component_types=["float32"]))[0][0] == 7
+
+
+def test_an_aligned_input_is_not_copied(tmp_path):
+    script = """
+        import mmap, sys, numpy, pytfc
+        pytfc.load(sys.argv[1])(numpy.frombuffer(mmap.mmap(-1, 2**30), "float32"))
+        print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])"""
+    path = write_graph(tmp_path / "size.pb", lambda x: {"y": x[0]}, x=("float32", [None]))
+    assert int(python(script, path)) < 2**19  # In kB: half of the input.
 
 
 def test_choosing_the_tensors_of_a_frozen_graph(tmp_path):
@@ -101,7 +110,14 @@ def test_text_graphs_as_people_save_them(tmp_path, name, encoding):
 
 def test_the_paths_that_people_give(copy, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
-    for path in copy / "saved_model.pb", copy / "variables", f"{copy}/", f"~/{copy.name}", tmp_path, f"file://{copy}":
+    for path in (
+        copy / "saved_model.pb",
+        copy / "variables",
+        f"{copy}/",
+        f"~/{copy.name}",
+        tmp_path,
+        f"file://{copy}",
+    ):
         assert pytfc.load(path).path == copy
     monkeypatch.chdir(copy)
     assert pytfc.load("saved_model.pb")(IMAGE)["scores"].argmax() == 1
@@ -148,7 +164,11 @@ def test_places_without_one_model(tmp_path):
         archive.writestr("metadata.json", "{}")
     for name in "a", "b":
         shutil.copytree(DIGITS, tmp_path / name)
-    for path, text in [(tmp_path, "Give one: a, b"), (tmp_path / "download", "Keras"), ("https://example.invalid/m", "URL")]:
+    for path, text in [
+        (tmp_path, "Give one: a, b"),
+        (tmp_path / "download", "Keras"),
+        ("https://example.invalid/m", "URL"),
+    ]:
         with pytest.raises(errors.InvalidArgumentError, match=text):
             pytfc.load(path)
 

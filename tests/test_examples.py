@@ -1,0 +1,49 @@
+"""The examples, the demo, and the code in the manual."""
+
+import re
+import sys
+
+import libraries
+import pytest
+from programs import DIGITS, config, python, run
+
+EXAMPLES = libraries.ROOT / "examples"
+OUTPUTS = {
+    "c/eager.c": "5 11 11 25\n",
+    "c/graph.c": "144\n",
+    "python/fit_line.py": "y = 3.00 x + 2.00\n",
+    "python/frozen_graph.py": "[ 5. 13.]\n[17.]\n",
+}
+
+
+def compiled(source, folder):
+    """Under the leak checker, which thus also sees what the library allocates."""
+    flags = ["-std=c11", "-Wall", "-Wextra", "-Werror", "-fsanitize=address"]
+    run("cc", *flags, source, *config("--cflags", "--libs"), "-o", folder / "example")
+    return folder / "example"
+
+
+@pytest.mark.parametrize("name", OUTPUTS)
+def test_example(name, tmp_path):
+    source = EXAMPLES / name
+    command = [compiled(source, tmp_path)] if source.suffix == ".c" else [sys.executable, source]
+    assert run(*command, env={"PYTHONPATH": str(libraries.ROOT)}) == OUTPUTS[name]
+
+
+def test_the_demo(tmp_path):
+    program = compiled(EXAMPLES / "c/run_model.c", tmp_path)
+    output = run(
+        sys.executable, EXAMPLES / "digits/demo.py", program, DIGITS, env={"PYTHONPATH": str(libraries.ROOT)}
+    )
+    from_c, from_python = re.findall(r"  scores .*", output)
+    assert from_c == from_python
+    assert "the digit 3" in output
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_the_python_in_the_manual_runs(page):
+    blocks = re.findall(
+        r"```python\n(.*?)```", (libraries.ROOT / page).read_text(encoding="utf-8"), re.DOTALL
+    )
+    assert blocks
+    python("\n".join(blocks))

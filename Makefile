@@ -46,6 +46,7 @@ deps:
 
 benchmark: $(VENV)/.dev-tools build
 	$(BIN)/python benchmarks/python_overhead.py
+	PYTHONPATH=tests $(BIN)/python benchmarks/kernels.py
 
 clean:
 	rm -rf build dist pytfc/_native pytfc/_capi.abi3.so pytfc/ops.pyi

@@ -16,6 +16,7 @@ _SCHEMA = {
     "6:attr:ApiArg* 7:summary:str 8:description:str 11:arg_order:str*",
     "ApiArg": "1:name:str 2:rename_to:str",
     "ArgDef": "1:name:str 3:type:int 4:type_attr:str 5:number_attr:str 6:type_list_attr:str 16:is_ref:bool",
+    "AttrConstraint": "1:name:str 2:allowed_values:AttrValue",
     "AttrDef": "1:name:str 2:type:str 3:default_value:AttrValue 5:has_minimum:bool 6:minimum:int "
     "7:allowed_values:AttrValue",
     "AttrValue": "1:list:ListValue 2:s:bytes 3:i:int 4:f:float 5:b:bool 6:type:int 7:shape:TensorShape "
@@ -35,7 +36,7 @@ _SCHEMA = {
     "HandleData": "1:is_set:bool 2:shape_and_type:ShapeAndType*",
     "Histogram": "1:min:double 2:max:double 3:num:double 4:sum:double 5:sum_squares:double "
     "6:bucket_limit:double* 7:bucket:double*",
-    "KernelDef": "1:op:str 2:device_type:str",
+    "KernelDef": "1:op:str 2:device_type:str 3:constraint:AttrConstraint*",
     "KernelList": "1:kernel:KernelDef*",
     "Library": "1:function:FunctionDef* 2:gradient:GradientDef*",
     "ListValue": "2:s:bytes* 3:i:int* 4:f:float* 5:b:bool* 6:type:int* 7:shape:TensorShape* 8:tensor:Tensor* "

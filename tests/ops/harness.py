@@ -291,6 +291,11 @@ def on_ours(*ops):
     return _alone(processes.ours(), ops)
 
 
+def seconds_on(worker, *ops, within):
+    """The last step's shortest time, for benchmarks; or else what went wrong."""
+    return worker.ask("time_last_step", _program(ops)[1], within)
+
+
 def check_against(expected, *ops, **bounds):
     """Ours gives these arrays from the last step: for what stock's CPU kernels lack."""
     results = on_ours(*ops)

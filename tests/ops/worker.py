@@ -8,6 +8,7 @@ import runpy
 import select
 import signal
 import sys
+import time
 
 import cffi
 import libraries
@@ -134,6 +135,36 @@ class Library:
             except KeyError:
                 results.append((-1, "an input's op failed"))
         return results
+
+    def time_last_step(self, steps, seconds):
+        """Its shortest run within about that time, with its inputs made beforehand; or else a status."""
+        *earlier, last = steps
+        self.run_eagerly([])
+        handles = {}
+
+        def premade(source):
+            if isinstance(source, list):
+                return [*map(premade, source)]
+            if isinstance(source, tuple):
+                return source
+            handle = self.call("TFE_NewTensorHandle", self.to_tensor(source))
+            handles[len(handles)] = [self.owned(handle, "TFE_DeleteTensorHandle")]
+            return len(handles) - 1, 0
+
+        try:
+            for index, step in enumerate(earlier):
+                handles[index] = self.eager_step(step, handles)
+            last, times = last | {"inputs": premade(last["inputs"])}, []
+            lasting, self.cleanup = self.cleanup, contextlib.ExitStack()
+            with lasting.pop_all():
+                while len(times) < 3 or sum(times) < seconds:
+                    with self.cleanup:
+                        start = time.perf_counter()
+                        self.eager_step(last, handles)
+                        times.append(time.perf_counter() - start)
+        except Failed as failure:
+            return failure.args
+        return min(times)
 
     def add_node(self, graph, nodes, op, inputs, attrs):
         description = self.lib.TF_NewOperation(graph, op.encode(), b"n%d" % len(nodes))

@@ -90,9 +90,8 @@ void TFE_ContextSetSoftDevicePlacement(TFE_Context *ctx, unsigned char enable, T
   if (context_is_given(ctx, status)) ctx->soft_placement = enable;
 }
 
-// The library never prints.
 void TFE_ContextSetLogDevicePlacement(TFE_Context *ctx, unsigned char enable, TF_Status *status) {
-  context_is_given(ctx, status);
+  if (context_is_given(ctx, status)) ctx->logs_placement = enable;
 }
 
 void TFE_ContextClearCaches(TFE_Context *ctx) {

@@ -174,7 +174,7 @@ static Status *import(TF_Graph *graph, const TFC_ModelInfo *info, const TFC_Meta
   REQUIRE_GIVEN(info);
   for (int i = 0; i < info->model.count; i++)
     if (meta_graph == &info->meta_graphs[i])
-      return meta_graph_import(&info->model.meta_graphs[i], graph_of(graph), NULL);
+      return meta_graph_import(&info->model.meta_graphs[i], NULL, graph_of(graph), NULL);
   return fail(INVALID_ARGUMENT, "The meta graph is not one of this model's");
 }
 

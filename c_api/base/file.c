@@ -82,6 +82,7 @@ Status *file_read_all(const char *path, StrBuilder *contents) {
   for (size_t offset = 0, wanted = (size_t)info.size + 1, got = 0;; offset += got, wanted = offset + 4096) {
     char *space = builder_extend(contents, wanted);
     TRY_ALLOC(space);
+    mem_prefault(space, wanted);
     TRY(file->system->read_at(file, offset, space, wanted, &got));
     builder_truncate(contents, contents->size - (wanted - got));
     if (got < wanted) return OK;

@@ -48,6 +48,16 @@ void *mem_aligned(size_t size) {
   return memory;
 }
 
+void mem_prefault(void *memory, size_t size) {
+  enum {
+    PAGE = 4096,
+    WORTHWHILE = 4 * PAGE,
+    POPULATE_WRITE = 23
+  };  // Linux before 5.14 refuses it, harmlessly.
+  size_t before = (uintptr_t)memory % PAGE;
+  if (size >= WORTHWHILE) madvise((char *)memory - before, size + before, POPULATE_WRITE);
+}
+
 void *mem_resize(void *memory, size_t size) {
   return may_allocate(size) ? realloc(memory, size ? size : 1) : NULL;
 }

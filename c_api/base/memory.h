@@ -18,6 +18,9 @@ void mem_free(void *memory);
 #define NEW(Type) ((Type *)mem_zeroed(1, sizeof(Type)))
 #define NEW_ARRAY(Type, count) ((Type *)mem_zeroed((size_t)(count), sizeof(Type)))
 
+// Maps the pages of memory that is about to be filled, in one go rather than a fault at a time.
+void mem_prefault(void *memory, size_t size);
+
 // SCOPED(mem_free_scoped) int *counts = NEW_ARRAY(int, n);
 static inline void mem_free_scoped(void *pointer) { mem_free(*(void **)pointer); }
 

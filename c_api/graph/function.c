@@ -20,6 +20,7 @@ struct Function {
   RefCount refs;
   const char *name;
   Str encoded;
+  Buffer *owner;  // Of the encoding, unless that follows the struct.
   Mutex signature_mutex;
   atomic_bool has_signature;
   Signature signature;
@@ -27,17 +28,24 @@ struct Function {
   Instance *instances;
 };
 
-Status *function_from_encoded(Str function_def, Function **function) {
+Status *function_within(Str function_def, Buffer *owner, Function **function) {
   Str name = wire_find_bytes(wire_find_bytes(function_def, SIGNATURE_FIELD), NAME_FIELD);
-  Function *made = mem_alloc(sizeof *made + function_def.size + name.size + 1);
+  size_t copied = owner ? 0 : function_def.size;
+  Function *made = mem_alloc(sizeof *made + copied + name.size + 1);
   TRY_ALLOC(made);
-  char *bytes = (char *)(made + 1), *text = bytes + function_def.size;
-  *made = (Function){.refs = 1, .name = text, .encoded = {bytes, function_def.size}};
-  if (function_def.size) memcpy(bytes, function_def.data, function_def.size);
+  char *bytes = (char *)(made + 1), *text = bytes + copied;
+  *made = (Function){
+      .refs = 1, .name = text, .encoded = owner ? function_def : (Str){bytes, copied}, .owner = owner};
+  if (owner) ref_acquire(&owner->refs);
+  if (copied) memcpy(bytes, function_def.data, copied);
   if (name.size) memcpy(text, name.data, name.size);
   text[name.size] = '\0';
   *function = made;
   return OK;
+}
+
+Status *function_from_encoded(Str function_def, Function **function) {
+  return function_within(function_def, NULL, function);
 }
 
 Function *function_share(Function *function) {
@@ -62,6 +70,7 @@ void function_release(Function *function) {
     instance_free(instance);
   }
   signature_free(&function->signature);
+  buffer_release(function->owner);
   mem_free(function);
 }
 

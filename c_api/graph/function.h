@@ -6,6 +6,8 @@
 
 // Copies an encoded FunctionDef, and reads only its name.
 MUST_USE Status *function_from_encoded(Str function_def, Function **function);
+// The same, but if there is an `owner`, which holds the bytes, the function shares it and copies nothing.
+MUST_USE Status *function_within(Str function_def, Buffer *owner, Function **function);
 Str function_encoded(const Function *function);
 // Fails if any message in it is malformed.
 MUST_USE Status *function_check_encoding(const Function *function);
@@ -49,9 +51,10 @@ MUST_USE Status *library_set_gradient(FunctionLibrary *library, Str function, St
 // The name of a function's gradient, which lasts as long as the library, or NULL.
 const char *library_gradient(FunctionLibrary *library, Str function);
 
-// Those that were not there before are also appended to `added`, even on failure.
+// Those that were not there before are also appended to `added`, even on failure. `owner` holds the
+// message, or is NULL.
 MUST_USE Status *library_add_functions(FunctionLibrary *library, const PbFunctionDefLibrary *proto,
-                                       Functions *added);
+                                       Buffer *owner, Functions *added);
 MUST_USE Status *library_add_gradients(FunctionLibrary *library, const PbFunctionDefLibrary *proto);
 // Appends a FunctionDefLibrary.
 MUST_USE Status *library_encode(FunctionLibrary *library, StrBuilder *out);

@@ -21,6 +21,7 @@ typedef struct ImportOptions {
   bool extends_graph;  // An input may name a node that the graph has already.
   bool defers_shapes;  // Shapes are inferred when they are asked for, and never make the import fail.
   bool any_names;      // Names need not be ones that TensorFlow's import accepts.
+  Buffer *owner;       // If set, it holds the GraphDef and never changes, so functions may share it.
   VEC(InputMapping) mappings;
   Nodes control_dependencies;
   VEC(TensorName) return_outputs, return_nodes;
@@ -38,7 +39,8 @@ typedef struct ImportResults {
 } ImportResults;
 void import_results_free(ImportResults *results);
 
-// A failure leaves the graph as it was. The graph keeps no pointer into `graph_def`. `results` may be NULL.
+// A failure leaves the graph as it was. Without an owner, the graph keeps no pointer into `graph_def`.
+// `results` may be NULL.
 MUST_USE Status *graph_import(Graph *graph, Str graph_def, const ImportOptions *options,
                               ImportResults *results);
 

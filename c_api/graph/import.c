@@ -303,7 +303,9 @@ static Status *import_all(Importer *importer, Str graph_def, ImportResults *resu
   TRY(decode_nodes(importer, &proto));
   TRY(index_mappings(importer));
   TRY(choose_prefix(importer));
-  if (proto.library) TRY(library_add_functions(graph->library, proto.library, &results->added_functions));
+  if (proto.library)
+    TRY(library_add_functions(graph->library, proto.library, importer->options->owner,
+                              &results->added_functions));
   TRY_ALLOC(map_reserve(&graph->by_name, first + importer->count));
   for (size_t i = 0; i < importer->count; i++) TRY(make_node(importer, &importer->nodes[i]));
   for (size_t i = 0; i < importer->count; i++) {

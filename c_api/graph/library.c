@@ -8,8 +8,8 @@ struct FunctionLibrary {
   Mutex mutex;
   uint64_t id;
   Map functions;
-  Map lent;        // Holds a further reference to each, by the bytes of its address.
-  Map gradients;   // Names, which are in the arena like the keys here and in `lent`.
+  Map lent;       // Holds a further reference to each, by the bytes of its address.
+  Map gradients;  // Names, which are in the arena like the keys here and in `lent`.
   Arena arena;
 };
 
@@ -63,12 +63,17 @@ Status *library_add(FunctionLibrary *library, Function *function) {
   return add_function(library, function, &(bool){false});
 }
 
-Status *library_add_functions(FunctionLibrary *library, const PbFunctionDefLibrary *proto, Functions *added) {
+Status *library_add_functions(FunctionLibrary *library, const PbFunctionDefLibrary *proto, Buffer *owner,
+                              Functions *added) {
+  size_t total = 0;
+  VEC_EACH (encoded, &proto->function) total += encoded->size;
+  // Sharing would otherwise keep much else alive, such as a second copy of the graph's constants.
+  if (owner && total < owner->size / 4 * 3) owner = NULL;
   TRY_ALLOC(VEC_RESERVE(added, added->count + proto->function.count));
   VEC_EACH (encoded, &proto->function) {
     SCOPED(function_release_scoped) Function *function = NULL;
     bool is_new = false;
-    TRY(function_from_encoded(*encoded, &function));
+    TRY(function_within(*encoded, owner, &function));
     TRY(add_function(library, function, &is_new));
     if (is_new) added->items[added->count++] = TAKE(function);
   }

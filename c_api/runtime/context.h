@@ -18,7 +18,7 @@ typedef struct TFE_Context {
   RefCount refs;
   Runtime runtime;
   ThreadChoice defaults;
-  atomic_bool soft_placement, collects_graphs, has_choices;
+  atomic_bool soft_placement, logs_placement, collects_graphs, has_choices;
 
   Mutex mutex;  // Guards what follows.
   VEC(ThreadChoice) choices;

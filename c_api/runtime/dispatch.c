@@ -1,4 +1,5 @@
 // Running an eager op, now or on an executor's thread.
+#include "base/log.h"
 #include "runtime/prepared.h"
 #include "runtime/program.h"
 
@@ -196,6 +197,8 @@ Status *eager_execute(const EagerOp *op, const Inputs *inputs, Handle **results,
   if (UNLIKELY(context->runtime.closing.reason)) return status_copy(context->runtime.closing.reason);
   Device *device = NULL;
   TRY(place(op, inputs, &device));
+  if (UNLIKELY(context->logs_placement))
+    log_line("Executing op %s in device %s", op->def->name, device->name->text);
   SCOPED(prepared_release_scoped) Prepared *prepared = NULL;
   TRY(prepared_find(op, inputs, device, &prepared));
   int needed = prepared->node.num_outputs;

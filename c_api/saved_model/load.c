@@ -60,6 +60,9 @@ static Status *find_target(const Graph *graph, Str name, Node **node) {
   return OK;
 }
 
+static void free_bytes(void *data, size_t size, void *argument) { mem_free(data); }
+DEFINE_SCOPED(Buffer, buffer_release)
+
 static Status *prepare(Startup *startup, const LoadOptions *options, Graph *graph,
                        StrBuilder *meta_graph_def) {
   LOCK(&graph->mutex);
@@ -69,7 +72,13 @@ static Status *prepare(Startup *startup, const LoadOptions *options, Graph *grap
   TRY(saved_model_read(options->directory, &model));
   TRY(saved_model_find(&model, options->tags, options->num_tags, &index));
   const PbMetaGraphDef *meta_graph = &model.meta_graphs[index];
-  TRY(meta_graph_import(meta_graph, graph, &startup->imported));
+  // Unless the caller wants the file's bytes, the graph's functions may have them.
+  SCOPED(buffer_release_scoped) Buffer *file = NULL;
+  if (!meta_graph_def) {
+    TRY_ALLOC(file = buffer_borrow(model.bytes.data, model.bytes.size, free_bytes, NULL));
+    model.bytes = (StrBuilder){0};
+  }
+  TRY(meta_graph_import(meta_graph, file, graph, &startup->imported));
   startup->is_imported = true;
 
   Str init;

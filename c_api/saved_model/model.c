@@ -103,7 +103,9 @@ Status *meta_graph_init_op(const PbMetaGraphDef *meta_graph, Arena *arena, Str *
   return OK;
 }
 
-Status *meta_graph_import(const PbMetaGraphDef *meta_graph, Graph *graph, ImportResults *results) {
-  ImportOptions options = {.defers_shapes = true, .allow_absent_colocation = true, .any_names = true};
+Status *meta_graph_import(const PbMetaGraphDef *meta_graph, Buffer *owner, Graph *graph,
+                          ImportResults *results) {
+  ImportOptions options = {
+      .defers_shapes = true, .allow_absent_colocation = true, .any_names = true, .owner = owner};
   return graph_import(graph, meta_graph->graph_def, &options, results);
 }

@@ -24,8 +24,9 @@ MUST_USE Status *saved_model_find(const SavedModel *model, const char *const *ta
 
 // The node that sets up tables and the like, or an empty name.
 MUST_USE Status *meta_graph_init_op(const PbMetaGraphDef *meta_graph, Arena *arena, Str *name);
-// With the graph's mutex held. `results` may be NULL.
-MUST_USE Status *meta_graph_import(const PbMetaGraphDef *meta_graph, Graph *graph, ImportResults *results);
+// With the graph's mutex held. `owner` is as in ImportOptions; it and `results` may be NULL.
+MUST_USE Status *meta_graph_import(const PbMetaGraphDef *meta_graph, Buffer *owner, Graph *graph,
+                                   ImportResults *results);
 
 typedef struct LoadOptions {
   const char *directory;

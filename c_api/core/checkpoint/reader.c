@@ -111,6 +111,7 @@ static void reading_free(Reading *reading) {
 
 static void read_pieces(void *context, int64_t begin, int64_t end, int worker) {
   for (Piece *piece = (Piece *)context + begin; piece < (Piece *)context + end; piece++) {
+    mem_prefault(piece->into, piece->size);
     piece->status = file_read_at(piece->file, piece->offset, piece->into, piece->size);
     if (!piece->status) piece->crc = crc32c(0, piece->into, piece->size);
   }

@@ -161,10 +161,10 @@ static bool can_follow(const Base *base, const Stages *next) {
   if (base->stages.activation || (first[TAIL_RESIDUAL] && (then[TAIL_SCALE] || then[TAIL_RESIDUAL])))
     return false;
   if (text_equal(base->op, "_TFCLayerNorm") && (next->activation || then[TAIL_RESIDUAL])) return false;
-  if (!first[TAIL_BIAS]) return true;
-  if (then[TAIL_BIAS] && !(is_constant(first[TAIL_BIAS]) && is_constant(then[TAIL_BIAS]))) return false;
+  if (!first[TAIL_BIAS] || (!then[TAIL_SCALE] && !then[TAIL_BIAS])) return true;
   // Multiplying out (x - mean) * scale would lose the digits of data that lies far from zero.
-  return !then[TAIL_SCALE] || (is_constant(first[TAIL_BIAS]) && !text_equal(base->op, "_TFCTail"));
+  return !text_equal(base->op, "_TFCTail") && is_constant(first[TAIL_BIAS]) &&
+         (!then[TAIL_BIAS] || is_constant(then[TAIL_BIAS]));
 }
 
 // value = value * scale + bias, where either may be NULL, and so may the value.

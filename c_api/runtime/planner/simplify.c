@@ -18,18 +18,22 @@ static bool moves_nothing(const Step *transpose) {
 
 // The input whose elements the step's output has, or NULL.
 static Value *same_elements(const Fuser *fuser, const Step *step) {
-  if (step->rule != RULE_SETTLED || step->num_outputs != 1 || !step->num_inputs) return NULL;
+  if (step->num_outputs != 1 || !step->num_inputs) return NULL;
+  Value *first = step->inputs[0];
   const Tensor *output = &step->outputs[0]->tensor;
-  if (step_is(step, "Transpose"))
-    return is_constant(step->inputs[1]) && moves_nothing(step) ? step->inputs[0] : NULL;
-  if (step_is(step, "Cast")) return step->inputs[0]->tensor.dtype == output->dtype ? step->inputs[0] : NULL;
-  if (step_is(step, "Pack") && step->num_inputs == 1) return step->inputs[0];
+  if (first->tensor.dtype != output->dtype) return NULL;
+  if (step_is(step, "Cast")) return first;
+  if (step_is(step, "Sum") && is_constant(step->inputs[1]) && !tensor_count(&step->inputs[1]->tensor))
+    return first;
   float scalar;
   for (int i = 0; step_is(step, "Mul") && i < 2; i++)
-    if (scalar_of_value(step->inputs[i], &scalar) && scalar == 1) return step->inputs[!i];
-  if (!(step->op->flags & OP_VIEW) || step->inputs[0]->tensor.dtype != output->dtype) return NULL;
-  Value *first = before_views(fuser, step->inputs[0]);
-  return first != step->inputs[0] ? first : NULL;
+    if (scalar_of_value(step->inputs[i], &scalar) && scalar == 1 && !tensor_rank(&step->inputs[i]->tensor))
+      return step->inputs[!i];
+  if (step->rule != RULE_SETTLED) return NULL;
+  if (step_is(step, "Transpose")) return is_constant(step->inputs[1]) && moves_nothing(step) ? first : NULL;
+  if (step_is(step, "Pack") && step->num_inputs == 1) return first;
+  Value *origin = step->op->flags & OP_VIEW ? before_views(fuser, first) : first;
+  return origin != first ? origin : NULL;
 }
 
 static void skip_identities(const Fuser *fuser, Step *step) {

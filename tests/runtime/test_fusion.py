@@ -1,0 +1,206 @@
+"""Each fusion happens, and gives what the unfused graph and stock give."""
+
+import math
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from runtime.twins import Twins, normal, v1
+
+IMAGES, ROWS = (2, 9, 11, 8), (3, 5, 16)
+
+
+def weights(*shape, offset=0.0):
+    return tf.Variable(normal(*shape) * 0.3 + offset)
+
+
+def conv(x, padding="SAME", **options):
+    return tf.nn.conv2d(x, weights(3, 3, 8, 8), 1, padding, **options)
+
+
+def dense(x):
+    return tf.matmul(x, weights(16, 16))
+
+
+def batch_norm(x):
+    return tf.nn.batch_normalization(x, weights(8), weights(8, offset=3), weights(8), weights(8), 1e-3)
+
+
+def fused_batch_norm(x):
+    statistics = weights(8), weights(8, offset=3)
+    return v1.nn.fused_batch_norm(x, weights(8), weights(8), *statistics, is_training=False)[0]
+
+
+def layer_norm(x, spelling):
+    mean, variance = tf.nn.moments(x, [-1], keepdims=True)
+    inverse = tf.math.rsqrt(variance + 1e-3) * weights(16)
+    return {
+        "centred": lambda: (x - mean) * inverse + weights(16),
+        "shifted": lambda: x * inverse + (weights(16) - mean * inverse),
+        "negated": lambda: x * inverse + (-mean * inverse + weights(16)),
+        "divided": lambda: (x - mean) / tf.sqrt(variance + 1e-5) * weights(16) + weights(16),
+    }[spelling]()
+
+
+def after(first, second):
+    return lambda x: second(first(x))
+
+
+def pad(x):
+    return tf.pad(x, [[0, 0], [1, 2], [0, 1], [0, 0]])
+
+
+ACTIVATIONS = {
+    "relu": tf.nn.relu,
+    "relu6": tf.nn.relu6,
+    "leaky_relu": lambda x: tf.nn.leaky_relu(x, 0.3),
+    "sigmoid": tf.sigmoid,
+    "tanh": tf.tanh,
+    "swish": tf.nn.silu,
+    "hard_swish": lambda x: x * (tf.nn.relu6(x + 3.0) / 6.0),
+    "gelu": tf.nn.gelu,
+    "gelu_erf": lambda x: x * 0.5 * (1.0 + tf.math.erf(x / math.sqrt(2))),
+    "gelu_spread": lambda x: x * (0.5 + 0.5 * tf.math.erf(x * math.sqrt(0.5))),
+    "gelu_tanh": lambda x: tf.nn.gelu(x, approximate=True),
+    "prelu": lambda x: tf.nn.relu(x) + -weights(1, 1, 8) * tf.nn.relu(-x),
+    "prelu_abs": lambda x: tf.nn.relu(x) + weights(8) * (x - abs(x)) * 0.5,
+}
+CONV, MATMUL = ["_TFCConv2D"], ["_TFCMatMul"]
+
+# The input's shape, the computation, and the steps that it should become.
+FUSIONS = {
+    **{name: (IMAGES, after(conv, activation), CONV) for name, activation in ACTIVATIONS.items()},
+    **{
+        f"layer_norm_{spelling}": (
+            ROWS,
+            lambda x, spelling=spelling: layer_norm(x, spelling),
+            ["_TFCLayerNorm"],
+        )
+        for spelling in ("centred", "shifted", "negated", "divided")
+    },
+    "lone_gelu": (ROWS, tf.nn.gelu, ["_TFCTail"]),
+    "bias_and_norm": (IMAGES, lambda x: tf.nn.relu(batch_norm(tf.nn.bias_add(conv(x), weights(8)))), CONV),
+    "fused_batch_norm": (IMAGES, after(conv, fused_batch_norm), CONV),
+    "norm_before_relu": (IMAGES, after(batch_norm, tf.nn.relu), ["_TFCTail"]),
+    "residual": (IMAGES, lambda x: tf.nn.relu(x + batch_norm(conv(x))), CONV),
+    "scalars": (IMAGES, lambda x: (conv(x) - 2.0) / 3.0, CONV),
+    "padding": (IMAGES, lambda x: tf.nn.relu(conv(pad(x), "VALID")), CONV),
+    "padded_depthwise": (
+        IMAGES,
+        lambda x: batch_norm(tf.nn.depthwise_conv2d(pad(x), weights(3, 3, 8, 1), [1, 2, 2, 1], "VALID")),
+        ["_TFCDepthwiseConv2dNative"],
+    ),
+    "padded_pool": (
+        IMAGES,
+        lambda x: tf.nn.max_pool2d(pad(tf.nn.relu(x)), 3, 2, "VALID"),
+        ["Relu", "MaxPool"],
+    ),
+    "transposed": (
+        IMAGES,
+        lambda x: tf.tanh(tf.nn.conv2d_transpose(x, weights(3, 3, 5, 8), [2, 18, 22, 5], 2) + weights(5)),
+        ["_TFCConv2DBackpropInput"],
+    ),
+    "dilation": (IMAGES, lambda x: tf.nn.atrous_conv2d(x, weights(3, 3, 8, 4), 2, "SAME") + weights(4), CONV),
+    "dilation_in_one_axis": (
+        ROWS,
+        lambda x: tf.nn.relu(v1.nn.convolution(x, weights(2, 16, 4), "SAME", dilation_rate=[3])),
+        CONV,
+    ),
+    "dense": (ROWS, lambda x: tf.nn.relu(dense(x) + weights(16)), MATMUL),
+    "bias_through_a_reshape": (ROWS, lambda x: tf.reshape(dense(x), [3, 5, 4, 4]) + weights(4, 4), MATMUL),
+    "tensordot": (ROWS, lambda x: tf.nn.gelu(tf.tensordot(x, weights(16, 24), 1) + weights(24)), MATMUL),
+}
+
+# These look like the above, and are not.
+LOOKALIKES = {
+    "scale_after_relu": (IMAGES, lambda x: tf.nn.relu(conv(x)) * weights(8)),
+    "scale_after_residual": (IMAGES, lambda x: (conv(x) + x) * weights(8)),
+    "bias_of_another_axis": ((2, 8, 8, 8), lambda x: conv(x) + weights(8, 1)),
+    "bias_of_a_reshaped_axis": (ROWS, lambda x: tf.reshape(dense(x), [16, 15]) + weights(16, 1)),
+    "bias_that_broadcasts": (ROWS, lambda x: dense(x) + weights(1, 1, 1, 16)),
+    "residual_that_broadcasts": (ROWS, lambda x: dense(x) + x[:, :1]),
+    "reversed_difference": (ROWS, lambda x: weights(16) - dense(x)),
+    "infinite_scale": (ROWS, lambda x: (dense(x) + weights(16)) * np.inf),
+    "pool_of_negatives": (IMAGES, lambda x: tf.nn.max_pool2d(pad(x - 5.0), 3, 2, "VALID")),
+    "gate_of_another_value": (ROWS, lambda x: x * tf.sigmoid(1.702 * x)),
+    "gelu_with_another_constant": (ROWS, lambda x: x * 0.5 * (1.0 + tf.math.erf(x * 0.7))),
+    "norm_of_another_axis": (
+        (4, 16, 16),
+        lambda x: tf.nn.batch_normalization(
+            x, *tf.nn.moments(x, [1], keepdims=True), weights(16), weights(16), 1e-3
+        ),
+    ),
+    "data_far_from_zero": (
+        ROWS,
+        lambda x: tf.nn.relu((x + 1e4) - 1e4) * 3.0 + (tf.round(x * 64.0) + 1e6 - 1e6) * 0.1,
+    ),
+    "real_transpose": (ROWS, lambda x: tf.transpose(x, [1, 0, 2]) * 1.0),
+}
+
+
+def build(shape, function):
+    x = v1.placeholder(tf.float32, shape)
+    return x, function(x), {x: normal(*shape)}
+
+
+def inner_values(x, y):
+    """The tensors between the two."""
+    found = [x]
+    for op in y.graph.get_operations():
+        if any(source.ref() in {value.ref() for value in found} for source in op.inputs):
+            found.append(op.outputs[0])
+    return [value for value in found[1:] if value.dtype == tf.float32 and value is not y]
+
+
+@pytest.mark.parametrize("name", FUSIONS)
+def test_fusion(name):
+    shape, function, steps = FUSIONS[name]
+    x, y, feeds = build(shape, function)
+    inner = inner_values(x, y)
+    used_twice = [y + tf.reduce_sum(value) for value in inner]
+    changes = tf.group([variable.assign(variable * 1.25) for variable in v1.global_variables()])
+    twins = Twins()
+    twins.run(y, feeds)
+    assert twins.steps(y, feeds) == steps
+    for value, twice in zip(inner, used_twice, strict=True):
+        _, computed = twins.run([y, value], feeds)
+        twins.run(twice, feeds, tolerance=1e-4)
+        twins.run(y, {**feeds, value: computed * 0.5})
+    for _ in range(4):
+        twins.run(changes)
+        twins.run(y, feeds, tolerance=1e-4)
+
+
+@pytest.mark.parametrize("name", LOOKALIKES)
+def test_lookalike(name):
+    _, y, feeds = build(*LOOKALIKES[name])
+    Twins().run(y, feeds)
+
+
+@pytest.mark.usefixtures("each_style")
+def test_fusion_inside_control_flow():
+    x, taken = v1.placeholder(tf.float32, IMAGES), v1.placeholder(tf.bool, [])
+    kernel, bias = weights(3, 3, 8, 8), weights(8)
+
+    def layer(value):
+        return tf.nn.relu(tf.nn.conv2d(value, kernel, 1, "SAME") + bias)
+
+    chosen = tf.cond(taken, lambda: layer(x), lambda: -x)
+    looped = tf.while_loop(lambda i, _: i < 2, lambda i, value: (i + 1, layer(value)), (0, chosen))[1]
+    twins = Twins()
+    for flag in True, False:
+        feeds = {x: normal(*IMAGES), taken: flag}
+        twins.run(looped, feeds)
+        assert twins.steps(looped, feeds).count("_TFCConv2D") == 2 + flag
+
+
+def test_fusion_survives_ever_changing_shapes():
+    x = v1.placeholder(tf.float32, [None, None, None, 8])
+    y = tf.nn.silu(batch_norm(conv(pad(x), "VALID")))
+    twins = Twins()
+    for size in range(2, 14):
+        feeds = {x: normal(1 + size % 3, size, 20 - size, 8)}
+        twins.run(y, feeds)
+        assert twins.steps(y, feeds) == CONV
+    twins.refuse(y, {x: normal(1, 4, 4, 8)[:, :0, :0]})

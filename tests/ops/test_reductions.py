@@ -165,6 +165,16 @@ def test_sparse_segments(op, counted, gradient):
     refuse(counted, rand(f32, 5, 3), [0], [2], 2)
 
 
+@pytest.mark.parametrize(
+    "op", ["SparseSegmentSumGradV2", "SparseSegmentMeanGradV2", "SparseSegmentSqrtNGradV2"]
+)
+def test_compact_gradients_of_sparse_segments(op):
+    for dtype in dtypes(op):
+        check(op, rand(dtype, 4, 3), [4, 0, 4, 2, 7], tensor([0, 0, 0, 2, 3], i64), 9, tol=4)
+    for rows, ids in [([5], [0]), ([0], [1]), ([0, 1], [0])]:
+        refuse(op, rand(f32, 1, 3), rows, ids, 5)
+
+
 def test_bincount():
     values, splits = rand(i32, 4, 6, low=0), tensor([0, 5, 5, 24], i64)
     for dtype, weighted in itertools.product(dtypes("Bincount"), (False, True)):

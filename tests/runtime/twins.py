@@ -1,4 +1,4 @@
-"""One graph, built with stock's Python, in a session of stock's and in two of ours: as usual, and unoptimised."""
+"""One graph, built with stock's Python, in a session of stock's and in two of ours: usual and unoptimised."""
 
 import numpy as np
 import pytest

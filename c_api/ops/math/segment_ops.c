@@ -4,6 +4,7 @@
 #include "ops/drivers/arguments.h"
 #include "ops/drivers/combine.h"
 #include "ops/drivers/gather.h"
+#include "ops/drivers/sort.h"
 
 // A row's variant is a BinaryOp, or one of these sums that is divided by its segment's size or the root of
 // it.
@@ -79,14 +80,41 @@ static Status *run_sorted(OpContext *ctx) {
   return OK;
 }
 
+// The second version gives only the rows that were taken, and their indices in order.
+static Status *shape_compact_gradient(OpContext *ctx) {
+  TRY(shape_sorted(ctx));
+  OUT_SHAPE(0)->dims[0] = UNKNOWN;
+  *OUT_SHAPE(1) = SHAPE(UNKNOWN);
+  return OK;
+}
+
+// Allocates both outputs, and replaces each row by its place among them.
+static Status *compact_rows(OpContext *ctx, const int64_t **rows, int64_t count) {
+  Keyed *sorted = SCRATCH(Keyed, 2 * count);
+  int64_t *places = SCRATCH(int64_t, count), distinct = 0;
+  TRY_ALLOC(sorted && places);
+  for (int64_t i = 0; i < count; i++) sorted[i] = (Keyed){(uint64_t)(*rows)[i], i};
+  sort_keyed(sorted, sorted + count, count);
+  for (int64_t i = 0; i < count; i++) {
+    distinct += !i || sorted[i].key != sorted[i - 1].key;
+    places[sorted[i].index] = distinct - 1;
+  }
+  OUT_SHAPE(0)->dims[0] = OUT_SHAPE(1)->dims[0] = distinct;
+  for (int i = 0; i < 2; i++) TRY(op_alloc(ctx, i, OUT_SHAPE(i)));
+  for (int64_t i = 0; i < count; i++) tensor_set_int(OUT(1), places[i], (*rows)[i]);
+  *rows = places;
+  return OK;
+}
+
 static Status *run_gradient(OpContext *ctx) {
   int64_t count = tensor_count(IN(1)), segments = tensor_dim(IN(0), 0), width = row_width(IN(0));
   const int64_t *rows = op_indices(ctx, IN(1)), *ids = op_indices(ctx, IN(2));
   int64_t *sizes = SCRATCH(int64_t, segments);
   SCOPED(tensor_release) Tensor shares = {0};
   TRY_ALLOC(rows && ids && sizes);
-  TRY(require_in_range(rows, count, tensor_dim(OUT(0), 0), "indices"));
+  TRY(require_in_range(rows, count, tensor_int(IN(3), 0), "indices"));
   TRY(require_in_range(ids, count, segments, "segment_ids"));
+  if (ctx->num_outputs > 1) TRY(compact_rows(ctx, &rows, count));
   if (ctx->op->variant < MEAN) {
     tensor_share(&shares, IN(0));
   } else {
@@ -128,6 +156,8 @@ static Status *run_unsorted(OpContext *ctx) {
 #define SORTED_ROW(name, op, served) \
   {name, shape_sorted, run_sorted, served, OP_OWN_OUTPUTS | OP_WIDEN_HALVES, op}
 #define GRADIENT_ROW(name, op) {name, shape_sorted, run_gradient, FLOAT_TYPES, OP_WIDEN_HALVES, op}
+#define COMPACT_ROW(name, op) \
+  {name, shape_compact_gradient, run_gradient, FLOAT_TYPES, OP_OWN_OUTPUTS | OP_WIDEN_HALVES, op}
 #define UNSORTED_ROW(name, op, served) {name, shape_unsorted, run_unsorted, served, OP_OWN_OUTPUTS, op}
 
 OP_FAMILY(segment_ops,  //
@@ -143,6 +173,8 @@ OP_FAMILY(segment_ops,  //
           SORTED_ROW("SparseSegmentSqrtNWithNumSegments", ROOT_MEAN, FLOAT_TYPES),
           GRADIENT_ROW("SparseSegmentSumGrad", BINARY_ADD), GRADIENT_ROW("SparseSegmentMeanGrad", MEAN),
           GRADIENT_ROW("SparseSegmentSqrtNGrad", ROOT_MEAN),
+          COMPACT_ROW("SparseSegmentSumGradV2", BINARY_ADD), COMPACT_ROW("SparseSegmentMeanGradV2", MEAN),
+          COMPACT_ROW("SparseSegmentSqrtNGradV2", ROOT_MEAN),
           UNSORTED_ROW("UnsortedSegmentSum", BINARY_ADD, NUMBER_TYPES),
           UNSORTED_ROW("UnsortedSegmentProd", BINARY_MUL, NUMBER_TYPES),
           UNSORTED_ROW("UnsortedSegmentMax", BINARY_MAX, REAL_TYPES),

@@ -52,9 +52,32 @@ bool parse_int64(Str text, int64_t *value) {
   return true;
 }
 
+// Short decimals without an exponent. The digits and the power of ten are both exact, so one division rounds
+// as strtod would.
+static bool parse_plain_decimal(Str text, bool single, double *value) {
+  enum { MOST_DIGITS = 15, MOST_FLOAT_DECIMALS = 10 };
+  bool negative = text.data[0] == '-', has_point = false;
+  int64_t digits = 0, scale = 1;
+  int count = 0, decimals = 0;
+  for (size_t i = negative; i < text.size; i++) {
+    if (text.data[i] == '.' && !has_point) {
+      has_point = true;
+      continue;
+    }
+    if (!is_digit(text.data[i]) || ++count > MOST_DIGITS) return false;
+    digits = digits * 10 + (text.data[i] - '0');
+    if (has_point) scale *= 10, decimals++;
+  }
+  if (!count || (single && (digits > 1 << FLT_MANT_DIG || decimals > MOST_FLOAT_DECIMALS))) return false;
+  *value = single ? (float)digits / (float)scale : (double)digits / (double)scale;
+  if (negative) *value = -*value;
+  return true;
+}
+
 static bool parse_real(Str text, bool single, double *value) {
   text = str_trim(text);
   if (!text.size) return false;
+  if (parse_plain_decimal(text, single, value)) return true;
   char small[64] = {0}, *end;
   SCOPED(mem_free_scoped) char *large = text.size < sizeof small ? NULL : mem_text(text.data, text.size);
   const char *terminated = text.size < sizeof small ? memcpy(small, text.data, text.size) : large;

@@ -148,8 +148,8 @@ Status *node_types(const OpDef *def, Attrs *attrs, DTypes *inputs, DTypes *outpu
   }
   TRY(arg_types(def->inputs, def->num_inputs, attrs, inputs));
   TRY(arg_types(def->outputs, def->num_outputs, attrs, outputs));
-  REQUIRE(MAX(inputs->count, outputs->count) <= MAX_PORTS, "A node cannot have more than %d inputs or outputs",
-          MAX_PORTS);
+  REQUIRE(MAX(inputs->count, outputs->count) <= MAX_PORTS,
+          "A node cannot have more than %d inputs or outputs", MAX_PORTS);
   return OK;
 }
 

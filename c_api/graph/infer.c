@@ -3,8 +3,8 @@
 #include "core/attr_proto.h"
 
 enum {
-  SMALL_CONSTANT = 256,      // The elements of a tensor that is worth computing for the sake of shapes.
-  LAST_SCALAR_AS_ANY = 21,   // Up to this GraphDef version, a placeholder's scalar shape meant "unknown".
+  SMALL_CONSTANT = 256,     // The elements of a tensor that is worth computing for the sake of shapes.
+  LAST_SCALAR_AS_ANY = 21,  // Up to this GraphDef version, a placeholder's scalar shape meant "unknown".
 };
 
 void node_forget_values(Node *node) {
@@ -62,7 +62,8 @@ static bool is_cheap(const OpContext *ctx) {
   return true;
 }
 
-// The context for a node's kernel, in `scratch`. A loop's back edge is not inferred yet, and reads as unknown.
+// The context for a node's kernel, in `scratch`. A loop's back edge is not inferred yet, and reads as
+// unknown.
 static Status *context_for(const Node *node, const OpKernel *op, Arena *scratch, OpContext *ctx) {
   const Tensor **inputs = ARENA_NEW(scratch, const Tensor *, node->num_inputs);
   const Hints **hints = ARENA_NEW(scratch, const Hints *, node->num_inputs);
@@ -244,7 +245,8 @@ Status *port_evaluate(Port port, Tensor *value) {
   const Tensor *known = &port.node->facts[port.index].tensor;
   // After an edit, what inference computed may be out of date, so all is computed afresh.
   if (known->data && !graph->edits) return tensor_share(value, known), OK;
-  if (graph->edits) VEC_EACH (node, &graph->nodes) {
+  if (graph->edits)
+    VEC_EACH (node, &graph->nodes) {
       if ((*node)->num_inputs) node_forget_values(*node);
     }
   SCOPED(vec_free) Nodes order = {0};

@@ -21,7 +21,8 @@ MUST_USE Status *port_set_handle_data(Port port, Str handle_data);
 // Computes a value of any size that needs no feed and no state. Otherwise `value` stays no tensor.
 MUST_USE Status *port_evaluate(Port port, Tensor *value);
 
-// Infers every node. A mistake is an error in those from `first` on; in earlier ones it leaves shapes unknown.
+// Infers every node. A mistake is an error in those from `first` on; in earlier ones it leaves shapes
+// unknown.
 MUST_USE Status *graph_check_shapes_from(Graph *graph, size_t first);
 
 // For graph/ itself.

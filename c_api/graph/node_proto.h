@@ -4,8 +4,8 @@
 #include "core/attr_proto.h"
 #include "graph/graph.h"
 
-// Reads the attrs of many nodes. Those that are encoded alike, as most are, become one shared Attr. It borrows
-// the messages' bytes. All zeros is ready.
+// Reads the attrs of many nodes. Those that are encoded alike, as most are, become one shared Attr. It
+// borrows the messages' bytes. All zeros is ready.
 typedef struct AttrReader {
   Map seen;
 } AttrReader;

@@ -123,10 +123,11 @@ static Status *choose_body(Writer *writer) {
     TRY(graph_check_node(writer->graph, node));
     Role *role = &writer->roles[node->id];
     if (takes_all && role->arguments) {
-      REQUIRE(node->num_outputs == 1,
-              "When `num_opers` is set to -1, nodes referenced in `inputs` must have a single output. Node %s "
-              "has %d outputs\n\tEncountered while creating function '%s'",
-              node->name, node->num_outputs, spec->name);
+      REQUIRE(
+          node->num_outputs == 1,
+          "When `num_opers` is set to -1, nodes referenced in `inputs` must have a single output. Node %s "
+          "has %d outputs\n\tEncountered while creating function '%s'",
+          node->name, node->num_outputs, spec->name);
     } else if (!role->in_body) {
       role->in_body = true;
       TRY(take_name(writer, node->name, &role->name));
@@ -189,8 +190,10 @@ static Status *write_node(Writer *writer, const Node *node, Str *encoded) {
   }
   VEC_EACH (source, &node->control_inputs) {
     const char *name = writer->roles[(*source)->id].name;
-    REQUIRE(name, "The source of control edge %s -> %s is not in the body. Encountered while creating function '%s'",
-            (*source)->name, node->name, writer->spec->name);
+    REQUIRE(
+        name,
+        "The source of control edge %s -> %s is not in the body. Encountered while creating function '%s'",
+        (*source)->name, node->name, writer->spec->name);
     TRY_ALLOC(name = arena_format(&scratch, "^%s", name));
     *input++ = str_of(name);
   }
@@ -203,8 +206,8 @@ static Status *write_returns(Writer *writer) {
   PbStringEntry *entries = PB_EXTEND(&writer->proto.ret, spec->num_outputs, &writer->arena);
   TRY_ALLOC(entries);
   for (int i = 0; i < spec->num_outputs; i++) {
-    entries[i] =
-        (PbStringEntry){.key = writer->signature.output_arg.items[i].name, .has_key = true, .has_value = true};
+    entries[i] = (PbStringEntry){
+        .key = writer->signature.output_arg.items[i].name, .has_key = true, .has_value = true};
     TRY(tensor_name(writer, spec->outputs[i], &entries[i].value));
     REQUIRE(entries[i].value.size,
             "TF_Output %s:%d is neither in the function body nor among function inputs. Encountered while "

@@ -145,6 +145,8 @@ def test_as_string():
             agree("AsString", values, **attrs)
         for attrs in {"precision": 2}, {"scientific": True}, {"shortest": True, "precision": 3}:
             agree("AsString", values, **attrs)
+    check("AsString", (rng.normal(size=2000) * 10.0 ** rng.integers(-9, 14, 2000)).astype(f32))
+    check("AsString", np.arange(-300, 300, dtype=f32) / 128)
     for attrs in {"fill": "ab"}, {"fill": "n"}, {"scientific": True, "shortest": True}:
         refuse("AsString", 1.5, **attrs)
 
@@ -164,6 +166,12 @@ def test_format():
 @pytest.mark.parametrize("dtype", [f32, f64, i32, i64, u32, u64], ids=str)
 def test_to_number(dtype):
     check("StringToNumber", [["1", " 20 "], ["007", "\t3\n"]], out_type=dtype)
+    if dtype.kind == "f":
+        decimals = [
+            f"{value:.{rng.integers(12)}f}"
+            for value in rng.normal(size=3000) * 10.0 ** rng.integers(-4, 9, 3000)
+        ]
+        check("StringToNumber", decimals, out_type=dtype, tol=0)
     odd = "-5 +5 -0 1.5 .5 5. 1e3 1E-400 1e400 0x1F -0x1p3 inf -Infinity nan nan(1) 1f 1,5 --1 +-1 e5 1e - ."
     for text in [
         *odd.split(),

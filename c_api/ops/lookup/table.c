@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "base/pool.h"
 
-enum { FEWEST_ROWS = 8, MOST_ROWS = 1 << 30, CYCLES_PER_KEY = 40 };
+enum { FEWEST_ROWS = 8, MOST_ROWS = 1 << 30, CYCLES_PER_KEY = 40, BATCH = 32 };
 
 typedef struct Entries Entries;
 
@@ -181,13 +181,29 @@ typedef struct Search {
   atomic_bool failed;
 } Search;
 
+// In stages, so that the keys wait for memory together.
+static void find_rows(const Entries *entries, const Tensor *keys, int64_t first, int count, uint32_t *rows) {
+  Key batch[BATCH];
+  size_t mask = slot_mask(entries);
+  for (int i = 0; i < count; i++) {
+    batch[i] = key_at(keys, first + i);
+    __builtin_prefetch(&entries->slots[batch[i].hash & mask]);
+  }
+  for (int i = 0; i < count; i++)
+    __builtin_prefetch(tensor_at(&entries->keys, MAX(entries->slots[batch[i].hash & mask].row, 1) - 1));
+  for (int i = 0; i < count; i++) rows[i] = slot_for(entries, batch[i])->row;
+}
+
 static void find_range(void *context, int64_t begin, int64_t end, int worker) {
   Search *search = context;
   const Entries *entries = search->entries;
   int64_t width = search->width;
   bool is_word = width == 1 && dtype_size(search->values->dtype) == sizeof(int64_t);
+  uint32_t rows[BATCH] = {0};
   for (int64_t i = begin; i < end; i++) {
-    int64_t row = entries->count ? slot_for(entries, key_at(search->keys, i))->row : 0;
+    if (entries->count && (i - begin) % BATCH == 0)
+      find_rows(entries, search->keys, i, (int)MIN(end - i, BATCH), rows);
+    int64_t row = rows[(i - begin) % BATCH];
     const void *from = row ? tensor_at(&entries->values, (row - 1) * width)
                            : tensor_at(search->defaults, i * search->default_stride);
     if (is_word)

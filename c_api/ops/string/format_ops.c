@@ -1,4 +1,5 @@
 // Values to text, and back.
+#include <math.h>
 #include <stdio.h>
 
 #include "base/number.h"
@@ -46,6 +47,21 @@ static void add_complex(StrBuilder *text, const char *format, const Tensor *tens
   builder_add_char(text, ')');
 }
 
+// "%f" for a float32, many times quicker than printf. Its millionths are exact in a double, so they round
+// alike.
+static bool add_six_decimals(StrBuilder *text, double value) {
+  if (!(fabs(value) < 1e12)) return false;
+  char digits[24], *first = digits + sizeof digits;
+  int64_t rest = llrint(fabs(value) * 1e6);
+  for (int place = 0; rest || place <= 6; place++, rest /= 10) {
+    if (place == 6) *--first = '.';
+    *--first = (char)('0' + rest % 10);
+  }
+  if (signbit(value)) *--first = '-';
+  builder_append(text, first, (size_t)(digits + sizeof digits - first));
+  return true;
+}
+
 static Status *shape_as_string(OpContext *ctx) {
   TRY(make_format(ctx->attrs, IN(0)->dtype, (char[FORMAT_SIZE]){0}));
   return shape_unchanged(ctx);
@@ -56,6 +72,7 @@ static Status *run_as_string(OpContext *ctx) {
   char format[FORMAT_SIZE];
   TRY(make_format(ctx->attrs, input->dtype, format));
   int64_t width = attr_int(ctx->attrs, "width");
+  bool is_usual = input->dtype != DT_DOUBLE && text_equal(format, "%f");
   bool pads_right = attr_is(ctx->attrs, "fill", "-");
   SCOPED(builder_free) StrBuilder text = {0};
   for (int64_t i = 0, count = tensor_count(input); i < count; i++) {
@@ -69,7 +86,8 @@ static Status *run_as_string(OpContext *ctx) {
     } else if (dtype_in(input->dtype, COMPLEX_TYPES)) {
       add_complex(&text, format, input, i);
     } else if (dtype_in(input->dtype, FLOAT_TYPES)) {
-      builder_format_real(&text, format, tensor_real(input, i));
+      double value = tensor_real(input, i);
+      if (!is_usual || !add_six_decimals(&text, value)) builder_format_real(&text, format, value);
     } else {
       builder_format(&text, format, tensor_int(input, i));
     }

@@ -22,7 +22,11 @@ ROOT = Path(__file__).resolve().parent
 WORK = ROOT / "build/package"
 INCLUDE = ROOT / "include"
 EXTENSION = "_capi.abi3.so"
-GLUE_DECLARATIONS = "void pytfc_add_helpers(void); void pytfc_end_loan(void *, size_t, void *);"
+GLUE_DECLARATIONS = """
+    void pytfc_add_helpers(void);
+    void pytfc_end_loan(void *, size_t, void *);
+    void pytfc_release(void *);
+"""
 
 
 def find_tool(name: str) -> str | None:

@@ -61,12 +61,20 @@ def milliseconds(timeout: float | None) -> int:
 spare_statuses: list[Pointer] = []
 
 
+# The latest exceptions of callbacks, by the message of the status that each became.
+callback_errors: dict[str, BaseException] = {}
+
+
 def new_status() -> Pointer:
     return own(lib.TF_NewStatus(), lib.TF_DeleteStatus)
 
 
 def raise_status(status: Pointer) -> NoReturn:
-    raise errors.from_code(lib.TF_GetCode(status), text(lib.TF_Message(status)))
+    message = text(lib.TF_Message(status))
+    for known in list(callback_errors):
+        if known in message and (original := callback_errors.pop(known, None)):
+            raise original
+    raise errors.from_code(lib.TF_GetCode(status), message)
 
 
 def call(function: Callable[..., Any], *arguments: Any) -> Any:

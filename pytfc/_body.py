@@ -18,7 +18,7 @@ from pytfc._value import Value
 from pytfc.dtypes import DType
 from pytfc.errors import ClosedError
 
-# An eager tensor up to this size becomes a constant, so that shapes and folding can use its value.
+# An eager tensor up to this size that can have no gradient becomes a constant, so that shapes can use it.
 _MAX_EMBEDDED = 128
 _READS = frozenset({"ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape"})
 _serial = itertools.count()
@@ -34,6 +34,7 @@ class Body(Graph):
         self.parameters: list[Output] = []
         self.captures: dict[Value, Output] = {}
         self.new_variables = 0
+        self.is_for_its_variables = False
         self._last_write: list[Operation] = []
         self._reads_since: list[Operation] = []
 
@@ -64,7 +65,7 @@ class Body(Graph):
     def _adopt(self, value: Value) -> Output:
         if isinstance(value, Output) and value.graph is self:
             return value
-        is_plain = value.dtype not in (DType.resource, DType.variant)
+        is_plain = value.dtype.is_integer or value.dtype in (DType.bool_, DType.string)
         if isinstance(value, TensorHandle) and is_plain and value.size <= _MAX_EMBEDDED:
             return super()._adopt(value)
         return self.capture(value)

@@ -71,10 +71,20 @@ static void pytfc_end_loan(void *data, size_t length, void *object) {
   PyGILState_Release(state);
 }
 
+static void pytfc_release(void *object) { pytfc_end_loan(NULL, 0, object); }
+
+static PyObject *borrowed(PyObject *module, PyObject *address) {
+  PyObject *object = PyLong_AsVoidPtr(address);
+  return object || PyErr_Occurred() ? Py_XNewRef(object) : Py_NewRef(Py_None);
+}
+
 // Adds the functions that _capi.pyi describes. They handle Python objects, so cffi cannot wrap them.
 static void pytfc_add_helpers(void) {
-  static PyMethodDef helpers[] = {
-      {"bind", bind, METH_O}, {"untracked", untracked, METH_O}, {"lend", lend, METH_O}, {NULL}};
+  static PyMethodDef helpers[] = {{"bind", bind, METH_O},
+                                  {"untracked", untracked, METH_O},
+                                  {"lend", lend, METH_O},
+                                  {"borrowed", borrowed, METH_O},
+                                  {NULL}};
   PyGILState_STATE state = PyGILState_Ensure();
   PyObject *module = PyImport_ImportModule("pytfc._capi");
   if (!module || PyModule_AddFunctions(module, helpers) < 0) PyErr_WriteUnraisable(module);

@@ -11,3 +11,6 @@ def untracked(value: Any, /) -> Any:
 
 def lend(value: object, /) -> int:
     """Keeps `value` alive until `lib.pytfc_end_loan` is called with the result as its last argument."""
+
+def borrowed(address: int, /) -> Any:
+    """The object that `lend` gave this address for, while the loan lasts."""

@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from pytfc import _eager, _proto, _scope
+from pytfc import _eager, _library, _proto, _scope
 from pytfc._binding import NULL, Owner, Pointer, c_text, call, call_for_bytes, lib, own
 from pytfc._context import Context
 from pytfc._graph import Graph, Operation, Output, port_of
@@ -20,6 +20,10 @@ def _forget(context: weakref.ref[Context], name: bytes) -> None:
     pointer = None if owner is None else owner._pointer
     if pointer is not None:
         lib.TFE_ContextRemoveFunction(pointer, name, NULL)
+
+
+def _parse(function_def: bytes) -> Pointer:
+    return call(lib.TF_FunctionImportFunctionDef, function_def, len(function_def))
 
 
 class _Definition:
@@ -51,7 +55,8 @@ class _Definition:
 class Function(Owner):
     """The part of a graph between `inputs` and `outputs`. Each call also runs `control_outputs`.
 
-    Like an op, a call runs at once or adds to a graph. It gives one tensor, or a tuple of any other number.
+    `body` lists its operations, unless they are all of the graph's. Like an op, a call runs at once or adds
+    to a graph. It gives one tensor, or a tuple of any other number.
     """
 
     def __init__(
@@ -61,21 +66,30 @@ class Function(Owner):
         inputs: Sequence[Output],
         outputs: Sequence[Output],
         control_outputs: Sequence[Operation] = (),
+        *,
+        body: Sequence[Operation] | None = None,
     ) -> None:
+        nodes = (-1, NULL) if body is None else (len(body), [operation.pointer for operation in body])
         controls = [operation.pointer for operation in control_outputs]
         function = call(
             lib.TF_GraphToFunctionWithControlOutputs,
-            *(graph.pointer, c_text(name), False, -1, NULL),
+            *(graph.pointer, c_text(name), False, *nodes),
             *(len(inputs), [port_of(value) for value in inputs]),
             *(len(outputs), [port_of(value) for value in outputs], NULL),
             *(len(controls), controls, NULL, NULL, NULL),
         )
         self._take(function, graph._callees)
+        if lib.TF_GraphNumFunctions(graph.pointer) > len(graph._callees):
+            # Those that were imported, or made for gradients.
+            known = {callee.name for callee in graph._callees}
+            (_, caller), *others = _library.with_private_callees(self.to_function_def(), graph, known)
+            callees = [_Definition(own(_parse(data), lib.TF_DeleteFunction), key, ()) for key, data in others]
+            self._take(_parse(caller), [*graph._callees, *callees])
 
     @classmethod
     def from_function_def(cls, function_def: bytes) -> Function:
         function = cls.__new__(cls)
-        function._take(call(lib.TF_FunctionImportFunctionDef, function_def, len(function_def)), ())
+        function._take(_parse(function_def), ())
         return function
 
     def _take(self, new_function: Pointer, callees: Iterable[_Definition]) -> None:

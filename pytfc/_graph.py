@@ -137,6 +137,7 @@ class Graph(_scope.Selectable):
         self._members: weakref.WeakValueDictionary[Any, Any] = weakref.WeakValueDictionary()
         self._name_counts: collections.Counter[str] = collections.Counter()
         self._lock = threading.RLock()
+        self._nodes: list[Pointer] = []
         self._callees: dict[Any, None] = {}  # The definitions of the functions that were added, in order.
 
     @classmethod
@@ -172,9 +173,7 @@ class Graph(_scope.Selectable):
 
     @property
     def operations(self) -> list[Operation]:
-        graph, position = self.pointer, ffi.new("size_t *")
-        nodes = iter(lambda: lib.TF_GraphNextOperation(graph, position), ffi.NULL)
-        return [self._operation(node) for node in nodes]
+        return [self._operation(node) for node in self._all_nodes()]
 
     def operation(self, name: str) -> Operation:
         return self._operation(find_node(self.pointer, name))
@@ -193,6 +192,15 @@ class Graph(_scope.Selectable):
                 raise InvalidArgumentError(f"{operation!r} belongs to another graph")
         with _scope.changed(graph=self, control_inputs=(*_scope.current().control_inputs, *operations)):
             yield
+
+    def _all_nodes(self) -> list[Pointer]:
+        """Oldest first. The list grows with the graph."""
+        with self._lock:
+            graph = self.pointer
+            position = ffi.new("size_t *", len(self._nodes))
+            while node := lib.TF_GraphNextOperation(graph, position):
+                self._nodes.append(node)
+            return self._nodes
 
     def _operation(self, node: Pointer) -> Operation:
         with self._lock:

@@ -8,35 +8,50 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from pytfc import _model_info
+from pytfc import _model_info, _scope
 from pytfc._arrays import Array, ConversionError, to_array
-from pytfc._binding import NULL, Pointer, c_path, call, ffi, lib, text
-from pytfc._graph import Graph
+from pytfc._binding import NULL, Pointer, call, ffi, lib, text
+from pytfc._body import Body
+from pytfc._dispatch import choose_place, convert
+from pytfc._graph import Output
 from pytfc._model_files import locate
 from pytfc._model_info import DEFAULT_SIGNATURE, Names, SignatureInfo, choose_signature
-from pytfc._session import Port, Session, session_options, take_results
-from pytfc._spec import TensorSpec, describe, shapes_fit
+from pytfc._model_source import ModelSource, open_model
+from pytfc._session import Port, session_options, take_results
+from pytfc._spec import Shape, TensorSpec, describe, shapes_fit
 from pytfc._tensor import new_tensor
-from pytfc._value import TensorLike
+from pytfc._value import TensorLike, Value
+from pytfc._variable import Variable
+from pytfc.dtypes import DType
 from pytfc.errors import ClosedError, InvalidArgumentError, UnimplementedError
 
 
 class Signature:
     """One way to call a model. `inputs` and `outputs` give the `TensorSpec` for each key."""
 
-    def __init__(self, key: str, info: SignatureInfo, session: Session) -> None:
-        self.key, self._session = key, session
+    def __init__(self, key: str, info: SignatureInfo, source: ModelSource) -> None:
+        self.key, self._session, self._source = key, source.session, source
         self.inputs: Mapping[str, TensorSpec] = types.MappingProxyType(info.inputs)
         self.outputs: Mapping[str, TensorSpec] = types.MappingProxyType(info.outputs)
         self._ports: dict[str, Port] = {}
 
-    def __call__(self, /, *args: Any, **named: TensorLike) -> dict[str, Array]:
-        """Takes the inputs by key, or as one dict. The only input needs no key."""
+    def __call__(self, /, *args: Any, **named: TensorLike) -> dict[str, Any]:
+        """Takes the inputs by key, or as one dict. The only input needs no key.
+
+        Gives arrays. Given a tensor, under a tape or in a traced function, it gives tensors, with gradients.
+        """
         session = self._session._pointer
         if session is None:
             raise ClosedError("This Model is closed")
+        named, scope = self._by_key(args, named), _scope.current()
+        if (
+            scope.observers
+            or isinstance(scope.graph, Body)
+            or any(isinstance(v, Value) for v in named.values())
+        ):
+            return self._call_as_function(named)
         arrays, tensors = {}, {}
-        for key, value in self._by_key(args, named).items():
+        for key, value in named.items():
             spec = self.inputs[key]
             arrays[spec.name] = array = self._convert(key, value)
             tensors[spec.name] = new_tensor(array, spec.dtype, share=True)
@@ -46,6 +61,26 @@ class Signature:
             key: values[spec.name] if spec.name in values else arrays[spec.name].copy()
             for key, spec in self.outputs.items()
         }
+
+    def _call_as_function(self, named: dict[str, TensorLike]) -> dict[str, Any]:
+        place, feeds = choose_place(named.values()), {}
+        for key, value in named.items():
+            spec = self.inputs[key]
+            given = convert(
+                value if isinstance(value, Value) else self._convert(key, value), spec.dtype, place
+            )
+            if given.dtype != spec.dtype and given.dtype.is_floating and spec.dtype.is_floating:
+                given = given.astype(spec.dtype)
+            if given.dtype != spec.dtype or not shapes_fit(given.shape, spec.shape):
+                raise self._wrong_input(key, given.dtype, given.shape)
+            feeds[spec.name] = given
+        for spec in self.outputs.values():
+            self._port(spec.name)
+        results = self._source.state.call(feeds, [spec.name for spec in self.outputs.values()], place)
+        for result, spec in zip(results, self.outputs.values(), strict=True):
+            if isinstance(result, Output) and shapes_fit(result.shape, spec.shape):
+                result.set_shape(spec.shape)
+        return dict(zip(self.outputs, results, strict=True))
 
     def _run(
         self, session: Pointer, feeds: dict[str, Pointer], wanted: list[str], arrays: dict[str, Array]
@@ -104,14 +139,16 @@ class Signature:
         except ConversionError as error:
             raise ConversionError(self._mistake(f"Input {key!r}: {error}")) from None
         if array.shape != spec.shape and not shapes_fit(array.shape, spec.shape):
-            lacks_batch = shapes_fit((1, *array.shape), spec.shape)
-            raise InvalidArgumentError(
-                self._mistake(
-                    f"Input {key!r} must be {spec}, but is {describe(spec.dtype, array.shape)}"
-                    + " (for a batch of one, add a first axis)" * lacks_batch
-                )
-            )
+            raise self._wrong_input(key, spec.dtype, array.shape)
         return array
+
+    def _wrong_input(self, key: str, dtype: DType, shape: Shape) -> InvalidArgumentError:
+        spec = self.inputs[key]
+        lacks_batch = shape is not None and spec.shape is not None and shapes_fit((1, *shape), spec.shape)
+        advice = " (for a batch of one, add a first axis)" * lacks_batch
+        return InvalidArgumentError(
+            self._mistake(f"Input {key!r} must be {spec}, but is {describe(dtype, shape)}{advice}")
+        )
 
     def __str__(self) -> str:
         inputs, outputs = (
@@ -126,17 +163,16 @@ class Signature:
 class Model:
     """A loaded model. A call goes to its default signature, and may come from many threads at once."""
 
-    def __init__(
-        self,
-        path: Path,
-        tags: tuple[str, ...],
-        session: Session,
-        infos: Mapping[str, SignatureInfo],
-        default: str | None,
-    ) -> None:
-        self.path, self.tags, self.session, self.graph = path, tags, session, session.graph
+    def __init__(self, source: ModelSource, infos: Mapping[str, SignatureInfo], default: str | None) -> None:
+        self._source = source
+        self.path, self.tags, self.session, self.graph = (
+            source.path,
+            source.tags,
+            source.session,
+            source.session.graph,
+        )
         self.signatures: Mapping[str, Signature] = types.MappingProxyType(
-            {key: Signature(key, info, session) for key, info in infos.items()}
+            {key: Signature(key, info, source) for key, info in infos.items()}
         )
         self._default = default
 
@@ -145,8 +181,21 @@ class Model:
         """The one that was asked for, or else "serving_default", or else the only one."""
         return self.signatures[choose_signature(self.signatures, self._default)]
 
-    def __call__(self, /, *args: Any, **named: TensorLike) -> dict[str, Array]:
+    def __call__(self, /, *args: Any, **named: TensorLike) -> dict[str, Any]:
         return self.signature(*args, **named)
+
+    @property
+    def variables(self) -> Mapping[str, Variable]:
+        """By name. They are the model's own: later calls see what is assigned to them."""
+        return types.MappingProxyType(self._source.state.variables)
+
+    @property
+    def trainable_variables(self) -> list[Variable]:
+        return [variable for variable in self.variables.values() if variable.trainable]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the SavedModel with its present weights. An old one is replaced whole or not at all."""
+        self._source.save(Path(path))
 
     @property
     def closed(self) -> bool:
@@ -154,8 +203,7 @@ class Model:
 
     def close(self) -> None:
         """Frees the model, and cancels the runs in progress. Earlier results stay valid."""
-        self.session.close()
-        self.graph.close()
+        self._source.close()
 
     def __enter__(self) -> Model:
         return self
@@ -185,20 +233,9 @@ def load(
     key to name. A frozen graph that is given neither uses its placeholders and its final nodes.
     `threads` is all that one run may use (None: one for each core), and `timeout` is its limit in seconds.
     """
-    found, options, session = locate(path), session_options(threads, timeout), Session.__new__(Session)
-    if found.is_dir():
-        meta_graph, graph = _model_info.find_meta_graph(found, tags), Graph()
-        chosen_tags, infos, restore_op = meta_graph.tags, meta_graph.signatures, meta_graph.restore_op
-        del meta_graph  # It holds the whole file, which the next call reads for itself.
-        names = _model_info.c_tags(chosen_tags)
-        arguments = options, NULL, c_path(found), names, len(names), graph.pointer, NULL
-        session._take(graph, call(lib.TF_LoadSessionFromSavedModel, *arguments))
-        _model_info.check_weights(found, graph, restore_op, infos.values())
-    else:
-        graph, chosen_tags, infos = _model_info.read_frozen_graph(found), (), {}
-        session._take(graph, call(lib.TF_NewSession, graph.pointer, options))
-    if inputs is not None or outputs is not None or not found.is_dir():
-        infos = {DEFAULT_SIGNATURE: _model_info.graph_signature(graph, inputs, outputs)}
+    source, infos = open_model(locate(path), tags, session_options(threads, timeout))
+    if inputs is not None or outputs is not None or source.is_frozen:
+        infos = {DEFAULT_SIGNATURE: _model_info.graph_signature(source.session.graph, inputs, outputs)}
     if signature is not None:
         choose_signature(infos, signature)
-    return Model(found, chosen_tags, session, infos, signature)
+    return Model(source, infos, signature)

@@ -5,7 +5,7 @@ A decoded dict holds only the fields that were present. Fields that the schema l
 
 import functools
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 Message = dict[str, Any]
@@ -63,6 +63,17 @@ _SCHEMA = {
     "TensorInfo": "1:name:str 2:dtype:int 3:tensor_shape:TensorShape",
     "TensorShape": "2:dim:Dim* 3:unknown_rank:bool",
     "VersionDef": "1:producer:int 2:min_consumer:int",
+    # The parts of a SavedModel that tell which variables are trainable, and how to save them.
+    "StateOfModel": "2:meta_graphs:StateOfGraph*",
+    "StateOfGraph": "1:meta_info_def:MetaInfo 3:saver_def:SaverDef 4:collection_def:Collection{} "
+    "7:object_graph_def:ObjectGraph",
+    "Collection": "2:bytes_list:BytesList",
+    "BytesList": "1:value:bytes*",
+    "VariableDef": "1:variable_name:str",
+    "ObjectGraph": "1:nodes:SavedObject* 2:concrete_functions:SavedFunction{}",
+    "SavedObject": "7:variable:SavedVariable",
+    "SavedVariable": "3:trainable:bool 6:name:str",
+    "SavedFunction": "2:bound_inputs:int*",
 }
 
 _VARINT, _FIXED64, _SIZED, _FIXED32 = 0, 1, 2, 5
@@ -189,6 +200,18 @@ def decode(kind: str, data: bytes) -> Message:
             else:
                 message[field.name] = value
     return message
+
+
+def edit(data: bytes, editors: Mapping[int, Callable[[bytes], bytes]]) -> bytes:
+    """Passes the strings and messages with these field numbers through a function, and keeps all else."""
+    parts, at = [], 0
+    while at < len(data):
+        start = at
+        tag, at = _read_varint(data, at)
+        raw, at = _read(data, at, tag & 7)
+        editor = editors.get(tag >> 3) if tag & 7 == _SIZED else None
+        parts.append(_varint(tag) + _encode_value("bytes", editor(raw)) if editor else data[start:at])
+    return b"".join(parts)
 
 
 def shape_message(shape: Any) -> Message:

@@ -1,10 +1,11 @@
 """Everything that `import pytfc` offers."""
 
-from pytfc import dtypes, errors, ops
+from pytfc import dtypes, errors, ops, optimizers
 from pytfc._binding import ffi, lib, text
 from pytfc._checkpoint import CheckpointReader
 from pytfc._context import CancellationManager, Context, Executor, default_context
 from pytfc._control_flow import cond, while_loop
+from pytfc._custom_gradient import custom_gradient, stop_gradient
 from pytfc._function import Function
 from pytfc._graph import Graph, Operation, Output
 from pytfc._handle import TensorHandle, from_dlpack, tensor
@@ -13,6 +14,7 @@ from pytfc._scope import device
 from pytfc._session import PartialRun, Session
 from pytfc._spec import TensorSpec
 from pytfc._status import Buffer, Status
+from pytfc._tape import ForwardAccumulator, GradientTape
 from pytfc._tensor import Tensor
 from pytfc._tracing import TracedFunction, function
 from pytfc._value import Value
@@ -28,10 +30,62 @@ bfloat16, float16, float32, float64 = DType.bfloat16, DType.float16, DType.float
 complex64, complex128 = DType.complex64, DType.complex128
 
 __all__ = [
-    "Buffer", "CancellationManager", "CheckpointReader", "Context", "DType", "Executor", "Function", "Graph",
-    "Model", "Operation", "Output", "PartialRun", "Session", "Signature", "Status", "Tensor", "TensorHandle",
-    "TensorSpec", "TracedFunction", "Value", "Variable", "__version__", "bfloat16", "bool_", "complex64",
-    "complex128", "cond", "default_context", "device", "dtypes", "errors", "ffi", "float16", "float32",
-    "float64", "from_dlpack", "function", "int8", "int16", "int32", "int64", "lib", "load", "ops", "resource",
-    "string", "tensor", "uint8", "uint16", "uint32", "uint64", "variant", "while_loop",
+    "Buffer",
+    "CancellationManager",
+    "CheckpointReader",
+    "Context",
+    "DType",
+    "Executor",
+    "ForwardAccumulator",
+    "Function",
+    "GradientTape",
+    "Graph",
+    "Model",
+    "Operation",
+    "Output",
+    "PartialRun",
+    "Session",
+    "Signature",
+    "Status",
+    "Tensor",
+    "TensorHandle",
+    "TensorSpec",
+    "TracedFunction",
+    "Value",
+    "Variable",
+    "__version__",
+    "bfloat16",
+    "bool_",
+    "complex64",
+    "complex128",
+    "cond",
+    "custom_gradient",
+    "default_context",
+    "device",
+    "dtypes",
+    "errors",
+    "ffi",
+    "float16",
+    "float32",
+    "float64",
+    "from_dlpack",
+    "function",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "lib",
+    "load",
+    "ops",
+    "optimizers",
+    "resource",
+    "stop_gradient",
+    "string",
+    "tensor",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "variant",
+    "while_loop",
 ]  # fmt: skip

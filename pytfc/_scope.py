@@ -22,6 +22,8 @@ class Scope(NamedTuple):
     cancellation: CancellationManager | None = None
     device: bytes = b""
     control_inputs: tuple[Any, ...] = ()
+    observers: tuple[Any, ...] = ()
+    """Each has a `_saw(variable, handle)`, which is called for every use of a variable."""
     outer: Scope | None = None
 
 
@@ -30,21 +32,21 @@ _current = contextvars.ContextVar("pytfc.scope", default=TOP)
 current = _current.get
 
 
-def _enter(changes: dict[str, Any]) -> None:
+def enter(changes: dict[str, Any]) -> None:
     _current.set(current()._replace(**changes, outer=current()))
 
 
-def _leave() -> None:
+def leave() -> None:
     _current.set(current().outer or TOP)
 
 
 @contextlib.contextmanager
 def changed(**changes: Any) -> Iterator[None]:
-    _enter(changes)
+    enter(changes)
     try:
         yield
     finally:
-        _leave()
+        leave()
 
 
 def device(name: str) -> contextlib.AbstractContextManager[None]:
@@ -63,9 +65,9 @@ class Selectable(Owner):
 
     def __enter__(self: _Selectable) -> _Selectable:
         super().__enter__()
-        _enter({self._field: self})
+        enter({self._field: self})
         return self
 
     def __exit__(self, *exception: object) -> None:
-        _leave()
+        leave()
         self.close()

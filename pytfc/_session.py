@@ -31,9 +31,8 @@ from pytfc.dtypes import DType
 from pytfc.errors import InvalidArgumentError
 
 Port: TypeAlias = tuple[Pointer, int]
-Feeds: TypeAlias = (
-    "Mapping[Output, TensorLike] | Mapping[str, TensorLike] | Mapping[Output | str, TensorLike]"
-)
+# The keys are tensors of the graph, or their names.
+Feeds: TypeAlias = Mapping[Any, TensorLike]
 
 
 def _delete_session(session: Pointer, delete: Any = lib.TF_DeleteSession, no_status: Pointer = NULL) -> None:

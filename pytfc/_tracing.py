@@ -49,6 +49,16 @@ class _Trace(NamedTuple):
     captures: list[Value]
     results: Results
     shapes: list[Shape]
+    variables: list[Variable]
+    """Those that it captured."""
+    only_for: list[Variable]
+    """The variables among the arguments, if others of the same type and shape would not do."""
+
+
+class VariableLog(dict[Variable, Value]):
+    """An observer that notes each variable that is used, with its handle."""
+
+    _saw = dict.__setitem__
 
 
 class TracedFunction:
@@ -75,6 +85,8 @@ class TracedFunction:
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         trace, place, inputs = self._prepare(args, keywords)
+        for variable in trace.variables:
+            variable.handle  # noqa: B018 (tells the tapes)
         captures = [convert(value, None, place) for value in trace.captures]
         outputs = trace.function._call(place, inputs + captures)
         for output, shape in zip(outputs, trace.shapes, strict=True):
@@ -127,12 +139,15 @@ class TracedFunction:
                 inputs.append(declared.pop(0))
             keys.append(self._key(leaf))
         key = layout, tuple(keys), _scope.current().device
-        return self._traces.get(key) or self._trace(key, layout, leaves, place), place, inputs
+        return self._find(key, leaves) or self._trace(key, layout, leaves, place), place, inputs
+
+    def _find(self, key: Hashable, leaves: list[Any]) -> _Trace | None:
+        return self._traces.get(key) or self._traces.get(_narrowed(key, leaves))
 
     def _key(self, leaf: Any) -> object:
         kind: Any = type(leaf)
         if isinstance(leaf, Value | TensorSpec):
-            return isinstance(leaf, Variable), leaf.dtype, leaf.shape
+            return getattr(leaf, "trainable", None), leaf.dtype, leaf.shape
         if isinstance(leaf, float | complex):
             return kind, repr(leaf)  # Keeps -0.0 from 0.0, and makes NaN equal itself.
         if kind.__weakrefoffset__ and kind.__hash__ in (object.__hash__, None):
@@ -147,8 +162,8 @@ class TracedFunction:
 
     def _trace(self, key: Hashable, layout: Hashable, leaves: list[Any], place: Graph | Context) -> _Trace:
         with self._lock:
-            if key in self._traces:
-                return self._traces[key]
+            if found := self._find(key, leaves):
+                return found
             if key in self._in_progress:
                 raise RecursionError(
                     f"{self._name} calls itself with the same signature: use pytfc.while_loop"
@@ -166,6 +181,7 @@ class TracedFunction:
                 self._in_progress.discard(key)
             # A tensor of an enclosing graph is of no use to later calls.
             if not any(isinstance(value, Output) for value in trace.captures):
+                key = _narrowed(key, leaves) if trace.only_for else key
                 self._traces[key] = trace
                 for leaf in leaves:
                     if self._key(leaf) == id(leaf):
@@ -174,8 +190,9 @@ class TracedFunction:
 
     def _run_python(self, layout: Hashable, leaves: list[Any], place: Graph | Context) -> tuple[_Trace, int]:
         context = place if isinstance(place, Context) else _scope.current().context
+        log = VariableLog()
         with (
-            _scope.changed(context=context),
+            _scope.changed(context=context, observers=(log,)),
             Body(self._name, place if isinstance(place, Graph) else None) as body,
         ):
             args, keywords = _tree.build(layout, [_stand_in(body, leaf) for leaf in leaves])
@@ -183,7 +200,14 @@ class TracedFunction:
             outputs = [convert(value, None, body) for value in given]
             captures = list(body.captures)
             shapes = [output.shape for output in outputs]
-            return _Trace(body.finish(captures, outputs), captures, results, shapes), body.new_variables
+            variables = [variable for variable, handle in log.items() if handle in body.captures]
+            only_for = [leaf for leaf in leaves if body.is_for_its_variables and isinstance(leaf, Variable)]
+            trace = _Trace(body.finish(captures, outputs), captures, results, shapes, variables, only_for)
+            return trace, body.new_variables
+
+
+def _narrowed(key: Hashable, leaves: list[Any]) -> Hashable:
+    return key, tuple([id(leaf) for leaf in leaves if isinstance(leaf, Variable)])
 
 
 def _drop_trace(owner: weakref.ref[TracedFunction], key: Hashable) -> None:
@@ -193,7 +217,7 @@ def _drop_trace(owner: weakref.ref[TracedFunction], key: Hashable) -> None:
 
 def _stand_in(body: Body, leaf: Any) -> Any:
     if isinstance(leaf, Variable):
-        return leaf._with_handle(body.add_parameter(DType.resource, ()))
+        return leaf._stand_in(body)
     return body.add_parameter(leaf.dtype, leaf.shape) if isinstance(leaf, Value | TensorSpec) else leaf
 
 

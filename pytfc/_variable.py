@@ -11,7 +11,7 @@ from pytfc._arrays import Array, TypeLike
 from pytfc._body import Body
 from pytfc._graph import Operation, Output
 from pytfc._handle import TensorHandle
-from pytfc._spec import Shape, describe, shapes_fit
+from pytfc._spec import Shape, TensorSpec, describe, shapes_fit
 from pytfc._value import TensorLike, Value
 from pytfc.dtypes import DType, as_dtype
 from pytfc.errors import ClosedError, InvalidArgumentError
@@ -33,11 +33,21 @@ class Variable(Value):
     """A tensor of fixed type and shape whose value can be assigned. Ops read it when they take it.
 
     One that is made in a `Graph` has its value in each session, once that has run its `initializer`.
+    Tapes watch the floating-point variables that are `trainable`.
     """
 
-    initializer: Operation | None
+    initializer: Operation | None = None
+    # For the stand-in of a traced function's argument: the argument, and that function's body.
+    _stands_for: tuple[Variable, Body] | None = None
 
-    def __init__(self, value: TensorLike, dtype: TypeLike | None = None, *, name: str = "Variable") -> None:
+    def __init__(
+        self,
+        value: TensorLike,
+        dtype: TypeLike | None = None,
+        *,
+        name: str = "Variable",
+        trainable: bool = True,
+    ) -> None:
         from pytfc._dispatch import as_values, choose_place
 
         graph = _scope.current().graph
@@ -50,6 +60,7 @@ class Variable(Value):
             if dtype is not None and first.dtype != as_dtype(dtype):
                 first = first.astype(dtype)
             self.name, self._dtype, self._shape = name, first.dtype, first.shape
+            self.trainable = trainable and first.dtype.has_gradient
             with choose_place([first]).as_default():
                 # In a graph, the empty name stands for that of the node.
                 shared_name = "" if isinstance(first, Output) else _ANONYMOUS
@@ -58,12 +69,22 @@ class Variable(Value):
                 )
                 self.initializer = ops.AssignVariableOp(self._handle, first)
 
+    @classmethod
+    def _over(cls, handle: Value, spec: TensorSpec, trainable: bool) -> Variable:
+        """For a resource that exists already."""
+        variable = cls.__new__(cls)
+        variable._handle, variable.trainable = handle, trainable
+        variable.name, variable._dtype, variable._shape = spec.name, spec.dtype, spec.shape
+        return variable
+
     @property
     def handle(self) -> Value:
         """The resource tensor, for ops such as ResourceGather. They also take the variable itself."""
         handle = self._handle
         if handle is None:
             raise ClosedError("This Variable is closed")
+        for observer in _scope.current().observers:
+            observer._saw(self, handle)
         return handle
 
     @property
@@ -118,10 +139,19 @@ class Variable(Value):
 
     __iadd__ = __isub__ = __imul__ = __itruediv__ = _refuse_in_place
 
-    def _with_handle(self, handle: Value) -> Variable:
-        twin = Variable.__new__(Variable)
-        vars(twin).update(vars(self), _handle=handle)
+    def _stand_in(self, body: Body) -> Variable:
+        spec = TensorSpec(self._shape, self._dtype, self.name)
+        twin = Variable._over(body.add_parameter(DType.resource, ()), spec, self.trainable)
+        twin._stands_for = self, body
         return twin
+
+    def _identity(self) -> Variable:
+        """The variable behind any stand-ins. A trace that asks for it then serves that variable alone."""
+        if self._stands_for is None:
+            return self
+        original, body = self._stands_for
+        body.is_for_its_variables = True
+        return original._identity()
 
     @property
     def closed(self) -> bool:
@@ -138,7 +168,7 @@ class Variable(Value):
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Variable, (self.numpy(), self._dtype), {"name": self.name}
+        return Variable, (self.numpy(), self._dtype), {"name": self.name, "trainable": self.trainable}
 
     def __repr__(self) -> str:
         start = f"<Variable {self.name!r} {describe(self._dtype, self._shape)}"

@@ -68,6 +68,10 @@ class DType(enum.IntEnum):
         return "complex" in self.name
 
     @property
+    def has_gradient(self) -> bool:
+        return self.is_floating or self.is_complex
+
+    @property
     def is_integer(self) -> bool:
         return "int" in self.name
 

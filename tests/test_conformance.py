@@ -32,7 +32,7 @@ def check(result):
         pytest.fail(str(result), pytrace=False)
 
 
-def test_only_the_listed_functions_are_missing(our_library):
+def test_every_declared_function_is_exported(our_library):
     assert set(_cdef.function_names(libraries.INCLUDE)) <= libraries.exported(our_library)
 
 

@@ -9,6 +9,8 @@ typedef struct Asked {
   int num_ys, num_xs;
   bool is_forward;   // The xs are given tangents. Otherwise the ys may be given gradients.
   bool allows_none;  // Among what is given, and what is found.
+  const TF_Operation *const *stops;
+  int num_stops;
 } Asked;
 
 static bool is_taken(const Graph *graph, const char *prefix) {
@@ -65,11 +67,15 @@ static Status *add(TF_Graph *graph, const Asked *asked, TF_Output *results) {
   Graph *own = graph_of(graph);
   TRY(check_ports(own, asked->ys, asked->num_ys, false));
   TRY(check_ports(own, asked->xs, asked->num_xs, false));
+  REQUIRE_ARRAY(asked->stops, asked->num_stops);
+  for (int i = 0; i < asked->num_stops; i++) TRY(graph_check_node(own, node_of(asked->stops[i])));
   Derivation derivation = {own->library};
   for (int i = 0; !asked->allows_none && i < asked->num_xs; i++)
     derivation.takes_integers |= dtype_in(dtype_base(port_type(port_of(asked->xs[i]))), INTEGER_TYPES);
   GraphEmitter emitter;
   graph_emitter_init(&emitter, &derivation, own, NULL);
+  emitter.stops = (Node *const *)asked->stops;
+  emitter.num_stops = asked->num_stops;
   Status *status = choose_prefix(own, asked->prefix, &emitter.emitter.arena, &emitter.prefix);
   if (!status) status = emit_asked(&emitter, asked, results);
   graph_emitter_free(&emitter);
@@ -95,4 +101,16 @@ void TFC_AddGradients(TF_Graph *graph, const TF_Output *y, int ny, const TF_Outp
 void TFC_AddTangents(TF_Graph *graph, const TF_Output *y, int ny, const TF_Output *x, int nx,
                      const TF_Output *x_tangents, TF_Output *y_tangents, TF_Status *status) {
   report(status, add(graph, &(Asked){NULL, y, x, x_tangents, ny, nx, true, true}, y_tangents));
+}
+
+void TFC_AddGradientsWithStops(TF_Graph *graph, const TF_Operation *const *stops, int nstops,
+                               const TF_Output *y, int ny, const TF_Output *x, int nx, const TF_Output *dx,
+                               TF_Output *dy, TF_Status *status) {
+  report(status, add(graph, &(Asked){NULL, y, x, dx, ny, nx, false, true, stops, nstops}, dy));
+}
+
+void TFC_AddTangentsWithStops(TF_Graph *graph, const TF_Operation *const *stops, int nstops,
+                              const TF_Output *y, int ny, const TF_Output *x, int nx,
+                              const TF_Output *x_tangents, TF_Output *y_tangents, TF_Status *status) {
+  report(status, add(graph, &(Asked){NULL, y, x, x_tangents, ny, nx, true, true, stops, nstops}, y_tangents));
 }

@@ -36,6 +36,10 @@ void TFC_TapeWatch(TFC_Tape *tape, TFE_TensorHandle *h, TF_Status *status) {
   if (is_given(tape, status) && report(status, check_handles(&h, 1))) report(status, tape_watch(tape, h));
 }
 
+void TFC_TapeSetPersistent(TFC_Tape *tape, bool persistent) {
+  if (tape) tape->is_persistent = persistent;
+}
+
 static Status *gradient(Tape *tape, Handle *const *targets, int num_targets, Handle *const *seeds,
                         Handle *const *sources, int num_sources, Handle **gradients) {
   REQUIRE_ARRAY(gradients, num_sources);

@@ -21,6 +21,8 @@ typedef struct GraphEmitter {
   Graph *graph;
   const char *prefix, *device;
   size_t first_new;
+  Node *const *stops;  // Nodes that gradients do not pass.
+  int num_stops;
   VEC(Node) before;              // The nodes that were extended, as they were.
   FunctionLibrary *own_library;  // Set for a draft.
   Ports arguments;               // A draft's.

@@ -19,6 +19,7 @@ bool carries_gradients(const Derivation *derivation, DType dtype) {
 
 // A function that is named as an op shares the rule of the calls.
 static const GradientRule *rule_of(const Node *node) {
+  if (attrs_find(&node->attrs, CUSTOM_GRADIENT_ATTR)) return &custom_gradient_rule;
   return rule_find(node->function ? "PartitionedCall" : node->op);
 }
 
@@ -135,6 +136,15 @@ static Status *add_seeds(Backprop *backprop, const Port *ys, Sym *const *seeds, 
   return OK;
 }
 
+static void drop_stops(const GraphEmitter *emitter, Nodes *order) {
+  uint64_t stop = graph_new_mark(emitter->graph);
+  for (int i = 0; i < emitter->num_stops; i++) emitter->stops[i]->mark = stop;
+  size_t kept = 0;
+  VEC_EACH (node, order)
+    if ((*node)->mark != stop) order->items[kept++] = *node;
+  order->count = kept;
+}
+
 Status *graph_gradients(GraphEmitter *emitter, const Port *ys, Sym *const *seeds, int num_ys, const Port *xs,
                         int num_xs, Sym **gradients) {
   Arena *arena = &emitter->emitter.arena;
@@ -144,6 +154,7 @@ Status *graph_gradients(GraphEmitter *emitter, const Port *ys, Sym *const *seeds
   TRY_ALLOC(roots);
   for (int i = 0; i < num_ys; i++) roots[i] = ys[i].node;
   TRY(graph_walk(emitter->graph, roots, (size_t)num_ys, is_data_edge, NULL, &order));
+  drop_stops(emitter, &order);
   TRY(dependence_new(emitter->graph, arena, &backprop.dependence));
   TRY_ALLOC(backprop.terms = ARENA_NEW(arena, Term *, backprop.dependence.num_ports));
   for (int i = 0; i < num_xs; i++)

@@ -20,6 +20,8 @@ TF_CAPI_EXPORT void TFC_DeleteTape(TFC_Tape *tape);
 TF_CAPI_EXPORT void TFC_TapeBegin(TFC_Tape *tape, TF_Status *status);
 TF_CAPI_EXPORT void TFC_TapeEnd(TFC_Tape *tape, TF_Status *status);
 TF_CAPI_EXPORT void TFC_TapeWatch(TFC_Tape *tape, TFE_TensorHandle *h, TF_Status *status);
+// Takes effect from the next gradient on. A tape that is spent stays so.
+TF_CAPI_EXPORT void TFC_TapeSetPersistent(TFC_Tape *tape, bool persistent);
 
 // Writes the gradient of the sum of `targets` for each of `sources`. The caller owns them. That of a source
 // which no target depends on is NULL, and so are all on failure. `output_gradients`, or any of them, may be
@@ -71,6 +73,19 @@ TF_CAPI_EXPORT void TFC_AddGradients(TF_Graph *graph, const TF_Output *y, int ny
 // none.
 TF_CAPI_EXPORT void TFC_AddTangents(TF_Graph *graph, const TF_Output *y, int ny, const TF_Output *x, int nx,
                                     const TF_Output *x_tangents, TF_Output *y_tangents, TF_Status *status);
+
+// The same two, where the outputs of the operations `stops` count as independent of their inputs.
+TF_CAPI_EXPORT void TFC_AddGradientsWithStops(TF_Graph *graph, const TF_Operation *const *stops, int nstops,
+                                              const TF_Output *y, int ny, const TF_Output *x, int nx,
+                                              const TF_Output *dx, TF_Output *dy, TF_Status *status);
+TF_CAPI_EXPORT void TFC_AddTangentsWithStops(TF_Graph *graph, const TF_Operation *const *stops, int nstops,
+                                             const TF_Output *y, int ny, const TF_Output *x, int nx,
+                                             const TF_Output *x_tangents, TF_Output *y_tangents,
+                                             TF_Status *status);
+
+// A custom gradient in a graph is an IdentityN of R results, then S sources, then other tensors. Its attr
+// "_custom_gradient_sizes" is the list [R, S]. Its attr "_custom_gradient" names a function from the results'
+// gradients and the other tensors to the sources' gradients.
 
 // Whether gradients pass the op: 1 if it has a rule, 0 if they stop there, as at Floor, and -1 if it has no
 // rule.

@@ -41,7 +41,7 @@ def test_the_ways_to_give_an_input():
         values = IMAGE, IMAGE.tolist(), IMAGE.astype(np.float64), IMAGE.astype(np.uint8), pytfc.tensor(IMAGE)
         results = [model(image=value) for value in values] + [model(IMAGE), model({"image": IMAGE})]
         assert model(IMAGE[:0])["scores"].shape == (0, 10)
-    assert [result["scores"].argmax() for result in results] == [1] * 7
+    assert [np.argmax(result["scores"]) for result in results] == [1] * 7
 
 
 @pytest.mark.parametrize(

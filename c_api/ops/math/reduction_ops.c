@@ -40,6 +40,11 @@ static Status *reduce(OpContext *ctx, BinaryOp op, DType dtype, void *out, const
 
 // Halves are reduced as float32; and for a mean, integers as 64-bit ones.
 static Status *reduce_widened(OpContext *ctx, BinaryOp op, bool averages) {
+  // Gradients are full of sums over no axis.
+  if (tensor_count(IN(0)) == tensor_count(OUT(0))) {
+    op_share(ctx, 0, &(Tensor){IN(0)->dtype, IN(0)->buffer, IN(0)->data, *OUT_SHAPE(0)});
+    return OK;
+  }
   DType dtype = OUT(0)->dtype, wide = dtype_in(dtype, HALF_TYPES) ? DT_FLOAT : dtype;
   if (averages && dtype_in(dtype, INTEGER_TYPES)) wide = dtype_in(dtype, SIGNED_TYPES) ? DT_INT64 : DT_UINT64;
   int64_t count = tensor_count(OUT(0));

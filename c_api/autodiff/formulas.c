@@ -5,7 +5,7 @@
 Sym *divide(Grad *g, Sym *a, Sym *b) {
   return OP(dtype_in(a->dtype, INTEGER_TYPES) ? "Div" : "RealDiv", a, b);
 }
-Sym *times(Grad *g, Sym *x, double factor) { return MUL(x, scalar(g, x->dtype, factor)); }
+Sym *scaled_by(Grad *g, Sym *x, double factor) { return MUL(x, scalar(g, x->dtype, factor)); }
 Sym *masked(Grad *g, Sym *condition, Sym *x) { return WHERE(condition, x, scalar(g, x->dtype, 0)); }
 Sym *sum_all(Grad *g, Sym *x) { return OP("Sum", RESHAPE(x, INTS(-1)), INT(0)); }
 
@@ -51,7 +51,7 @@ Sym *last_axis_part(Grad *g, Sym *x, Sym *begin, Sym *end) {
                  PACK(INT(0), end), INTS(1, 1));
 }
 
-Sym *product_of(Grad *g, Sym *vector) { return OP("Prod", vector, INT(0)); }
+Sym *vector_product(Grad *g, Sym *vector) { return OP("Prod", vector, INT(0)); }
 Sym *ones_vector(Grad *g, Sym *length) { return OP("Fill", PACK(length), INT(1)); }
 Sym *count_to(Grad *g, Sym *limit) { return OP("Range", INT(0), limit, INT(1)); }
 Sym *positive_axes(Grad *g, Sym *axes, Sym *rank) { return OP("FloorMod", cast(g, axes, DT_INT32), rank); }

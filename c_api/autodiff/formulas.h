@@ -27,7 +27,7 @@
   } while (0)
 
 Sym *divide(Grad *g, Sym *a, Sym *b);
-Sym *times(Grad *g, Sym *x, double factor);
+Sym *scaled_by(Grad *g, Sym *x, double factor);
 Sym *masked(Grad *g, Sym *condition, Sym *x);  // Zero where the condition is false.
 Sym *sum_all(Grad *g, Sym *x);
 Sym *real_part(Grad *g, Sym *x);
@@ -44,7 +44,7 @@ Sym *dim_of(Grad *g, Sym *x, int axis);
 Sym *dims_of(Grad *g, Sym *x, int begin, int end);
 Sym *vector_part(Grad *g, Sym *vector, Sym *begin, Sym *end);  // The bounds are scalars.
 Sym *last_axis_part(Grad *g, Sym *x, Sym *begin, Sym *end);
-Sym *product_of(Grad *g, Sym *vector);
+Sym *vector_product(Grad *g, Sym *vector);
 Sym *ones_vector(Grad *g, Sym *length);
 Sym *count_to(Grad *g, Sym *limit);  // 0, 1, ... limit - 1.
 Sym *positive_axes(Grad *g, Sym *axes, Sym *rank);

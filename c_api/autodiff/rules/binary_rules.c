@@ -48,7 +48,7 @@ static void floor_mod_rule(Grad *g) {
 }
 
 static void squared_difference_rule(Grad *g) {
-  Sym *share = MUL(times(g, DY(0), 2), SUB(X(0), X(1)));
+  Sym *share = MUL(scaled_by(g, DY(0), 2), SUB(X(0), X(1)));
   BROADCAST_DX(0, share);
   if (WANTS(1)) DX(1) = NEG(unbroadcast(g, share, X(1)));
 }
@@ -108,7 +108,7 @@ static void cross_rule(Grad *g) {
 
 // The variant is the sign.
 static void incomplete_gamma_rule(Grad *g) {
-  Sym *a = X(0), *x = X(1), *dy = times(g, DY(0), VARIANT);
+  Sym *a = X(0), *x = X(1), *dy = scaled_by(g, DY(0), VARIANT);
   BROADCAST_DX(0, MUL(dy, OP("IgammaGradA", a, x)));
   BROADCAST_DX(1, MUL(dy, OP("Exp", SUB(OP("Xlogy", SUB(a, NUMBER(1)), x), ADD(x, OP("Lgamma", a))))));
 }

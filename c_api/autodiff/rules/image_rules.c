@@ -39,7 +39,7 @@ static void max_second_gradient_rule(Grad *g) { route_gradient(g, false); }
 static void max_with_places_rule(Grad *g) {
   Sym *places = cast(g, Y(1), DT_INT32);
   if (!attr_bool(g->attrs, "include_batch_in_index")) {
-    Sym *starts = MUL(count_to(g, dim_of(g, X(0), 0)), product_of(g, dims_of(g, X(0), 1, TO_END)));
+    Sym *starts = MUL(count_to(g, dim_of(g, X(0), 0)), vector_product(g, dims_of(g, X(0), 1, TO_END)));
     places = ADD(places, RESHAPE(starts, INTS(-1, 1, 1, 1)));
   }
   DX(0) = reshape_like(g, add_rows(g, DY(0), places, size_of(g, X(0))), X(0));
@@ -123,7 +123,7 @@ static void hsv_rule(Grad *g) {
   Sym *others = SUB(OP("Roll", largest, INT(1), INT(-1)), OP("Roll", largest, INT(-1), INT(-1)));
   Sym *value = marked(g, X(0), largest), *range = marked(g, X(0), ends);
   Sym *for_hue = OP("DivNoNan", SUB(others, MUL(ends, OP("DivNoNan", marked(g, X(0), others), range))),
-                    times(g, range, 6));
+                    scaled_by(g, range, 6));
   Sym *for_saturation = OP("DivNoNan", SUB(ends, MUL(largest, OP("DivNoNan", range, value))), value);
   DX(0) = OP("AddN", MUL(nth(parts, 0), for_hue), MUL(nth(parts, 1), for_saturation),
              MUL(nth(parts, 2), largest));

@@ -15,11 +15,11 @@ static void gather_rule(Grad *g) {
   Sym *shape = shape_of(g, X(0)),
       *first = batch_dims < 0 ? ADD(rank_of(g, X(1)), INT((double)batch_dims)) : INT((double)batch_dims);
   Sym *axis = g->num_inputs == 2 ? first : positive_axes(g, X(2), rank_of(g, X(0)));
-  Sym *batch = product_of(g, vector_part(g, shape, INT(0), first)),
-      *outer = product_of(g, vector_part(g, shape, first, axis));
+  Sym *batch = vector_product(g, vector_part(g, shape, INT(0), first)),
+      *outer = vector_product(g, vector_part(g, shape, first, axis));
   Sym *rows = OP("GatherV2", shape, axis, INT(0)),
-      *inner = product_of(g, vector_part(g, shape, ADD(axis, INT(1)), INT(TO_END)));
-  Sym *count = product_of(g, vector_part(g, shape_of(g, X(1)), first, INT(TO_END))),
+      *inner = vector_product(g, vector_part(g, shape, ADD(axis, INT(1)), INT(TO_END)));
+  Sym *count = vector_product(g, vector_part(g, shape_of(g, X(1)), first, INT(TO_END))),
       *planes = MUL(batch, outer);
   Sym *starts = RESHAPE(MUL(count_to(g, planes), rows), PACK(batch, outer, INT(1)));
   Sym *ids = ADD(starts, RESHAPE(cast(g, X(1), DT_INT32), PACK(batch, INT(1), count)));

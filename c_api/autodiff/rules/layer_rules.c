@@ -45,12 +45,12 @@ static void statistics_rule(Grad *g) {
   if (!for_mean && !for_variance && !HAS_DY(RUNNING_MEAN) && !HAS_DY(RUNNING_VARIANCE)) return;
   Sym *count = pixel_count(g, X(SCALE)), *one = scalar(g, DT_FLOAT, 1),
       *correction = DIV(count, OP("Maximum", SUB(count, one), one));
-  for_mean = plus(g, for_mean, times(g, DY(RUNNING_MEAN), weight));
-  for_variance = plus(g, for_variance, MUL(DY(RUNNING_VARIANCE), times(g, correction, weight)));
+  for_mean = plus(g, for_mean, scaled_by(g, DY(RUNNING_MEAN), weight));
+  for_variance = plus(g, for_variance, MUL(DY(RUNNING_VARIANCE), scaled_by(g, correction, weight)));
   Sym *centred = SUB(in_floats(g, X(IMAGES)), by_channel(g, Y(SAVED_MEAN)));
-  Sym *total = ADD(by_channel(g, for_mean), MUL(centred, by_channel(g, times(g, for_variance, 2))));
+  Sym *total = ADD(by_channel(g, for_mean), MUL(centred, by_channel(g, scaled_by(g, for_variance, 2))));
   DX(IMAGES) = plus(g, DX(IMAGES), cast(g, DIV(total, count), X(IMAGES)->dtype));
-  for (int i = 0; i < 2 && weight != 1; i++) DX(MEAN + i) = times(g, DY(RUNNING_MEAN + i), 1 - weight);
+  for (int i = 0; i < 2 && weight != 1; i++) DX(MEAN + i) = scaled_by(g, DY(RUNNING_MEAN + i), 1 - weight);
 }
 
 // Otherwise they are the estimates themselves.
@@ -59,7 +59,7 @@ static void estimates_rule(Grad *g) {
   Sym *inverse = inverse_deviation(g, X(VARIANCE), "epsilon"), *factor = NEG(MUL(X(SCALE), inverse));
   DX(MEAN) = sum_of(g, (Sym *[]){MUL(DX(OFFSET), factor), g->dys[RUNNING_MEAN], g->dys[SAVED_MEAN]}, 3);
   DX(VARIANCE) = sum_of(g,
-                        (Sym *[]){MUL(DX(SCALE), times(g, MUL(factor, inverse), 0.5)),
+                        (Sym *[]){MUL(DX(SCALE), scaled_by(g, MUL(factor, inverse), 0.5)),
                                   g->dys[RUNNING_VARIANCE], g->dys[SAVED_VARIANCE]},
                         3);
 }
@@ -97,7 +97,7 @@ static void batch_norm_gradient_rule(Grad *g) {
   DX(1) = cast(g, MUL(for_z, by_channel(g, r)), X(1)->dtype);
   DX(2) = MUL(for_factor, r);
   DX(3) = MUL(channel_sums(g, for_z), NEG(r));
-  DX(4) = MUL(ADD(MUL(for_factor, factor), channel_sums(g, MUL(for_z, z))), times(g, SQUARE(r), -0.5));
+  DX(4) = MUL(ADD(MUL(for_factor, factor), channel_sums(g, MUL(for_z, z))), scaled_by(g, SQUARE(r), -0.5));
 }
 
 // The inputs are the images, the mean, the variance, the offset and the scale.
@@ -107,7 +107,7 @@ static void global_norm_rule(Grad *g) {
   Sym *sums = channel_sums(g, DY(0)), *moments = channel_sums(g, MUL(DY(0), SUB(X(0), X(1))));
   DX(0) = MUL(DY(0), factor);
   DX(1) = MUL(sums, NEG(factor));
-  DX(2) = MUL(moments, times(g, MUL(factor, SQUARE(r)), -0.5));
+  DX(2) = MUL(moments, scaled_by(g, MUL(factor, SQUARE(r)), -0.5));
   DX(3) = sums;
   DX(4) = scales ? MUL(moments, r) : zeros_like(g, X(4));
 }
@@ -122,10 +122,10 @@ static void response_norm_gradient_rule(Grad *g) {
   Sym *depth = dim_of(g, X(1), -1),
       *radius = OP("Minimum", INT((double)MIN(attr_int(g->attrs, "depth_radius"), INT32_MAX)), depth);
   Sym *band = OP("MatrixBandPart", OP("Fill", PACK(depth, depth), NUMBER(1)), radius, radius);
-  Sym *norm = ADD(times(g, matrix_product(g, SQUARE(X(1)), false, band, false), alpha),
+  Sym *norm = ADD(scaled_by(g, matrix_product(g, SQUARE(X(1)), false, band, false), alpha),
                   NUMBER(attr_float(g->attrs, "bias")));
   Sym *pulls = MUL(matrix_product(g, MUL(DY(0), X(1)), false, band, false),
-                   times(g, DIV(X(2), norm), 2 * alpha * beta));
+                   scaled_by(g, DIV(X(2), norm), 2 * alpha * beta));
   DX(0) = SUB(MUL(DY(0), OP("Pow", norm, NUMBER(-beta))), pulls);
 }
 

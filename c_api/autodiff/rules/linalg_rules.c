@@ -17,7 +17,7 @@ static Sym *triangle(Grad *g, Sym *x, bool is_lower) {
 static Sym *diagonal_of(Grad *g, Sym *x) { return OP("MatrixDiagPart", x); }
 static Sym *skew(Grad *g, Sym *x) { return SUB(x, adjoint(g, x)); }
 static Sym *halve_diagonal(Grad *g, Sym *x) {
-  return OP("MatrixSetDiag", x, times(g, diagonal_of(g, x), 0.5));
+  return OP("MatrixSetDiag", x, scaled_by(g, diagonal_of(g, x), 0.5));
 }
 
 // Zero, rather than infinite, at zero.
@@ -48,7 +48,7 @@ static void cholesky_rule(Grad *g) {
   Sym *middle = triangle(g, halve_diagonal(g, ADJOINT_TIMES(Y(0), DY(0))), true);
   Sym *whole =
       solve_triangular(g, Y(0), true, true, adjoint(g, solve_triangular(g, Y(0), true, true, middle)));
-  DX(0) = times(g, ADD(whole, adjoint(g, whole)), 0.5);
+  DX(0) = scaled_by(g, ADD(whole, adjoint(g, whole)), 0.5);
 }
 
 // The variant tells whether the matrix is triangular.
@@ -127,7 +127,8 @@ static Sym *singular_vectors_term(Grad *g, int output, Sym *values, Sym *count) 
   Sym *gaps = MUL(inverse_gaps(g, values), safe_inverse(g, ADD(row, EXPAND(values, -1))));
   Sym *turning = MUL(MUL(gaps, skew(g, inner)), row), *leaving = SUB(incoming, TIMES(vectors, inner));
   if (dtype_in(values->dtype, COMPLEX_TYPES) && output == 2)
-    turning = ADD(turning, MUL(OP("MatrixDiag", diagonal_of(g, skew(g, inner))), times(g, inverses, 0.5)));
+    turning =
+        ADD(turning, MUL(OP("MatrixDiag", diagonal_of(g, skew(g, inner))), scaled_by(g, inverses, 0.5)));
   if (attr_bool(g->attrs, "full_matrices"))
     leaving = SUB(leaving, TIMES(further_columns(g, Y(output), count),
                                  ADJOINT_TIMES(further_columns(g, DY(output), count), vectors)));

@@ -20,7 +20,7 @@ static void matmul_rule(Grad *g) {
 }
 
 static Sym *as_rows(Grad *g, Sym *x) {
-  return RESHAPE(x, PACK(product_of(g, dims_of(g, x, 0, -1)), dim_of(g, x, -1)));
+  return RESHAPE(x, PACK(vector_product(g, dims_of(g, x, 0, -1)), dim_of(g, x, -1)));
 }
 
 static void batch_matmul_rule(Grad *g) {
@@ -128,7 +128,7 @@ static Sym *transform(Grad *g, const char *stem, const AttrSpec *attrs, Sym *x, 
 }
 
 static Sym *transformed_size(Grad *g, Sym *x, DType dtype) {
-  return cast(g, product_of(g, dims_of(g, x, -VARIANT, TO_END)), dtype);
+  return cast(g, vector_product(g, dims_of(g, x, -VARIANT, TO_END)), dtype);
 }
 
 static void fft_rule(Grad *g) {

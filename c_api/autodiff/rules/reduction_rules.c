@@ -41,7 +41,7 @@ static void product_rule(Grad *g) {
   Sym *order = CONCAT(reduced, OP("ListDiff", count_to(g, rank), reduced)),
       *moved = OP("Transpose", X(0), order);
   Sym *columns =
-      RESHAPE(moved, PACK(product_of(g, OP("GatherV2", shape, reduced, INT(0))), size_of(g, Y(0))));
+      RESHAPE(moved, PACK(vector_product(g, OP("GatherV2", shape, reduced, INT(0))), size_of(g, Y(0))));
   Sym *before = OP_WITH("Cumprod", WITH(BOOL_ATTR("exclusive", true)), columns, INT(0));
   Sym *after =
       OP_WITH("Cumprod", WITH(BOOL_ATTR("exclusive", true), BOOL_ATTR("reverse", true)), columns, INT(0));
@@ -65,15 +65,15 @@ static Sym *through_logarithms(Grad *g, Sym *positive) {
 // The sums are taken as logarithms, which cannot overflow. So the gradient is split into two positive parts,
 // in a way that is smooth at zero.
 static void log_scan_rule(Grad *g) {
-  Sym *lift =
-      OP("StopGradient", ADD(times(g, OP("Abs", DY(0)), 2), NUMBER(X(0)->dtype == DT_HALF ? 1e-4 : 1e-15)));
+  Sym *lift = OP("StopGradient",
+                 ADD(scaled_by(g, OP("Abs", DY(0)), 2), NUMBER(X(0)->dtype == DT_HALF ? 1e-4 : 1e-15)));
   DX(0) = SUB(through_logarithms(g, ADD(DY(0), lift)), through_logarithms(g, lift));
 }
 
 static void top_rule(Grad *g) {
   Sym *leading = dims_of(g, X(0), 0, -1);
   Sym *starts =
-      RESHAPE(MUL(count_to(g, product_of(g, leading)), dim_of(g, X(0), -1)), CONCAT(leading, INTS(1)));
+      RESHAPE(MUL(count_to(g, vector_product(g, leading)), dim_of(g, X(0), -1)), CONCAT(leading, INTS(1)));
   DX(0) = reshape_like(g, add_rows(g, DY(0), ADD(starts, cast(g, Y(1), DT_INT32)), size_of(g, X(0))), X(0));
 }
 

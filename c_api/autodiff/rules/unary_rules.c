@@ -9,7 +9,7 @@
   static void name(Grad *g) { DX(0) = MUL(DY(0), CONJ(slope)); }
 #define ONE NUMBER(1)
 
-SLOPE_RULE(square_rule, times(g, X(0), 2))
+SLOPE_RULE(square_rule, scaled_by(g, X(0), 2))
 SLOPE_RULE(abs_rule, OP("Sign", X(0)))
 SLOPE_RULE(exp_rule, Y(0))
 SLOPE_RULE(expm1_rule, OP("Exp", X(0)))
@@ -26,10 +26,10 @@ SLOPE_RULE(cosh_rule, OP("Sinh", X(0)))
 SLOPE_RULE(asinh_rule, OP("Reciprocal", OP("Cosh", Y(0))))
 SLOPE_RULE(acosh_rule, OP("Reciprocal", OP("Sinh", Y(0))))
 SLOPE_RULE(atanh_rule, OP("Reciprocal", SUB(ONE, SQUARE(X(0)))))
-SLOPE_RULE(erf_rule, times(g, OP("Exp", NEG(SQUARE(X(0)))), M_2_SQRTPI))
-SLOPE_RULE(erfc_rule, times(g, OP("Exp", NEG(SQUARE(X(0)))), -M_2_SQRTPI))
-SLOPE_RULE(erfinv_rule, times(g, OP("Exp", SQUARE(Y(0))), 1 / M_2_SQRTPI))
-SLOPE_RULE(ndtri_rule, times(g, OP("Exp", times(g, SQUARE(Y(0)), 0.5)), sqrt(2 * M_PI)))
+SLOPE_RULE(erf_rule, scaled_by(g, OP("Exp", NEG(SQUARE(X(0)))), M_2_SQRTPI))
+SLOPE_RULE(erfc_rule, scaled_by(g, OP("Exp", NEG(SQUARE(X(0)))), -M_2_SQRTPI))
+SLOPE_RULE(erfinv_rule, scaled_by(g, OP("Exp", SQUARE(Y(0))), 1 / M_2_SQRTPI))
+SLOPE_RULE(ndtri_rule, scaled_by(g, OP("Exp", scaled_by(g, SQUARE(Y(0)), 0.5)), sqrt(2 * M_PI)))
 SLOPE_RULE(lgamma_rule, OP("Digamma", X(0)))
 SLOPE_RULE(digamma_rule, OP("Polygamma", ONE, X(0)))
 
@@ -60,7 +60,7 @@ static void sigmoid_rule(Grad *g) { DX(0) = OP("SigmoidGrad", CONJ(Y(0)), DY(0))
 
 static Sym *is_negative(Grad *g) { return cast(g, OP("Less", X(1), NUMBER(0)), X(1)->dtype); }
 static Sym *softsign_bend(Grad *g) {
-  return DIV(times(g, OP("Sign", X(1)), -2), OP("Pow", ADD(OP("Abs", X(1)), ONE), NUMBER(3)));
+  return DIV(scaled_by(g, OP("Sign", X(1)), -2), OP("Pow", ADD(OP("Abs", X(1)), ONE), NUMBER(3)));
 }
 
 SECOND_RULE(exponential_unit_gradient_rule, 0, is_negative(g))
@@ -81,11 +81,11 @@ static void linear_unit_gradient_rule(Grad *g) {
       DX(0) = (conjugates) ? MUL(MUL(CONJ(DY(0)), X(1)), CONJ(bend)) : MUL(DY(0), CONJ(MUL(X(1), bend))); \
   }
 
-COMPLEX_SECOND_RULE(reciprocal_gradient_rule, true, times(g, X(0), -2))
+COMPLEX_SECOND_RULE(reciprocal_gradient_rule, true, scaled_by(g, X(0), -2))
 COMPLEX_SECOND_RULE(sqrt_gradient_rule, true, DIV(NUMBER(-0.5), SQUARE(X(0))))
-COMPLEX_SECOND_RULE(rsqrt_gradient_rule, true, times(g, SQUARE(X(0)), -1.5))
-COMPLEX_SECOND_RULE(tanh_gradient_rule, false, times(g, X(0), -2))
-COMPLEX_SECOND_RULE(sigmoid_gradient_rule, false, SUB(ONE, times(g, X(0), 2)))
+COMPLEX_SECOND_RULE(rsqrt_gradient_rule, true, scaled_by(g, SQUARE(X(0)), -1.5))
+COMPLEX_SECOND_RULE(tanh_gradient_rule, false, scaled_by(g, X(0), -2))
+COMPLEX_SECOND_RULE(sigmoid_gradient_rule, false, SUB(ONE, scaled_by(g, X(0), 2)))
 
 static void cast_rule(Grad *g) {
   if (is_differentiable(X(0)->dtype) && is_differentiable(Y(0)->dtype)) DX(0) = cast(g, DY(0), X(0)->dtype);

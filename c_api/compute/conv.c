@@ -122,7 +122,8 @@ static void pack_groups(void *context, void *into) {
 
 static bool pack_filter(Filter *filter, const Host *host, const Conv *conv, WeightsSource source,
                         int64_t segment_length) {
-  Layout layout = prefers_columns(source.columns, segment_length) ? PLAIN_COLUMNS : PACKED_PANELS;
+  Layout layout = best_layout(conv->window.batch * window_outputs(&conv->window), source.columns,
+                              segment_length, source.depth);
   *filter = (Filter){source, conv->groups, conv->group_outputs, layout, host->threads};
   WeightsKey key = {pack_filter,
                     {layout, conv->groups, source.count, source.depth, source.columns, source.matrix_step}};

@@ -52,6 +52,7 @@ typedef struct DepthwiseLine {
   WindowAxis axis;
   const Output *output;
   int64_t first_pixel;
+  bool fetches_ahead;
 } DepthwiseLine;
 
 typedef struct DepthwiseLoops {

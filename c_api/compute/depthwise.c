@@ -4,6 +4,8 @@
 #include "base/pool.h"
 #include "compute/conv_methods.h"
 
+enum { CACHED_FLOATS = 128 << 10 };  // An input of this size may still be in the L2 cache.
+
 typedef struct Job {
   const Window *window;
   int64_t channels;
@@ -25,15 +27,17 @@ static void forward_lines(void *context, int64_t begin, int64_t end, int worker)
   for (int64_t index = begin; index < end; index++) {
     Line line = window_line(job->window, index);
     Interval taps = axis_taps_inside(h, line.y);
-    DepthwiseLine work = {job->input,
-                          job->filter,
-                          taps.end - taps.begin,
-                          h->dilation * w->input * channels,
-                          w->taps * channels,
-                          channels,
-                          *w,
-                          job->output,
-                          index * w->output};
+    DepthwiseLine work = {
+        job->input,
+        job->filter,
+        taps.end - taps.begin,
+        h->dilation * w->input * channels,
+        w->taps * channels,
+        channels,
+        *w,
+        job->output,
+        index * w->output,
+        w->dilation == 1 && job->window->batch * window_inputs(job->window) * channels > CACHED_FLOATS};
     if (work.tap_lines) {
       work.input += window_input_line(job->window, line, 0, taps.begin) * channels;
       work.filter += taps.begin * work.filter_step;

@@ -21,7 +21,8 @@ typedef struct Method {
 static Method choose_method(const Matmul *m, bool constant) {
   int lanes = ISA_PICK(product_loops)->lanes;
   bool can_dot = m->a.column_step == 1, has_columns = m->b.row_step == 1;
-  if (can_dot && prefers_columns(m->columns, m->depth)) return (Method){PLAIN_COLUMNS, !has_columns};
+  Layout best = can_dot ? best_layout(m->rows, m->columns, m->depth, m->depth) : PACKED_PANELS;
+  if (best != PACKED_PANELS) return (Method){best, best == PACKED_PAIRS || !has_columns};
   if (!constant) {
     if (can_dot && has_columns && m->rows <= FEW_DOT_ROWS && m->depth >= 4 * lanes)
       return (Method){PLAIN_COLUMNS};

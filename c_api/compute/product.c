@@ -14,8 +14,9 @@ typedef struct Schedule {
   int64_t chunk_segments, chunk_length;  // The depth that is taken at a time.
   int64_t block_panels;
   int64_t row_tasks, column_tasks;
-  bool by_columns;  // Neighbouring tasks, and so each thread's, share columns rather than rows.
-  bool prefetches;
+  bool by_columns;          // Neighbouring tasks, and so each thread's, share columns rather than rows.
+  bool prefetches;          // The weights.
+  int64_t row_bytes_ahead;  // Otherwise, what each step of a tile fetches of the next strip.
 } Schedule;
 
 typedef struct Cursor {
@@ -80,10 +81,16 @@ static void run_chunk(const Schedule *schedule, const Task *task, Strip *strip) 
       int64_t tiles = ceil_div(task->rows, loops->tile_rows);
       strip->ahead_step = MIN(64, ceil_div(loops->panel_width * (int64_t)sizeof(float), tiles));
     }
+    bool fetches_rows = !schedule->prefetches && schedule->row_bytes_ahead;
+    if (fetches_rows) strip->ahead_step = schedule->row_bytes_ahead;
     Cursor cursor = task->first_row;
     for (int64_t left = task->rows; left > 0; left -= strip->count) {
       strip->count = left <= STRIP_CAPACITY ? (int)left : STRIP_ROWS;
       take_rows(strip, product->left, product->rows, &cursor);
+      if (fetches_rows)
+        strip->ahead = (uintptr_t)product->left +
+                       (uintptr_t)(cursor.offset + strip->segments.items[strip->segments.count - 1].offset) *
+                           sizeof(float);
       loops->multiply(strip, weights, begin, end, &product->output);
     }
   }
@@ -93,6 +100,7 @@ static void run_task(const Schedule *schedule, const Task *task) {
   const Segments *all = &schedule->product->segments;
   Strip strip;
   strip.adds = schedule->product->adds;
+  strip.fetches_outputs = schedule->rows * schedule->product->weights.columns > schedule->loops->block_floats;
   int64_t first = 0;
   do {
     int64_t count = MIN(schedule->chunk_segments, all->count - first), done = 0;
@@ -140,7 +148,7 @@ static void choose_blocks(Schedule *schedule) {
   if (segments->step != 1) deepest = MIN(deepest, STRIDED_DEPTH);
   if (segments->length > deepest) {
     schedule->chunk_segments = 1;
-    schedule->chunk_length = ceil_div(segments->length, ceil_div(segments->length, deepest));
+    schedule->chunk_length = round_up(ceil_div(segments->length, ceil_div(segments->length, deepest)), 2);
   } else if (segments->count * segments->length > deepest) {
     schedule->chunk_segments =
         ceil_div(segments->count, ceil_div(segments->count, deepest / segments->length));
@@ -150,6 +158,13 @@ static void choose_blocks(Schedule *schedule) {
   bool packed = product->weights.layout == PACKED_PANELS;
   schedule->block_panels = packed && !whole ? 1 : MAX(1, budget / (depth * width));
   schedule->prefetches = packed && segments->count && (!whole || schedule->block_panels < schedule->panels);
+  int64_t row_step = product->rows[ROW_AXES - 1].step;
+  if (segments->count && segments->step == 1 && row_step <= segments->length) {
+    bool paired = product->weights.layout == PACKED_PAIRS;
+    int64_t bytes =
+        (schedule->panels > 1 ? schedule->loops->tile_rows : 8) * row_step * (int64_t)sizeof(float);
+    schedule->row_bytes_ahead = MIN(64, ceil_div(bytes << paired, depth * schedule->panels));
+  }
 }
 
 static void choose_tasks(Schedule *schedule, int threads) {
@@ -189,6 +204,7 @@ void product_run(const Product *product, int threads) {
     strip.segments = *segments;
     strip.adds = product->adds;
     strip.finishes = true;
+    strip.fetches_outputs = false;
     strip.ahead = (uintptr_t)product->weights.data;
     strip.ahead_step = 0;
     take_rows(&strip, product->left, product->rows, &(Cursor){0});
@@ -205,15 +221,24 @@ void output_store(const Output *output, const float *results, int64_t rows, int6
   ISA_PICK(product_loops)->store(output, results, rows, channels);
 }
 
-bool prefers_columns(int64_t columns, int64_t segment_length) {
-  enum { FOLDING_STEPS = 8 };  // What it costs to add up a vector's lanes.
-  int lanes = ISA_PICK(product_loops)->lanes;
-  return columns < lanes && columns * (ceil_div(segment_length, lanes) + FOLDING_STEPS) < segment_length;
+Layout best_layout(int64_t rows, int64_t columns, int64_t segment_length, int64_t matrix_depth) {
+  enum {
+    FOLDING_STEPS = 8,
+    FEWEST_PAIRED_ROWS = 16
+  };  // The first is what it costs to add up a vector's lanes.
+  const ProductLoops *loops = ISA_PICK(product_loops);
+  int64_t lanes = loops->lanes, vectors = (2 * columns + lanes - 1) / lanes;
+  bool pairs = rows >= FEWEST_PAIRED_ROWS && matrix_depth % 2 == 0 && (vectors % 2 || vectors == 2) &&
+               (vectors - 1) * lanes <= loops->panel_width;
+  int64_t steps = pairs ? segment_length / 2 * vectors : segment_length;
+  if (columns < lanes && columns * (ceil_div(segment_length, lanes) + FOLDING_STEPS) < steps)
+    return PLAIN_COLUMNS;
+  return pairs ? PACKED_PAIRS : PACKED_PANELS;
 }
 
 int64_t packed_size(const WeightsSource *source, Layout layout) {
-  int64_t lanes = layout == PACKED_PANELS ? ISA_PICK(product_loops)->lanes : 1;
-  return source->count * source->depth * ((source->columns + lanes - 1) & -lanes);
+  int64_t unit = layout == PLAIN_COLUMNS ? 1 : ISA_PICK(product_loops)->lanes >> (layout == PACKED_PAIRS);
+  return source->count * source->depth * ((source->columns + unit - 1) & -unit);
 }
 
 enum { PACKED_ROWS = 16 };  // Read side by side, so that both the reads and the writes are in long runs.
@@ -257,12 +282,27 @@ static void pack_transposed_panels(void *context, int64_t begin, int64_t end, in
   }
 }
 
+static void pack_pairs(float *packed, const WeightsSource *s) {
+  int64_t width = round_up(2 * s->columns, ISA_PICK(product_loops)->lanes);
+  for (int64_t matrix = 0; matrix < s->count; matrix++)
+    for (int64_t row = 0; row < s->depth; row += 2, packed += width) {
+      const float *from = s->data + matrix * s->matrix_step + row * s->row_step;
+      for (int64_t i = 0; i < s->columns; i++) {
+        packed[2 * i] = from[i * s->column_step];
+        packed[2 * i + 1] = from[i * s->column_step + s->row_step];
+      }
+      for (int64_t i = 2 * s->columns; i < width; i++) packed[i] = 0;
+    }
+}
+
 void pack_weights(float *packed, const WeightsSource *s, Layout layout, int threads) {
   if (layout == PLAIN_COLUMNS) {
     for (int64_t column = 0; column < s->columns; column++)
       for (int64_t matrix = 0; matrix < s->count; matrix++)
         for (int64_t row = 0; row < s->depth; row++)
           *packed++ = s->data[matrix * s->matrix_step + row * s->row_step + column * s->column_step];
+  } else if (layout == PACKED_PAIRS) {
+    pack_pairs(packed, s);
   } else if (s->column_step == 1) {
     parallel_for(threads, s->count * ceil_div(s->depth, PACKED_ROWS), (double)s->columns * PACKED_ROWS * 0.4,
                  pack_row_bands, &(Packing){packed, s});

@@ -9,6 +9,9 @@
 typedef enum Layout {
   // Panels of a few vectors' width, each [depth][width], padded with zeros to whole vectors.
   PACKED_PANELS,
+  // For few columns: [depth / 2][columns][2], padded likewise. Each lane sums every other term, so a vector
+  // covers half as many columns, and less of it is padding. Segments need step 1, an even length and even k.
+  PACKED_PAIRS,
   PLAIN_ROWS,     // [depth][stride], with at least a vector of columns.
   PLAIN_COLUMNS,  // [columns][stride], multiplied by dot products.
 } Layout;
@@ -49,8 +52,9 @@ typedef struct Product {
 
 void product_run(const Product *product, int threads);
 
-// Whether dot products beat panels, which would be mostly padding.
-bool prefers_columns(int64_t columns, int64_t segment_length);
+// The best of PACKED_PANELS, PACKED_PAIRS and PLAIN_COLUMNS, for segments of step 1 whose lengths and starts
+// in the weights are multiples of `matrix_depth`.
+Layout best_layout(int64_t rows, int64_t columns, int64_t segment_length, int64_t matrix_depth);
 
 // A stack of `count` matrices that make up the weights' rows, as a filter's taps do.
 typedef struct WeightsSource {
@@ -59,7 +63,7 @@ typedef struct WeightsSource {
   int64_t matrix_step, row_step, column_step;  // One of the last two is 1.
 } WeightsSource;
 
-// The floats that the source takes as PACKED_PANELS or PLAIN_COLUMNS.
+// The floats that the source takes in any layout but PLAIN_ROWS.
 int64_t packed_size(const WeightsSource *source, Layout layout);
 void pack_weights(float *packed, const WeightsSource *source, Layout layout, int threads);
 static inline Weights packed_weights(const float *packed, const WeightsSource *source, Layout layout) {
@@ -71,15 +75,18 @@ static inline Weights packed_weights(const float *packed, const WeightsSource *s
 
 enum { STRIP_ROWS = 24, STRIP_CAPACITY = 32 };  // Every tile's height divides the first, or nearly.
 
+enum { STRIP_SLACK = 8 };  // Room to fill up the last tile.
+
 // A few rows, which stay in the L1 cache while the weights stream past.
 typedef struct Strip {
   int count;
-  const float *rows[STRIP_CAPACITY];
-  int64_t output_rows[STRIP_CAPACITY];
+  const float *rows[STRIP_CAPACITY + STRIP_SLACK];
+  int64_t output_rows[STRIP_CAPACITY + STRIP_SLACK];
   Segments segments;
   bool adds;      // To what the output holds, from the segments before these.
   bool finishes;  // These are the last segments, so the tail applies.
-  // Weights that will be needed next are fetched meanwhile, so many bytes for each step of each tile.
+  bool fetches_outputs;
+  // Weights or rows that will be needed next are fetched meanwhile, so many bytes for each step of each tile.
   uintptr_t ahead;
   int64_t ahead_step;
 } Strip;

@@ -38,11 +38,12 @@ bool winograd_pays(const Conv *conv, bool constant_filter) {
   return tiles >= (constant_filter ? FEWEST_TILES : FEWEST_TILES_FOR_ONE_USE) &&
          taps * (double)conv->group_outputs >= FEWEST_MULTIPLICATIONS &&
          steps < 0.75 * taps * output_vectors &&
-         !prefers_columns(conv->group_outputs, 3 * conv->group_inputs);
+         best_layout(0, conv->group_outputs, 3 * conv->group_inputs, conv->group_inputs) != PLAIN_COLUMNS;
 }
 
 typedef struct FilterJob {
   const WeightsSource *source;
+  Layout layout;
   int threads;
   float *points;
 } FilterJob;
@@ -60,8 +61,8 @@ static void transform_filter_bands(void *context, int64_t begin, int64_t end, in
       part.data += row * all->row_step + column * all->column_step;
       part.depth = MIN(FILTER_ROWS, all->depth - row);
       part.columns = next - column;
-      pack_weights(taps, &part, PACKED_PANELS, 1);
-      int64_t width = round_up(part.columns, loops->lanes), count = part.depth * width;
+      pack_weights(taps, &part, job->layout, 1);
+      int64_t count = packed_size(&part, job->layout) / part.count, width = count / part.depth;
       ISA_PICK(winograd_loops)
           ->filter(job->points + column * WINOGRAD_POINTS * all->depth + row * width, all->depth * width,
                    taps, count, count);
@@ -78,6 +79,7 @@ static void transform_filter(void *context, void *into) {
 typedef struct Job {
   const Conv *conv;
   const float *input, *filter;
+  Layout layout;
   const Output *output;
   const ProductLoops *products;
   const WinogradLoops *transforms;
@@ -139,8 +141,9 @@ static void finish_panels(const Job *job, Interval tiles, const float *inputs, I
   for (int64_t panel = panels.begin; panel < panels.end; panel++) {
     int64_t column = panel_start(loops, columns, panel),
             count = panel_start(loops, columns, panel + 1) - column;
-    Weights weights = {PACKED_PANELS, job->filter + column * WINOGRAD_POINTS * channels,
-                       WINOGRAD_POINTS * channels, round_up(count, loops->lanes)};
+    Weights weights = {job->layout, job->filter + column * WINOGRAD_POINTS * channels,
+                       WINOGRAD_POINTS * channels,
+                       round_up(count, loops->lanes >> (job->layout == PACKED_PAIRS))};
     Output sums = {outputs, job->tile_outputs};
     for (int64_t point = 0; point < WINOGRAD_POINTS; point++, sums.data += job->point_outputs) {
       segment = (Segment){point * job->point_inputs, point * channels};
@@ -186,12 +189,14 @@ bool winograd_forward(const Host *host, const Conv *conv, const float *input, co
                       const Output *output) {
   const ProductLoops *loops = ISA_PICK(product_loops);
   int threads = host->threads;
+  Layout layout = best_layout(STRIP_ROWS, filter->columns, 1, filter->depth);
   WeightsKey key = {winograd_forward, {filter->depth, filter->columns, filter->matrix_step}};
-  const float *points = host_weights(host, &key, packed_size(filter, PACKED_PANELS) / 9 * WINOGRAD_POINTS,
-                                     transform_filter, &(FilterJob){filter, threads});
+  const float *points = host_weights(host, &key, packed_size(filter, layout) / 9 * WINOGRAD_POINTS,
+                                     transform_filter, &(FilterJob){filter, layout, threads});
   Job job = {conv,
              input,
              points,
+             layout,
              output,
              loops,
              ISA_PICK(winograd_loops),

@@ -291,6 +291,13 @@ def on_ours(*ops):
     return _alone(processes.ours(), ops)
 
 
+def check_as_model(op, **bounds):
+    """Stock's eager result, from our session. Identity steps are fed, and other arrays are constants."""
+    result = processes.ours().ask("run_as_model", _program([op])[1])
+    if text := result if isinstance(result, str) else difference(result, on_stock(op)[0], **bounds):
+        _report(f"{', '.join(map(str, _program([op])[0]))}: {text}")
+
+
 def seconds_on(worker, *ops, within):
     """The last step's shortest time, for benchmarks; or else what went wrong."""
     return worker.ask("time_last_step", _program(ops)[1], within)

@@ -46,9 +46,11 @@ def test_small_arguments_keep_their_digits(op):
     check(op, (rand(f64, 200) * 10.0 ** rand(i32, 200, low=-20, high=0)).astype(f32), floor=0, tol=2)
 
 
+@pytest.mark.usefixtures("every_isa")
 @pytest.mark.parametrize("op", ["Sin", "Cos", "Exp", "Log", "Log1p", "Expm1", "Atan", "Floor"])
 def test_wide_range(op):
     check(op, (rand(f64, 50_000) * 10.0 ** rand(i32, 50_000, low=-3, high=7)).astype(f32), tol=2)
+    check(op, edges(f32), tol=4)
 
 
 @pytest.mark.parametrize("op", GRADIENTS)

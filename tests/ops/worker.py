@@ -234,6 +234,18 @@ class Library:
                 results.append(failure.args)
         return results
 
+    def run_as_model(self, steps):
+        """The last step's first output, from a session that is fed the Identity steps."""
+        graph, nodes = self.build(steps, lambda array, _: array)
+        options = self.owned(self.lib.TF_NewSessionOptions(), "TF_DeleteSessionOptions")
+        session = self.call("TF_NewSession", graph, options)
+        self.cleanup.callback(self.call, "TF_DeleteSession", session)
+        fed = [index for index, step in enumerate(steps) if step["op"] == "Identity"]
+        feeds = [(nodes[i], 0) for i in fed], [self.to_tensor(steps[i]["inputs"][0]) for i in fed], len(fed)
+        result, null = ffi.new("TF_Tensor *[1]"), ffi.NULL
+        self.call("TF_SessionRun", session, null, *feeds, [(nodes[-1], 0)], result, 1, null, 0, null)
+        return self.to_array(result[0])
+
     def static_shape(self, graph, port):
         rank = self.call("TF_GraphGetTensorNumDims", graph, port)
         if rank < 0:

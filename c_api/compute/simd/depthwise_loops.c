@@ -12,6 +12,24 @@ typedef struct Block {
   unsigned inside;       // Bit i: the i-th input exists.
 } Block;
 
+// A block goes across the channels first, an order that the CPU does not foresee. Only the last lines of its
+// window are new to the cache.
+SIMD_INLINE void fetch_next_block(const DepthwiseLine *line, const Block *block, int64_t c, int stride,
+                                  int pixels) {
+  if (c % 16 >= LANES) return;
+  int64_t step = line->channels * (int64_t)sizeof(float),
+          out_step = line->output->stride * (int64_t)sizeof(float);
+  uintptr_t out =
+      (uintptr_t)(line->output->data + c) + (uintptr_t)((block->first_output + pixels) * out_step);
+  UNROLL for (int p = 0; p < pixels; p++, out += (uintptr_t)out_step) fetch_address(out);
+  UNROLL for (int y = 1; y <= stride; y++) {
+    int64_t first = block->first_input + c + (line->tap_lines - y) * line->input_step;
+    uintptr_t in =
+        (uintptr_t)line->input + (uintptr_t)(first * (int64_t)sizeof(float) + (pixels * stride + 1) * step);
+    UNROLL for (int i = 0; i < pixels * stride; i++, in += (uintptr_t)step) fetch_address(in);
+  }
+}
+
 SIMD_INLINE void convolve_block(const DepthwiseLine *line, const Block *block, int taps, int stride,
                                 int pixels) {
   const Output output = *line->output;
@@ -22,6 +40,7 @@ SIMD_INLINE void convolve_block(const DepthwiseLine *line, const Block *block, i
     int64_t c = MIN(next, channels - LANES);  // The last vector steps back, and makes some channels again.
     Floats sums[MOST_PIXELS], weights[MOST_TAPS];
     UNROLL for (int p = 0; p < pixels; p++) sums[p] = v_zero();
+    if (line->fetches_ahead) fetch_next_block(line, block, c, stride, pixels);
     const float *filter = line->filter + c;
     int64_t start = block->first_input + c;
     for (int64_t y = line->tap_lines; y > 0; y--, filter += line->filter_step, start += line->input_step) {
@@ -37,7 +56,7 @@ SIMD_INLINE void convolve_block(const DepthwiseLine *line, const Block *block, i
             sums[(i - t) / stride] = v_fma(x, weights[t], sums[(i - t) / stride]);
       }
     }
-    v_finish_rows(sums, pixels, count, &output.tail, block->first_output, spacing, c);
+    v_finish_rows(sums, pixels, count, &output.tail, block->first_output, spacing, c, LANES);
     float *out = output.data + block->first_output * output.stride + c;
     UNROLL for (int p = 0; p < pixels; p++) if (p < count)
         v_store(out + p * spacing * output.stride, sums[p]);

@@ -25,7 +25,8 @@ EACH_UNARY(DEFINE_UNARY)
   X(MAX, v_max(a, b))                      \
   X(MIN, v_min(a, b))                      \
   X(SQUARED_DIFFERENCE, (a - b) * (a - b)) \
-  X(PRELU, v_leaky_relu(a, b))
+  X(PRELU, v_leaky_relu(a, b))             \
+  X(ATAN2, v_atan2(a, b))
 
 SIMD_INLINE void binary(float *out, const float *a, const float *b, int64_t count, BinaryForm form,
                         Floats (*apply)(Floats, Floats)) {

@@ -54,6 +54,18 @@ SIMD_INLINE Floats v_expm1_bounded(Floats x) {
   return v_fma(e.excess, power, power - 1);
 }
 
+// For -127 <= x <= 128, whose ends give zero and infinity.
+SIMD_INLINE Floats v_exp2_bounded(Floats x) {
+  Floats rounder = v_splat(0x1.8p23f + 127), shifted = x + rounder, fraction = x - (shifted - rounder);
+  return (Floats)((Bits)shifted << 23) *
+         V_POLYNOMIAL(fraction, 0.00132647273f, 0.00967151299f, 0.0555073358f, 0.240222424f, 0.693147004f, 1);
+}
+
+SIMD_INLINE Floats v_expm1(Floats x) {
+  Floats near = v_expm1_bounded(v_clamp(x, -88, 88));
+  return v_select(x == 0, x, v_select(x > 88, v_exp(x), near));
+}
+
 // log(x * 2^shift), for a positive normal x.
 SIMD_INLINE Floats v_log_normal(Floats x, Ints shift) {
   Ints exponent = (Ints)((Bits)x - (Bits)v_splat(SQRT_HALF)) >> 23;
@@ -72,17 +84,59 @@ SIMD_INLINE Floats v_log(Floats x) {
   return v_select(x == 0, v_splat(-INFINITY), v_select(x < 0, v_splat(NAN), y));
 }
 
+// The second term puts back what the addition rounded away.
+SIMD_INLINE Floats v_log1p(Floats x) {
+  Floats sum = x + 1, y = v_log(sum);
+  return v_select(sum == 1, x, v_select((sum > 0) & (x < INFINITY), y + (x - (sum - 1)) / sum, y));
+}
+
+// Ties go to the even number.
+SIMD_INLINE Floats v_round(Floats x) {
+  Floats size = v_abs(x);
+  return v_with_sign(v_select(size < 0x1p23f, size + 0x1p23f - 0x1p23f, size), x);
+}
+SIMD_INLINE Floats v_floor(Floats x) { return v_select(v_round(x) > x, v_round(x) - 1, v_round(x)); }
+
+// The argument is reduced in double precision, and the rare huge one is left to the C library.
+SIMD_INLINE Floats v_sine(Floats x, bool is_cosine) {
+  typedef double Doubles __attribute__((vector_size(LANES * 8)));
+  const float largest = 0x1p16f, phase = is_cosine ? 0.5f : 0;
+  Floats shifted = v_scale_add(x, (float)M_1_PI, v_splat(phase)) + 0x1.8p23f;
+  Doubles turns = __builtin_convertvector(shifted - 0x1.8p23f - phase, Doubles);
+  Floats r = __builtin_convertvector(
+      __builtin_convertvector(x, Doubles) - turns * 0x1.921fb544p1 - turns * 0x1.0b4611a626331p-33, Floats);
+  Floats square = r * r;  // The fit reaches a little past pi / 2.
+  Floats y = r * V_POLYNOMIAL(square, 2.60387128e-06f, -0.000198087815f, 0.0083330553f, -0.166666597f, 1);
+  y = (Floats)((Bits)v_clamp(y, -1, 1) ^ (Bits)shifted << 31);
+  if (UNLIKELY(!(v_max_of_lanes(v_abs(x)) <= largest)))
+    for (int i = 0; i < LANES; i++)
+      if (fabsf(x[i]) > largest) y[i] = is_cosine ? cosf(x[i]) : sinf(x[i]);
+  return y;
+}
+
+SIMD_INLINE Floats v_atan2(Floats y, Floats x) {
+  Floats across = v_abs(x), up = v_abs(y), t = v_min(across, up) / v_max(across, up);
+  t = v_select(across == up, v_select(up == 0, up, v_splat(1)), t);
+  Floats angle = t * V_POLYNOMIAL(t * t, 0.00292069232f, -0.0163679291f, 0.0432118624f, -0.0755221471f,
+                                  0.106660046f, -0.142110556f, 0.199937731f, -0.333331525f, 1);
+  angle = v_select(up > across, (float)M_PI_2 - angle, angle);
+  return v_with_sign(v_abs(v_select((Ints)x < 0, (float)M_PI - angle, angle)), y);
+}
+
 SIMD_INLINE Floats v_tanh(Floats x) {
   Floats e = v_expm1_bounded(v_at_most(v_abs(x + x), v_splat(20)));
   return v_with_sign(e / (e + 2), x);
 }
 
-// numerator * sigmoid(x).
-SIMD_INLINE Floats v_times_sigmoid(Floats numerator, Floats x) {
+SIMD_INLINE Floats v_sigmoid(Floats x) {
   Exponential e = v_exp_parts(v_clamp(-x, -88, 89));
-  return numerator / v_fma(e.excess + 1, (Floats)(e.biased << 23), v_splat(1));
+  return 1 / v_fma(e.excess + 1, (Floats)(e.biased << 23), v_splat(1));
 }
-SIMD_INLINE Floats v_sigmoid(Floats x) { return v_times_sigmoid(v_splat(1), x); }
+
+// x / (1 + 2^power). For activations, which need no relative accuracy where they vanish.
+SIMD_INLINE Floats v_gated(Floats x, Floats power) {
+  return x / (v_exp2_bounded(v_clamp(power, -127, 128)) + 1);
+}
 
 // erfc(a) * exp(a^2) for 0 <= a <= 10.1.
 SIMD_INLINE Floats v_scaled_erfc(Floats a) {
@@ -112,14 +166,19 @@ SIMD_INLINE Floats v_erfc(Floats x) {
   return v_select(a < 0.5f, 1 - v_erf_small(x), v_select(x < 0, 2 - tail, tail));
 }
 
+// The polynomial is the binary logarithm of the normal distribution's tail, fitted for the result's absolute
+// error, which is below 3e-7.
 SIMD_INLINE Floats v_gelu(Floats x) {
-  Floats a = v_abs(x * SQRT_HALF), tail = v_scaled_erfc(a) * v_exp_bounded(-a * a);
-  return x * 0.5f * v_select(x < 0, tail, 2 - tail);
+  Floats a = v_at_most(v_abs(x), v_splat(8));
+  Floats tail = v_exp2_bounded(V_POLYNOMIAL(a, 2.52367208e-05f, -0.000700079079f, 0.00785468891f,
+                                            -0.0530685671f, -0.459018469f, -1.15112591f, -1));
+  return v_fma(-a, v_select(a < 8, tail, v_zero()), v_at_least(x, v_zero()));
 }
 
 // (1 + tanh(u)) / 2 is sigmoid(2u).
 SIMD_INLINE Floats v_gelu_tanh(Floats x) {
-  return v_times_sigmoid(x, x * v_scale_add(x * x, 1.59576912f * 0.044715f, v_splat(1.59576912f)));
+  const float slope = -1.59576912f * (float)M_LOG2E;
+  return v_gated(x, x * v_scale_add(x * x, slope * 0.044715f, v_splat(slope)));
 }
 
 SIMD_INLINE Floats v_softplus(Floats x) {
@@ -146,6 +205,14 @@ SIMD_INLINE Floats v_hard_sigmoid(Floats x) { return v_clamp(x + 3, 0, 6) * (1.0
   X(RECIPROCAL, 1 / x)                           \
   X(EXP, v_exp(x))                               \
   X(LOG, v_log(x))                               \
+  X(EXPM1, v_expm1(x))                           \
+  X(LOG1P, v_log1p(x))                           \
+  X(ROUND, v_round(x))                           \
+  X(FLOOR, v_floor(x))                           \
+  X(CEIL, -v_floor(-x))                          \
+  X(SIN, v_sine(x, false))                       \
+  X(COS, v_sine(x, true))                        \
+  X(ATAN, v_atan2(x, v_splat(1)))                \
   X(TANH, v_tanh(x))                             \
   X(SIGMOID, v_sigmoid(x))                       \
   X(ERF, v_erf(x))                               \
@@ -157,7 +224,7 @@ SIMD_INLINE Floats v_hard_sigmoid(Floats x) { return v_clamp(x + 3, 0, 6) * (1.0
   X(ELU, v_elu(x, 1, 1))                         \
   X(SELU, v_elu(x, 1.75809934f, 1.05070099f))    \
   X(SOFTPLUS, v_softplus(x))                     \
-  X(SWISH, v_times_sigmoid(x, x))                \
+  X(SWISH, v_gated(x, x * -(float)M_LOG2E))      \
   X(HARD_SIGMOID, v_hard_sigmoid(x))             \
   X(HARD_SWISH, (x * v_hard_sigmoid(x)))         \
   X(GELU, v_gelu(x))                             \

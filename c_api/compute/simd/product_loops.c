@@ -19,25 +19,34 @@ static const unsigned tallest[] = {0, 8, 6, 4};
 #endif
 enum { MOST_ROWS = 8, MOST_VECTORS = PANEL_VECTORS + 1, PANEL_WIDTH = PANEL_VECTORS * LANES };
 
+// Tiles for PACKED_PAIRS have one height for each width.
+#if REGISTERS == 32
+#define EACH_PAIRED_TILE(X) X(8, 1) X(8, 2) X(8, 3) X(4, 5)
+#else
+#define EACH_PAIRED_TILE(X) X(8, 1) X(6, 2) X(4, 3)
+#endif
+
 typedef struct Panel {
   const float *weights;
-  int64_t step;    // From one row of the weights to the next.
-  int64_t column;  // In the output.
+  int64_t step;           // From one row of the weights to the next.
+  int64_t column, width;  // In the output.
   const Output *output;
   float *spill;  // If set, the bare sums go here instead, as [row][MOST_VECTORS * LANES].
 } Panel;
 
 typedef Floats Sums[MOST_ROWS][MOST_VECTORS];
 
-#define EACH_SUM(r, v) UNROLL for (int r = 0; r < rows; r++) UNROLL for (int v = 0; v < vectors; v++)
+#define EACH_ROW(r) UNROLL for (int r = 0; r < rows; r++)
+#define EACH_VECTOR(v) UNROLL for (int v = 0; v < vectors; v++)
+#define EACH_SUM(r, v) EACH_ROW(r) EACH_VECTOR(v)
 
-SIMD_INLINE void add_step(Sums sums, int rows, int vectors, const float *const *a, int64_t at,
+SIMD_INLINE void add_step(Sums sums, int rows, int vectors, bool paired, const float *const *a, int64_t at,
                           const float *b) {
   Floats weights[MOST_VECTORS];
-  UNROLL for (int v = 0; v < vectors; v++) weights[v] = v_load(b + v * LANES);
-  UNROLL for (int r = 0; r < rows; r++) {
-    Floats x = v_splat(a[r][at]);
-    UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = v_fma(x, weights[v], sums[r][v]);
+  EACH_VECTOR(v) weights[v] = v_load(b + v * LANES);
+  EACH_ROW(r) {
+    Floats x = paired ? v_splat_pair(a[r] + at) : v_splat(a[r][at]);
+    EACH_VECTOR(v) sums[r][v] = v_fma(x, weights[v], sums[r][v]);
   }
 }
 
@@ -46,100 +55,162 @@ SIMD_INLINE void sum_one_row(Sums sums, int vectors, const Strip *strip, const P
   enum { CHAINS = 4 };
   const Segments *segments = &strip->segments;
   int64_t a_step = segments->step, b_step = panel->step;
-  UNROLL for (int c = 0; c < CHAINS; c++) UNROLL for (int v = 0; v < vectors; v++) sums[c][v] = v_zero();
+  UNROLL for (int c = 0; c < CHAINS; c++) EACH_VECTOR(v) sums[c][v] = v_zero();
   for (const Segment *s = segments->items; s < segments->items + segments->count; s++) {
     const float *b = panel->weights + s->k * b_step;
     int64_t at = s->offset, left = segments->length;
     for (; left >= CHAINS; left -= CHAINS) {
       UNROLL for (int c = 0; c < CHAINS; c++, at += a_step, b += b_step)
-          add_step(sums + c, 1, vectors, strip->rows + row, at, b);
+          add_step(sums + c, 1, vectors, false, strip->rows + row, at, b);
     }
-    for (; left; left--, at += a_step, b += b_step) add_step(sums, 1, vectors, strip->rows + row, at, b);
+    for (; left; left--, at += a_step, b += b_step)
+      add_step(sums, 1, vectors, false, strip->rows + row, at, b);
   }
-  UNROLL for (int v = 0; v < vectors; v++) sums[0][v] = (sums[0][v] + sums[1][v]) + (sums[2][v] + sums[3][v]);
+  EACH_VECTOR(v) sums[0][v] = (sums[0][v] + sums[1][v]) + (sums[2][v] + sums[3][v]);
 }
 
-SIMD_INLINE void sum_rows(Sums sums, int rows, int vectors, Strip *strip, const Panel *panel, int row) {
+SIMD_INLINE void sum_rows(Sums sums, int rows, int vectors, bool paired, Strip *strip, const Panel *panel,
+                          int row) {
   const Segments *segments = &strip->segments;
   const float *a[MOST_ROWS];
-  UNROLL for (int r = 0; r < rows; r++) a[r] = strip->rows[row + r];
+  EACH_ROW(r) a[r] = strip->rows[row + r];
   EACH_SUM(r, v) sums[r][v] = v_zero();
-  int64_t a_step = segments->step, b_step = panel->step, ahead_step = strip->ahead_step;
-  uintptr_t ahead = strip->ahead;
+  int64_t a_step = paired ? 2 : segments->step, b_step = paired ? vectors * LANES / 2 : panel->step;
+  uintptr_t ahead = strip->ahead, ahead_step = (uintptr_t)strip->ahead_step;
   for (const Segment *s = segments->items; s < segments->items + segments->count; s++) {
     const float *b = panel->weights + s->k * b_step, *end = b + segments->length * b_step;
-    for (int64_t at = s->offset; b != end; at += a_step, b += b_step) {
-      add_step(sums, rows, vectors, a, at, b);
-      if (vectors < PANEL_VECTORS) continue;
-      __builtin_prefetch((const void *)ahead, 0, 2);  // NOLINT(performance-no-int-to-ptr)
-      ahead += (uintptr_t)ahead_step;
+    for (int64_t at = s->offset; b != end; at += a_step, b += b_step << paired) {
+      add_step(sums, rows, vectors, paired, a, at, b);
+      if (vectors == 1) continue;  // Its loads are the limit already.
+      fetch_address(ahead);
+      ahead += ahead_step;
     }
   }
   strip->ahead = ahead;
 }
 
-SIMD_INLINE void store_sums(Sums sums, int rows, int vectors, const Strip *strip, const Panel *panel,
-                            int row) {
-  if (UNLIKELY(panel->spill)) {
-    float *spill = panel->spill + row * MOST_VECTORS * LANES;
-    EACH_SUM(r, v) v_store(spill + (r * MOST_VECTORS + v) * LANES, sums[r][v]);
-    return;
-  }
-  const Tail *tail = &panel->output->tail;
-  const int64_t *output_rows = strip->output_rows + row;
-  int64_t column = panel->column, stride = panel->output->stride;
-  float *out = panel->output->data + column;
-  if (strip->adds) {
-    EACH_SUM(r, v) sums[r][v] += v_load(out + output_rows[r] * stride + v * LANES);
-  }
-  if (strip->finishes) {
-    if (tail->scale) {
-      EACH_SUM(r, v) sums[r][v] *= v_load(tail->scale + column + v * LANES);
-    }
-    if (tail->bias) {
-      EACH_SUM(r, v) sums[r][v] += v_load(tail->bias + column + v * LANES);
-    }
-    if (tail->residual) {
-      EACH_SUM(r, v)
-      sums[r][v] += v_load(tail->residual + output_rows[r] * tail->residual_stride + column + v * LANES);
-    }
-    if (tail->clamps) {
-      EACH_SUM(r, v) sums[r][v] = v_clamp(sums[r][v], tail->low, tail->high);
-    }
-  }
-  UNROLL for (int r = 0; r < rows; r++) {
-    float *to = out + output_rows[r] * stride;
-    UNROLL for (int v = 0; v < vectors; v++) v_store(to + v * LANES, sums[r][v]);
+// What the tile will write and add at its end is fetched while it multiplies.
+SIMD_INLINE void fetch_outputs(int rows, int vectors, const int64_t *output_rows, const Panel *panel) {
+  const Output *output = panel->output;
+  const Tail *tail = &output->tail;
+  EACH_ROW(r) fetch_floats(output->data + output_rows[r] * output->stride + panel->column, vectors * LANES);
+  if (tail->residual) {
+    EACH_ROW(r)
+    fetch_floats(tail->residual + output_rows[r] * tail->residual_stride + panel->column, vectors * LANES);
   }
 }
 
-#define DEFINE_TILE(rows, vectors)                                                 \
-  static void tile_##rows##_##vectors(Strip *strip, const Panel *panel, int row) { \
-    Sums sums;                                                                     \
-    if ((rows) == 1)                                                               \
-      sum_one_row(sums, vectors, strip, panel, row);                               \
-    else                                                                           \
-      sum_rows(sums, rows, vectors, strip, panel, row);                            \
-    store_sums(sums, rows, vectors, strip, panel, row);                            \
+// Only the last vector may be a part of one, with `last` lanes.
+SIMD_INLINE Floats load_vector(const float *from, int v, int vectors, int64_t last) {
+  return v == vectors - 1 ? v_load_end(from + v * LANES, last) : v_load(from + v * LANES);
+}
+
+SIMD_INLINE void finish_sums(Sums sums, int rows, int vectors, const int64_t *output_rows, const Tail *tail,
+                             int64_t column, int64_t last) {
+  if (tail->scale && tail->bias) {
+    EACH_VECTOR(v) {
+      Floats scale = load_vector(tail->scale + column, v, vectors, last),
+             bias = load_vector(tail->bias + column, v, vectors, last);
+      EACH_ROW(r) sums[r][v] = v_fma(sums[r][v], scale, bias);
+    }
+  } else if (tail->scale) {
+    EACH_SUM(r, v) sums[r][v] *= load_vector(tail->scale + column, v, vectors, last);
+  } else if (tail->bias) {
+    EACH_SUM(r, v) sums[r][v] += load_vector(tail->bias + column, v, vectors, last);
   }
-EACH_TILE(DEFINE_TILE)
+  if (tail->residual) {
+    EACH_SUM(r, v)
+    sums[r][v] +=
+        load_vector(tail->residual + output_rows[r] * tail->residual_stride + column, v, vectors, last);
+  }
+  if (tail->clamps) {
+    EACH_SUM(r, v) sums[r][v] = v_clamp(sums[r][v], tail->low, tail->high);
+  }
+  if (leaks(tail)) {
+    EACH_VECTOR(v) {
+      Floats slopes =
+          tail->slopes ? load_vector(tail->slopes + column, v, vectors, last) : v_splat(tail->alpha);
+      EACH_ROW(r) sums[r][v] = v_leaky_relu(sums[r][v], slopes);
+    }
+  }
+}
 
-#define TILE_ENTRY(rows, vectors) [vectors][rows] = tile_##rows##_##vectors,
-static void (*const tiles[MOST_VECTORS + 1][MOST_ROWS + 1])(Strip *, const Panel *,
-                                                            int) = {EACH_TILE(TILE_ENTRY)};
-
-// In tiles of nearly equal height, since a short one is slow.
-static void multiply_panel(Strip *strip, const Panel *panel, int64_t vectors) {
-  unsigned rows = (unsigned)strip->count, height = tallest[vectors];
-  if (rows <= height) {
-    tiles[vectors][rows](strip, panel, 0);
+SIMD_INLINE void store_sums(Sums sums, int rows, int vectors, const Strip *strip, const Panel *panel,
+                            int row) {
+  if (vectors == 1 && UNLIKELY(panel->spill)) {
+    EACH_ROW(r) v_store(panel->spill + (row + r) * MOST_VECTORS * LANES, sums[r][0]);
     return;
   }
-  unsigned count = (rows + height - 1) / height, shorter = rows / count, taller_count = rows % count;
-  for (unsigned tile = 0, row = 0; tile < count; tile++, row += height) {
-    height = shorter + (tile < taller_count);
-    tiles[vectors][height](strip, panel, (int)row);
+  const int64_t *output_rows = strip->output_rows + row;
+  int64_t stride = panel->output->stride, last = panel->width - (vectors - 1) * LANES;
+  float *out = panel->output->data + panel->column;
+  if (strip->adds) {
+    EACH_SUM(r, v) sums[r][v] += load_vector(out + output_rows[r] * stride, v, vectors, last);
   }
+  if (strip->finishes)
+    finish_sums(sums, rows, vectors, output_rows, &panel->output->tail, panel->column, last);
+  EACH_ROW(r) {
+    float *to = out + output_rows[r] * stride;
+    UNROLL for (int v = 0; v < vectors - 1; v++) v_store(to + v * LANES, sums[r][v]);
+    v_store_end(to + (vectors - 1) * LANES, sums[r][vectors - 1], last);
+  }
+}
+
+SIMD_INLINE void run_tile(int rows, int vectors, bool paired, Strip *strip, const Panel *panel, int row) {
+  Sums sums;
+  int results = paired ? (vectors + 1) / 2 : vectors;
+  if (strip->fetches_outputs && !panel->spill) fetch_outputs(rows, results, strip->output_rows + row, panel);
+  if (rows == 1)
+    sum_one_row(sums, vectors, strip, panel, row);
+  else
+    sum_rows(sums, rows, vectors, paired, strip, panel, row);
+  if (paired) {
+    EACH_ROW(r)
+    UNROLL for (int v = 0; v < results; v++) sums[r][v] =
+        v_add_pairs(sums[r][2 * v], sums[r][MIN(2 * v + 1, vectors - 1)]);
+  }
+  store_sums(sums, rows, results, strip, panel, row);
+}
+
+// Each takes the strip's rows [row, end), a whole number of tiles.
+typedef void (*Tiles)(Strip *strip, const Panel *panel, int row, int end);
+
+#define DEFINE_TILES(name, rows, vectors, paired)                                             \
+  static void name##_##rows##_##vectors(Strip *strip, const Panel *panel, int row, int end) { \
+    for (; row < end; row += (rows)) run_tile(rows, vectors, paired, strip, panel, row);      \
+  }
+#define DEFINE_PLAIN_TILES(rows, vectors) DEFINE_TILES(tiles, rows, vectors, false)
+#define DEFINE_PAIRED_TILES(rows, vectors) DEFINE_TILES(paired_tiles, rows, vectors, true)
+EACH_TILE(DEFINE_PLAIN_TILES)
+EACH_PAIRED_TILE(DEFINE_PAIRED_TILES)
+
+#define TILES_ENTRY(rows, vectors) [vectors][rows] = tiles_##rows##_##vectors,
+static const Tiles tiles[MOST_VECTORS + 1][MOST_ROWS + 1] = {EACH_TILE(TILES_ENTRY)};
+#define PAIRED_TILES_ENTRY(rows, vectors) [vectors] = paired_tiles_##rows##_##vectors,
+static const Tiles paired_tiles[MOST_VECTORS + 1] = {EACH_PAIRED_TILE(PAIRED_TILES_ENTRY)};
+
+// In tiles of nearly equal height, since a short one is slow.
+static void multiply_panel(Strip *strip, const Panel *panel) {
+  uint64_t vectors = ((uint64_t)panel->width + LANES - 1) / LANES;
+  unsigned rows = (unsigned)strip->count, height = tallest[vectors];
+  if (rows <= height) {
+    tiles[vectors][rows](strip, panel, 0, strip->count);
+    return;
+  }
+  unsigned count = (rows + height - 1) / height, shorter = rows / count;
+  int in_taller = (int)(rows % count * (shorter + 1));
+  if (in_taller) tiles[vectors][shorter + 1](strip, panel, 0, in_taller);
+  tiles[vectors][shorter](strip, panel, in_taller, strip->count);
+}
+
+// The last tile is filled with copies of the last row.
+static void multiply_pairs(Strip *strip, const Weights *weights, const Output *output) {
+  for (int r = strip->count; r < strip->count + MOST_ROWS - 1; r++) {
+    strip->rows[r] = strip->rows[strip->count - 1];
+    strip->output_rows[r] = strip->output_rows[strip->count - 1];
+  }
+  paired_tiles[ceil_div(2 * weights->columns, LANES)](
+      strip, &(Panel){weights->data, 0, 0, weights->columns, output}, 0, strip->count);
 }
 
 static void store_spilled(const Strip *strip, const float *spill, const Output *output, int64_t column,
@@ -157,21 +228,17 @@ static void store_spilled(const Strip *strip, const float *spill, const Output *
   }
 }
 
-// The last panel, when it ends within a vector.
-static void multiply_ragged(Strip *strip, const Weights *weights, Panel *panel, int64_t width) {
+// Plain rows that end within a vector have no padding to read, so the last vector steps back over columns
+// that are done.
+static void multiply_ragged(Strip *strip, Panel *panel) {
   _Alignas(Floats) float spill[STRIP_CAPACITY * MOST_VECTORS * LANES];
-  int64_t whole = width / LANES, rest = width % LANES;
-  if (weights->layout == PACKED_PANELS) {
-    panel->spill = spill;
-    multiply_panel(strip, panel, whole + 1);
-    store_spilled(strip, spill, panel->output, panel->column, width);
-    return;
-  }
-  if (whole) multiply_panel(strip, panel, whole);
-  // These rows have no padding to read, so the last vector steps back over columns that are done.
-  multiply_panel(strip, &(Panel){panel->weights + width - LANES, panel->step, .spill = spill}, 1);
+  int64_t rest = panel->width % LANES;
+  multiply_panel(strip,
+                 &(Panel){panel->weights + panel->width - LANES, panel->step, 0, LANES, .spill = spill});
+  panel->width -= rest;
+  if (panel->width) multiply_panel(strip, panel);
   for (int r = 0; r < strip->count; r++) v_store(spill + (r * MOST_VECTORS + 1) * LANES, v_zero());
-  store_spilled(strip, spill + LANES - rest, panel->output, panel->column + whole * LANES, rest);
+  store_spilled(strip, spill + LANES - rest, panel->output, panel->column + panel->width, rest);
 }
 
 enum { DOT_ROWS = 4, DOT_COLUMNS = 4 };
@@ -227,17 +294,17 @@ static void multiply_columns(const Strip *strip, const Weights *weights, int64_t
 static void multiply(Strip *strip, const Weights *weights, int64_t begin, int64_t end, const Output *output) {
   for (int64_t column = begin, width; column < end; column += width) {
     width = end - column <= MOST_VECTORS * LANES ? end - column : PANEL_WIDTH;
-    if (weights->layout == PLAIN_COLUMNS) {
+    if (weights->layout == PACKED_PANELS) {
+      multiply_panel(strip, &(Panel){weights->data + column * weights->depth, (width + LANES - 1) & -LANES,
+                                     column, width, output});
+    } else if (weights->layout == PACKED_PAIRS) {
+      multiply_pairs(strip, weights, output);
+    } else if (weights->layout == PLAIN_COLUMNS) {
       multiply_columns(strip, weights, column, width, output);
-      continue;
+    } else {
+      Panel panel = {weights->data + column, weights->stride, column, width, output};
+      width % LANES ? multiply_ragged(strip, &panel) : multiply_panel(strip, &panel);
     }
-    bool packed = weights->layout == PACKED_PANELS;
-    Panel panel = {weights->data + column * (packed ? weights->depth : 1),
-                   packed ? (width + LANES - 1) & -LANES : weights->stride, column, output};
-    if (width % LANES)
-      multiply_ragged(strip, weights, &panel, width);
-    else
-      multiply_panel(strip, &panel, width / LANES);
   }
   if (!strip->finishes || !has_activation(&output->tail)) return;
   for (int r = 0, count; r < strip->count; r += count) {

@@ -111,6 +111,22 @@ SIMD_INLINE void v_store_up_to(float *to, Floats x, int64_t count) {
     v_store_part(to, x, count);
 }
 
+// For 1 to LANES lanes. Where a mask costs nothing, they have no branch.
+SIMD_INLINE Floats v_load_end(const float *from, int64_t count) {
+  return LANES == 16 ? v_load_part(from, count) : v_load_up_to(from, count);
+}
+SIMD_INLINE void v_store_end(float *to, Floats x, int64_t count) {
+  LANES == 16 ? v_store_part(to, x, count) : v_store_up_to(to, x, count);
+}
+
+// Into the L2 cache. The address may lie outside any array.
+SIMD_INLINE void fetch_address(uintptr_t address) {
+  __builtin_prefetch((const void *)address, 0, 2);  // NOLINT(performance-no-int-to-ptr)
+}
+SIMD_INLINE void fetch_floats(const float *from, int count) {
+  UNROLL for (int i = 0; i < count; i += 16) __builtin_prefetch(from + i);
+}
+
 // a * b + c, with one rounding where the CPU can.
 SIMD_INLINE Floats v_fma(Floats a, Floats b, Floats c) {
 #if defined(USE_AVX512)
@@ -215,6 +231,20 @@ SIMD_INLINE Floats v_add(Floats a, Floats b) { return a + b; }
 DEFINE_LANE_FOLD(v_sum_of_lanes, v_add)
 DEFINE_LANE_FOLD(v_max_of_lanes, v_max)
 DEFINE_LANE_FOLD(v_min_of_lanes, v_min)
+
+// Two floats, in every pair of lanes.
+SIMD_INLINE Floats v_splat_pair(const float *from) {
+  typedef uint64_t Pairs __attribute__((vector_size(LANES * 4)));
+  uint64_t pair;
+  memcpy(&pair, from, sizeof pair);
+  return (Floats)((Pairs){0} + pair);
+}
+
+// The sum of each pair of lanes: those of `a`, and then those of `b`.
+#define LANE_OF_PAIR(lane, member) (2 * (lane) + (member))
+SIMD_INLINE Floats v_add_pairs(Floats a, Floats b) {
+  return V_SHUFFLE(a, b, EACH_LANE(LANE_OF_PAIR, 0)) + V_SHUFFLE(a, b, EACH_LANE(LANE_OF_PAIR, 1));
+}
 
 // A square transposes in log2(LANES) rounds, each swapping the off-diagonal blocks of one size.
 #define LANE_UPPER(lane, size) ((lane) & (size) ? (lane) - (size) + LANES : (lane))

@@ -54,6 +54,10 @@ SIMD_INLINE void input_vector(float *points, int64_t point_step, const float *im
       bool inside = y >= ys.begin && y < ys.end && x >= xs.begin && x < xs.end;
       d[x] = inside ? v_load_up_to(image + (corner + x * channels), left) : v_zero();
     }
+    if (y >= SIDE - WINOGRAD_OUTPUT) {  // What the tile after next will be the first to read.
+      UNROLL for (int x = 0; x < WINOGRAD_OUTPUT; x++) fetch_address(
+          (uintptr_t)image + (uintptr_t)(corner + (x + SIDE + WINOGRAD_OUTPUT) * channels) * sizeof(float));
+    }
     input_line(v, d);
     UNROLL for (int x = 0; x < SIDE; x++) lines[x][y] = v[x];
   }
@@ -100,16 +104,12 @@ static void transform_output(const float *points, int64_t point_step, const Outp
     }
     for (int64_t y = 0, first = pixel; y < height; y++, first += line_step) {
       float *out = output.data + first * output.stride + channel + i;
+      UNROLL for (int x = 0; x < WINOGRAD_OUTPUT; x++) fetch_address(
+          (uintptr_t)out + (uintptr_t)((x + 2 * WINOGRAD_OUTPUT) * output.stride) * sizeof(float));
       output_line(results, lines[y]);
-      if (count - i >= LANES) {
-        v_finish_rows(results, WINOGRAD_OUTPUT, width, &output.tail, first, 1, channel + i);
-        UNROLL for (int x = 0; x < WINOGRAD_OUTPUT; x++) if (x < width)
-            v_store(out + x * output.stride, results[x]);
-      } else {
-        UNROLL for (int x = 0; x < WINOGRAD_OUTPUT; x++) if (x < width)
-            v_store_part(out + x * output.stride,
-                         v_finish(results[x], &output.tail, first + x, channel + i, count - i), count - i);
-      }
+      v_finish_rows(results, WINOGRAD_OUTPUT, width, &output.tail, first, 1, channel + i, count - i);
+      UNROLL for (int x = 0; x < WINOGRAD_OUTPUT; x++) if (x < width)
+          v_store_up_to(out + x * output.stride, results[x], count - i);
     }
   }
   if (has_activation(&output.tail))

@@ -50,7 +50,7 @@ VECTOR_ELEMENTWISE(squared_difference, vector_binary_span, EACH_OTHER_NUMBER, BI
 ELEMENTWISE(divide_no_nan, EACH_INEXACT, BINARY_LOOP, T, b == 0 ? 0 : a / b, 2);
 ELEMENTWISE(multiply_no_nan, EACH_INEXACT, BINARY_LOOP, T, b == 0 ? 0 : a * b);
 ELEMENTWISE(x_over_y, EACH_INEXACT, BINARY_LOOP, T, a == 0 ? 0 : a / b, 2);
-ELEMENTWISE(angle_of, EACH_FLOAT, BINARY_LOOP, T, atan2(a, b), 60);
+VECTOR_ELEMENTWISE(angle_of, vector_binary_span, ONLY_DOUBLE, BINARY_LOOP, atan2(a, b), 4);
 ELEMENTWISE(next_after, EACH_FLOAT, BINARY_LOOP, T, nextafter(a, b), 10);
 
 static inline int64_t integer_power(int64_t base, int64_t exponent) {
@@ -180,7 +180,8 @@ OP_FAMILY(arithmetic_ops,  //
                      .variant = BINARY_SQUARED_DIFFERENCE),
           BINARY_ROW("DivNoNan", divide_no_nan, INEXACT_TYPES),
           BINARY_ROW("MulNoNan", multiply_no_nan, INEXACT_TYPES),
-          BINARY_ROW("Xdivy", x_over_y, INEXACT_TYPES), BINARY_ROW("Atan2", angle_of, FLOAT_TYPES),
+          BINARY_ROW("Xdivy", x_over_y, INEXACT_TYPES),
+          BINARY_ROW("Atan2", angle_of, FLOAT_TYPES, .variant = BINARY_ATAN2),
           BINARY_ROW("NextAfter", next_after, WIDE_FLOAT_TYPES),
           {"Pow", shape_broadcast_inputs, run_power, INEXACT_TYPES | SIGNED_TYPES, OP_IN_PLACE},
           {"AddN", shape_add_n, run_add_n, NUMBER_TYPES | TYPE(VARIANT), OP_IN_PLACE},

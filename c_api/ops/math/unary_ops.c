@@ -30,10 +30,11 @@ EACH_COMPLEX(UNARY_LOOP, sign, T, a == 0 ? 0 : a / fabs(a))
 static const Elementwise sign = {{EACH_SIGNED(LOOP_ENTRY, sign) EACH_INEXACT(LOOP_ENTRY, sign)}};
 
 EACH_INDEX(UNARY_LOOP, nearest, T, a)
-EACH_FLOAT(UNARY_LOOP, nearest, T, ROUND_EVEN(a))
-static const Elementwise nearest = {{EACH_INDEX(LOOP_ENTRY, nearest) EACH_FLOAT(LOOP_ENTRY, nearest)}};
-ELEMENTWISE(round_down, EACH_FLOAT, UNARY_LOOP, T, ROUND_DOWN(a), 1);
-ELEMENTWISE(round_up_to_whole, EACH_FLOAT, UNARY_LOOP, T, -ROUND_DOWN(-a), 1);
+ONLY_DOUBLE(UNARY_LOOP, nearest, T, ROUND_EVEN(a))
+static const Elementwise nearest = {
+    {[DT_FLOAT] = vector_unary_span, EACH_INDEX(LOOP_ENTRY, nearest) ONLY_DOUBLE(LOOP_ENTRY, nearest)}};
+VECTOR_UNARY(round_down, ONLY_DOUBLE, ROUND_DOWN(a), 1);
+VECTOR_UNARY(round_up_to_whole, ONLY_DOUBLE, -ROUND_DOWN(-a), 1);
 
 // Both keep their accuracy near zero.
 static Complex128 complex_log1p(Complex128 z) {
@@ -47,14 +48,14 @@ static Complex128 complex_expm1(Complex128 z) {
 #define LOG1P(a) _Generic((a), float: log1pf, double: (log1p), default: complex_log1p)(a)
 #define EXPM1(a) _Generic((a), float: expm1f, double: (expm1), default: complex_expm1)(a)
 
-FUNCTION(log_one_plus, LOG1P(a));
-FUNCTION(exp_minus_one, EXPM1(a));
-FUNCTION(sine, sin(a));
-FUNCTION(cosine, cos(a));
+VECTOR_UNARY(log_one_plus, EACH_OTHER_INEXACT, LOG1P(a), 3);
+VECTOR_UNARY(exp_minus_one, EACH_OTHER_INEXACT, EXPM1(a), 3);
+VECTOR_UNARY(sine, EACH_OTHER_INEXACT, sin(a), 3);
+VECTOR_UNARY(cosine, EACH_OTHER_INEXACT, cos(a), 3);
 FUNCTION(tangent, tan(a));
 FUNCTION(arcsine, asin(a));
 FUNCTION(arccosine, acos(a));
-FUNCTION(arctangent, atan(a));
+VECTOR_UNARY(arctangent, EACH_OTHER_INEXACT, atan(a), 3);
 FUNCTION(hyperbolic_sine, sinh(a));
 FUNCTION(hyperbolic_cosine, cosh(a));
 FUNCTION(area_sine, asinh(a));
@@ -87,12 +88,17 @@ OP_FAMILY(unary_ops,  //
           UNARY_ROW("Sigmoid", sigmoid, INEXACT_TYPES, .variant = UNARY_SIGMOID),
           UNARY_ROW("Erf", error_function, FLOAT_TYPES, .variant = UNARY_ERF),
           UNARY_ROW("Erfc", error_complement, FLOAT_TYPES, .variant = UNARY_ERFC),
-          UNARY_ROW("Round", nearest, FLOAT_TYPES | INDEX_TYPES), UNARY_ROW("Rint", nearest, FLOAT_TYPES),
-          UNARY_ROW("Floor", round_down, FLOAT_TYPES), UNARY_ROW("Ceil", round_up_to_whole, FLOAT_TYPES),
-          UNARY_ROW("Log1p", log_one_plus, INEXACT_TYPES), UNARY_ROW("Expm1", exp_minus_one, INEXACT_TYPES),
-          UNARY_ROW("Sin", sine, INEXACT_TYPES), UNARY_ROW("Cos", cosine, INEXACT_TYPES),
+          UNARY_ROW("Round", nearest, FLOAT_TYPES | INDEX_TYPES, .variant = UNARY_ROUND),
+          UNARY_ROW("Rint", nearest, FLOAT_TYPES, .variant = UNARY_ROUND),
+          UNARY_ROW("Floor", round_down, FLOAT_TYPES, .variant = UNARY_FLOOR),
+          UNARY_ROW("Ceil", round_up_to_whole, FLOAT_TYPES, .variant = UNARY_CEIL),
+          UNARY_ROW("Log1p", log_one_plus, INEXACT_TYPES, .variant = UNARY_LOG1P),
+          UNARY_ROW("Expm1", exp_minus_one, INEXACT_TYPES, .variant = UNARY_EXPM1),
+          UNARY_ROW("Sin", sine, INEXACT_TYPES, .variant = UNARY_SIN),
+          UNARY_ROW("Cos", cosine, INEXACT_TYPES, .variant = UNARY_COS),
           UNARY_ROW("Tan", tangent, INEXACT_TYPES), UNARY_ROW("Asin", arcsine, INEXACT_TYPES),
-          UNARY_ROW("Acos", arccosine, INEXACT_TYPES), UNARY_ROW("Atan", arctangent, INEXACT_TYPES),
+          UNARY_ROW("Acos", arccosine, INEXACT_TYPES),
+          UNARY_ROW("Atan", arctangent, INEXACT_TYPES, .variant = UNARY_ATAN),
           UNARY_ROW("Sinh", hyperbolic_sine, INEXACT_TYPES),
           UNARY_ROW("Cosh", hyperbolic_cosine, INEXACT_TYPES), UNARY_ROW("Asinh", area_sine, INEXACT_TYPES),
           UNARY_ROW("Acosh", area_cosine, INEXACT_TYPES), UNARY_ROW("Atanh", area_tangent, INEXACT_TYPES),

@@ -149,7 +149,7 @@ def _describe(value):
     return f"{value.op.name}:{value.index}" if isinstance(value, Output) else str(value)
 
 
-def _report(text):
+def report(text):
     if differences is None:
         raise AssertionError(text)
     differences.append(text)
@@ -186,26 +186,24 @@ def _check_static_shapes(order, steps, results):
     seed = int(rng.integers(1 << 31))
     ways = processes.ours().ask("static_shapes", steps, seed)
     if isinstance(ways, str):
-        return _report(f"{order[-1]}: in a graph, {ways}")
+        return report(f"{order[-1]}: in a graph, {ways}")
     stock_ways = (
         processes.stock().ask("static_shapes", steps, seed) if os.environ.get("PYTFC_SHARP_SHAPES") else ""
     )
     for way, shapes in ways.items():
         if isinstance(shapes, tuple):
-            return _report(f"{order[-1]}: with {way} inputs, building the graph gave {shapes}")
+            return report(f"{order[-1]}: with {way} inputs, building the graph gave {shapes}")
         for index, op in enumerate(order):
             real = [list(array.shape) for array in results[index]]
             if len(real) == len(shapes[index]) and not all(map(_says_no_more, shapes[index], real)):
-                return _report(f"{op}: with {way} inputs, the static shapes are {shapes[index]}, not {real}")
+                return report(f"{op}: with {way} inputs, the static shapes are {shapes[index]}, not {real}")
             theirs = None if isinstance(stock_ways, str) else stock_ways[way]
             if isinstance(theirs, list) and not all(map(_says_no_more, theirs[index], shapes[index])):
-                return _report(
-                    f"{op}: with {way} inputs, we infer {shapes[index]}, and stock {theirs[index]}"
-                )
+                return report(f"{op}: with {way} inputs, we infer {shapes[index]}, and stock {theirs[index]}")
     return None
 
 
-def _program(ops):
+def program(ops):
     found, pending = set(), list(ops)
     while pending:
         found.add(pending[-1])
@@ -220,34 +218,32 @@ def _try_mutations(order, steps, method):
         if mutation := mutated(steps, _mutation_rng):
             for request in [(method, mutation[0]), ("static_shapes", mutation[0], 0x2B5A6D)]:
                 if isinstance(reply := processes.ours().ask(*request), str):
-                    _report(f"{mutation[1]}: {reply}, in {request[0]} of {order[-1]}")
+                    report(f"{mutation[1]}: {reply}, in {request[0]} of {order[-1]}")
 
 
 def _compare(ops, stock_fails, **bounds):
-    order, steps, method = _program(ops)
+    order, steps, method = program(ops)
     workers = processes.ours(), processes.stock()
     for worker in workers:
         worker.send(method, steps)
     ours, stock = (worker.receive() for worker in workers)
     if isinstance(ours, str):
-        return _report(f"{order[-1]}: {ours}")
+        return report(f"{order[-1]}: {ours}")
     failures = (
         [stock] if isinstance(stock, str) else [result for result in stock if isinstance(result, tuple)]
     )
     if stock_fails is not None and stock_fails != bool(failures):
-        return _report(
-            f"{order[-1]}: the case is wrong, since stock gives {failures or _describe(stock[-1])}"
-        )
+        return report(f"{order[-1]}: the case is wrong, since stock gives {failures or _describe(stock[-1])}")
     succeeded = all(isinstance(result, list) for result in ours)
     if isinstance(stock, str):
-        return _report(f"{order[-1]}: stock crashes, and ours gives no error") if succeeded else None
+        return report(f"{order[-1]}: stock crashes, and ours gives no error") if succeeded else None
     for op, mine, theirs in zip(order, ours, stock, strict=True):
         if isinstance(mine, list) and isinstance(theirs, list):
             for index, pair in enumerate(zip(mine, theirs, strict=True)):
                 if text := difference(*pair, **bounds):
-                    return _report(f"{op}: output {index}: {text}")
+                    return report(f"{op}: output {index}: {text}")
         elif type(mine) is not type(theirs) or mine[0] != theirs[0]:
-            return _report(f"{op}: ours gives {_describe(mine):.250}, and stock {_describe(theirs):.250}")
+            return report(f"{op}: ours gives {_describe(mine):.250}, and stock {_describe(theirs):.250}")
     if succeeded:
         _check_static_shapes(order, steps, ours)
         _try_mutations(order, steps, method)
@@ -280,7 +276,7 @@ check, refuse, agree = map(_one_op, (check_steps, refuse_steps, agree_steps))
 
 
 def _alone(worker, ops):
-    _, steps, method = _program(ops)
+    _, steps, method = program(ops)
     results = worker.ask(method, steps)
     assert not isinstance(results, str), f"{ops[-1]}: {results}"
     return results[-1]
@@ -300,17 +296,17 @@ def check_as_model(op, **bounds):
 
 def seconds_on(worker, *ops, within):
     """The last step's shortest time, for benchmarks; or else what went wrong."""
-    return worker.ask("time_last_step", _program(ops)[1], within)
+    return worker.ask("time_last_step", program(ops)[1], within)
 
 
 def check_against(expected, *ops, **bounds):
     """Ours gives these arrays from the last step: for what stock's CPU kernels lack."""
     results = on_ours(*ops)
     if not isinstance(results, list):
-        return _report(f"{ops[-1]}: ours gives {results}")
+        return report(f"{ops[-1]}: ours gives {results}")
     for index, pair in enumerate(zip(results, expected, strict=True)):
         if text := difference(*pair, **bounds):
-            return _report(f"{ops[-1]}: output {index}: {text}")
+            return report(f"{ops[-1]}: output {index}: {text}")
     return results
 
 

@@ -6,6 +6,7 @@ AddressSanitizer, which sees stray reads and refuses the huge tensors that some 
 """
 
 import copy
+import re
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from ops.values import is_inexact
 INTEGERS = [-(2**63), -(2**31), -2, -1, 0, 1, 2, 3, 5, 17, 64, 2**31 - 1, 2**32, 2**62, 2**63 - 1]
 REALS = [np.nan, np.inf, -np.inf, 0, -1, 1e-30, 3e9, -1e30]
 LARGEST_ARRAY = 5000
+# A spoilt path would lead outside the test's own folder.
+USES_FILES = re.compile("File|Save|Restore|Checkpoint|SummaryWriter|Print")
 
 
 def _reshaped(array, rng):
@@ -54,7 +57,9 @@ def _spoilt_attr(kind, is_list, value, rng):
 
 
 def mutated(steps, rng):
-    """A copy with one or two changes and a description of them; or None, if the steps are large."""
+    """A copy with one or two changes and a description of them; or None, if the steps are large or use files."""
+    if any(USES_FILES.search(step["op"]) for step in steps):
+        return None
     steps = [
         {**step, "inputs": [*map(copy.copy, step["inputs"])], "attrs": dict(step["attrs"])} for step in steps
     ]

@@ -11,10 +11,10 @@ import libraries
 
 
 class Worker:
-    def __init__(self, library, **settings):
+    def __init__(self, library, module="ops.worker", **settings):
         environment = {**os.environ, "PYTHONPATH": str(libraries.ROOT / "tests"), "OPENBLAS_NUM_THREADS": "1"}
         self.process = subprocess.Popen(
-            [sys.executable, "-m", "ops.worker", str(library)],
+            [sys.executable, "-m", module, str(library)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=environment | settings,
@@ -46,11 +46,14 @@ def ours():
     return _ours_with(forced_isa)
 
 
+def sanitizer_settings():
+    """A library built with a sanitizer needs its runtime named in $PYTFC_PRELOAD."""
+    return {"LD_PRELOAD": preload} if (preload := os.environ.get("PYTFC_PRELOAD")) else {}
+
+
 @functools.cache
 def _ours_with(isa):
-    """A library built with a sanitizer needs its runtime named in $PYTFC_PRELOAD."""
-    settings = {"LD_PRELOAD": os.environ.get("PYTFC_PRELOAD"), "TFC_ISA": isa}
-    return Worker(libraries.our_library(), **{name: value for name, value in settings.items() if value})
+    return Worker(libraries.our_library(), **sanitizer_settings(), **({"TFC_ISA": isa} if isa else {}))
 
 
 def _fields(message, number):

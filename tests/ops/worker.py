@@ -166,20 +166,20 @@ class Library:
             return failure.args
         return min(times)
 
-    def add_node(self, graph, nodes, op, inputs, attrs):
-        description = self.lib.TF_NewOperation(graph, op.encode(), b"n%d" % len(nodes))
+    def add_node(self, graph, op, inputs, attrs):
+        description = self.lib.TF_NewOperation(graph, op.encode(), b"n%d" % self.num_nodes)
+        self.num_nodes += 1
         for port in inputs:
             if isinstance(port, list):
                 self.lib.TF_AddInputList(description, port, len(port))
             else:
                 self.lib.TF_AddInput(description, port)
         self.set_attrs("TF_SetAttr", description, attrs)
-        nodes.append(self.call("TF_FinishOperation", description))
-        return nodes[-1]
+        return self.call("TF_FinishOperation", description)
 
     def build(self, steps, declare):
         """`declare(array, position)` gives a placeholder's shape, or the array to have a constant."""
-        graph, nodes, made = self.owned(self.lib.TF_NewGraph(), "TF_DeleteGraph"), [], []
+        graph, made, self.num_nodes = self.owned(self.lib.TF_NewGraph(), "TF_DeleteGraph"), [], 0
 
         def port(source, position):
             if isinstance(source, list):
@@ -191,11 +191,11 @@ class Library:
                 ("Const", "value", "tensor") if declared is source else ("Placeholder", "shape", "shape")
             )
             attrs = {"dtype": ("type", False, CODES[source.dtype]), name: (kind, False, declared)}
-            return self.add_node(graph, nodes, op, [], attrs), 0
+            return self.add_node(graph, op, [], attrs), 0
 
         for step in steps:
             inputs = [port(source, position) for position, source in enumerate(step["inputs"])]
-            made.append(self.add_node(graph, nodes, step["op"], inputs, step["attrs"]))
+            made.append(self.add_node(graph, step["op"], inputs, step["attrs"]))
         return graph, made
 
     def run_in_session(self, steps):
@@ -296,8 +296,7 @@ class Library:
         )
 
 
-def serve(lib, requests, replies):
-    library = Library(lib)
+def serve(library, requests, replies):
     with contextlib.suppress(EOFError):
         while True:
             method, arguments = pickle.load(requests)
@@ -309,7 +308,7 @@ def serve(lib, requests, replies):
             replies.flush()
 
 
-def main(path):
+def main(path, library_class=Library):
     """Serves from a forked child, so that a crash or a hang does not cost another load of the library."""
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
@@ -324,7 +323,7 @@ def main(path):
             return
         pickle.dump(f"the process died with status {os.waitstatus_to_exitcode(status)}", replies)
         replies.flush()
-    serve(lib, sys.stdin.buffer, replies)
+    serve(library_class(lib), sys.stdin.buffer, replies)
 
 
 if __name__ == "__main__":

@@ -22,9 +22,10 @@ static Sym *halve_diagonal(Grad *g, Sym *x) {
 
 // Zero, rather than infinite, at zero.
 static Sym *safe_inverse(Grad *g, Sym *x) { return DIV(x, ADD(SQUARE(x), scalar(g, x->dtype, 1e-20))); }
-// Entry [i, j] is 1 / (values[j] - values[i]).
+// Entry [i, j] is 1 / (values[j] - values[i]), off the diagonal.
 static Sym *inverse_gaps(Grad *g, Sym *values) {
-  return safe_inverse(g, SUB(EXPAND(values, -2), EXPAND(values, -1)));
+  return OP("MatrixSetDiag", safe_inverse(g, SUB(EXPAND(values, -2), EXPAND(values, -1))),
+            zeros_like(g, values));
 }
 
 static Sym *solve_triangular(Grad *g, Sym *matrix, bool is_lower, bool flips, Sym *right) {
@@ -140,7 +141,7 @@ static void svd_rule(Grad *g) {
   Sym *parts = has_vectors ? NULL : OP("Svd", X(0)), *count = shorter_side(g);
   Sym *u = leading_columns(g, parts ? nth(parts, 1) : Y(1), count),
       *v = leading_columns(g, parts ? nth(parts, 2) : Y(2), count);
-  Sym *left = MUL(u, EXPAND(DY(0), -2));
+  Sym *left = MUL(u, EXPAND(cast(g, real_part(g, DY(0)), u->dtype), -2));
   if (has_vectors && HAS_DY(1)) left = ADD(left, singular_vectors_term(g, 1, Y(0), count));
   DX(0) = TIMES_ADJOINT(left, v);
   if (has_vectors && HAS_DY(2))

@@ -1,0 +1,1 @@
+from ops.conftest import pytest_runtest_call  # noqa: F401

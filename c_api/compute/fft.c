@@ -16,6 +16,7 @@ typedef struct Plan {
   int64_t lines, group;
   Split roots;
   Split chirp, response;  // Only for Bluestein's algorithm.
+  Split turns;            // Only for a real input that is taken as half as many complex points.
   double *work;           // Four parts for each worker.
   int64_t part;
 } Plan;
@@ -53,12 +54,12 @@ static void set_root(Split split, int64_t at, int64_t turn, int64_t size) {
 }
 
 // Most are the product of two others, which is as good as a sine and much quicker.
-static void fill_roots(Split roots, int64_t size) {
+static void fill_roots(Split roots, int64_t count, int64_t size) {
   int64_t block = size > 4096 ? 16 * ROOT_BLOCK : ROOT_BLOCK;
-  for (int64_t first = 0; first < size; first += block) {
+  for (int64_t first = 0; first < count; first += block) {
     set_root(roots, first, first, size);
     double real = roots.real[first], imaginary = roots.imaginary[first];
-    for (int64_t i = 1; i < MIN(block, size - first); i++) {
+    for (int64_t i = 1; i < MIN(block, count - first); i++) {
       if (!first) set_root(roots, i, i, size);
       double a = roots.real[i], b = roots.imaginary[i];
       roots.real[first + i] = real * a - imaginary * b;
@@ -163,6 +164,22 @@ static void mirror(Split data, int64_t length, int64_t lines) {
     }
 }
 
+// The even and the odd points were transformed together, as real and imaginary parts. This parts them, and
+// makes the last pass.
+static void unfold(const Plan *plan, int64_t lines, Split from, Split to) {
+  for (int64_t point = 0, half = plan->fft->length; point <= half; point++) {
+    int64_t own = (point < half ? point : 0) * lines, mirrored = (point ? half - point : 0) * lines;
+    double cosine = plan->turns.real[point], sine = plan->turns.imaginary[point];
+#pragma omp simd
+    for (int64_t i = 0; i < lines; i++) {
+      double a = from.real[own + i], b = from.imaginary[own + i], c = from.real[mirrored + i],
+             d = from.imaginary[mirrored + i];
+      to.real[point * lines + i] = 0.5 * (a + c + cosine * (b + d) + sine * (a - c));
+      to.imaginary[point * lines + i] = 0.5 * (b - d + sine * (b + d) - cosine * (a - c));
+    }
+  }
+}
+
 static void transform_groups(void *context, int64_t begin, int64_t end, int worker) {
   const Plan *plan = context;
   const Fft *fft = plan->fft;
@@ -177,6 +194,10 @@ static void transform_groups(void *context, int64_t begin, int64_t end, int work
       transform_by_convolution(plan, lines, &data, &spare);
     else
       transform(plan, lines, &data, &spare);
+    if (plan->turns.real) {
+      unfold(plan, lines, data, spare);
+      SWAP(data, spare);
+    }
     move_lines(WRITE, fft, first, lines, data);
   }
 }
@@ -187,17 +208,36 @@ static bool allocate_split(const Host *host, int64_t count, Split *split) {
   return split->real;
 }
 
+static bool folds(const Fft *fft) {
+  return fft->input.is_real && !fft->inverse && fft->inner == 1 &&
+         fft->output.length <= fft->length / 2 + 1 &&
+         (fft->length | fft->input.length | fft->input.stored) % 2 == 0;
+}
+
 bool fft_run(const Host *host, const Fft *fft) {
+  Fft folded = *fft;
+  Split turns = {0};
+  if (folds(fft)) {
+    folded.length /= 2;
+    folded.input = (FftArray){fft->input.data, fft->input.is_double, false, fft->input.length / 2,
+                              fft->input.stored / 2};
+    if (!allocate_split(host, folded.length + 1, &turns)) return false;
+    fill_roots(turns, folded.length + 1, fft->length);
+    turns.imaginary[folded.length] = 0;
+    fft = &folded;
+  }
   bool direct = has_small_factors(fft->length);
-  Plan plan = {fft, direct ? fft->length : convenient_size(2 * fft->length - 1), fft->outer * fft->inner};
+  Plan plan = {fft, direct ? fft->length : convenient_size(2 * fft->length - 1), fft->outer * fft->inner,
+               .turns = turns};
   plan.group = MIN(plan.lines, MAX(1, MIN(GROUP_LINES, GROUP_POINTS / plan.size)));
-  plan.part = round_up(plan.size * plan.group, 8) + SKEW;  // So that the parts fall in different cache sets.
+  plan.part =
+      round_up((plan.size + 1) * plan.group, 8) + SKEW;  // So that the parts fall in different cache sets.
   int64_t groups = ceil_div(plan.lines, plan.group);
   double cycles = (double)plan.part * 12;
   int threads = (int)MIN(groups, threads_worth_using(host->threads, cycles * (double)groups));
   plan.work = HOST_SCRATCH(host, double, 4 * plan.part * threads);
   if (!plan.work || !allocate_split(host, plan.size, &plan.roots)) return false;
-  fill_roots(plan.roots, plan.size);
+  fill_roots(plan.roots, plan.size, plan.size);
   if (!direct) {
     if (!allocate_split(host, fft->length, &plan.chirp) || !allocate_split(host, plan.size, &plan.response))
       return false;

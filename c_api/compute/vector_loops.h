@@ -8,6 +8,7 @@ typedef struct ElementLoops {
   UnaryLoop unary[UNARY_OP_COUNT];
   BinaryLoop binary[BINARY_OP_COUNT][BINARY_FORM_COUNT];
   __typeof__(floats_accumulate_scaled) *accumulate_scaled;
+  __typeof__(floats_quantize) *quantize;
   __typeof__(floats_from_half) *from_half, *from_bfloat16;
   __typeof__(floats_to_half) *to_half, *to_bfloat16;
 } ElementLoops;

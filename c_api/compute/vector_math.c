@@ -22,6 +22,9 @@ double floats_unary_cycles(UnaryOp op) {
 void floats_accumulate_scaled(float *total, const float *in, float scale, int64_t count) {
   elements()->accumulate_scaled(total, in, scale, count);
 }
+void floats_quantize(float *out, const float *in, int64_t count, const Quantizer *quantizer) {
+  elements()->quantize(out, in, count, quantizer);
+}
 float floats_sum(const float *in, int64_t count) { return by_row()->sum(in, count); }
 float floats_dot(const float *a, const float *b, int64_t count) { return by_row()->dot(a, b, count); }
 float floats_max(const float *in, int64_t count) { return by_row()->max(in, count); }
@@ -58,7 +61,7 @@ void floats_to_bfloat16(uint16_t *out, const float *in, int64_t count) {
 
 static ALWAYS_INLINE void transpose_blocks(char *out, int64_t out_stride, const char *in, int64_t in_stride,
                                            int64_t rows, int64_t columns, size_t size) {
-  enum { BLOCK = 32 };
+  enum { BLOCK = 16 };
   for (int64_t top = 0; top < rows; top += BLOCK)
     for (int64_t column = 0; column < columns; column++)
       for (int64_t row = top; row < MIN(top + BLOCK, rows); row++)

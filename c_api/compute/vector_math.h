@@ -81,6 +81,13 @@ static inline void floats_accumulate(float *total, const float *in, int64_t coun
 // total += scale * in
 void floats_accumulate_scaled(float *total, const float *in, float scale, int64_t count);
 
+// out = (round((clamp(in, low, high) - origin) * scale + shift) + offset) * step
+typedef struct Quantizer {
+  float low, high, origin, scale, shift, offset, step;
+  UnaryOp rounding;  // UNARY_FLOOR, UNARY_ROUND or UNARY_IDENTITY.
+} Quantizer;
+void floats_quantize(float *out, const float *in, int64_t count, const Quantizer *quantizer);
+
 // Sums are taken in blocks, so long rows keep their accuracy.
 float floats_sum(const float *in, int64_t count);
 float floats_dot(const float *a, const float *b, int64_t count);

@@ -13,9 +13,18 @@ typedef struct DenseMatrix {
 // LAPACK counts in 32 bits, and its working memory is a few times a matrix.
 enum { LARGEST_DENSE_MATRIX = 1 << 28 };
 
+typedef struct Strided {
+  double *data;
+  int64_t row_step, column_step;
+} Strided;
+// out += a * b, or out -= a * b.
+typedef void (*AddProduct)(int64_t rows, int64_t depth, int64_t columns, Strided a, Strided b, Strided out,
+                           bool subtract);
+
 // Each overwrites `a`, unless that is const. Those that give a status need finite elements.
 typedef struct LinalgModule {
   ModuleHeader header;
+  void (*lend_product)(AddProduct product);  // For LAPACK to use.
   // out = a * b, where one of the two may be its adjoint.
   void (*multiply)(const DenseMatrix *a, bool adjoint_a, const DenseMatrix *b, bool adjoint_b,
                    DenseMatrix *out);

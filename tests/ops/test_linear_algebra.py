@@ -39,7 +39,10 @@ def test_cholesky():
     for dtype, batch, side in cases("Cholesky"):
         root = conditioned(dtype, batch, side, side)
         check("Cholesky", np.tril(root @ adjoint(root)) + np.triu(root, 1), **bounds(side))
-    check("Cholesky", np.array([[[1, 0], [2, 1]], [[4, 0], [2, 5]]], f32))
+    expected = np.array(
+        [[[np.nan, 0], [np.nan, np.nan]], [[2, 0], [1, 2]]], f32
+    )  # Stock leaves out the zero.
+    check_against([expected], Op("Cholesky", np.array([[[1, 0], [2, 1]], [[4, 0], [2, 5]]], f32)))
 
 
 @pytest.mark.parametrize("flag", [False, True])

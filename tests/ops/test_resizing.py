@@ -3,7 +3,7 @@
 import pytest
 
 from ops.harness import UNIT, check, dtypes, refuse
-from ops.signatures import f32, f64
+from ops.signatures import f32
 from ops.values import rand
 from ops.windows import pick
 
@@ -82,12 +82,11 @@ def test_gradients():
         check("ResizeBicubicGrad", dy, rand(f32, batch, *before, channels), **mode, **bounds)
         check("ResizeNearestNeighborGrad", dy, before, **mode, **bounds)
     dy = rand(f32, 2, 5, 6, 3)
-    for dtype in dtypes("ResizeBilinearGrad"):
-        check("ResizeBilinearGrad", dy, rand(dtype, 2, 3, 4, 3), **BOUNDS)
+    for op in "ResizeBilinearGrad", "ResizeBicubicGrad":
+        for dtype in dtypes(op):  # The gradient that comes in, and stock's terms, are single precision.
+            check(op, dy, rand(dtype, 2, 3, 4, 3), tol=4 * max(1, UNIT[f32] / UNIT[dtype]), floor=3)
     for dtype in dtypes("ResizeNearestNeighborGrad"):
         check("ResizeNearestNeighborGrad", rand(dtype, 2, 5, 6, 3), [3, 4], **BOUNDS)
-    # Stock too rounds each term of this one to single precision.
-    check("ResizeBicubicGrad", dy, rand(f64, 2, 3, 4, 3), tol=4 * UNIT[f32] / UNIT[f64], floor=3)
     refuse("ResizeBicubicGrad", dy[0], dy)
     refuse("ResizeBilinearGrad", dy[0], dy)
     refuse("ResizeBilinearGrad", dy, dy[0])

@@ -63,6 +63,15 @@ static void accumulate_scaled(float *total, const float *in, float scale, int64_
   }
 }
 
+static void quantize(float *out, const float *in, int64_t count, const Quantizer *shared) {
+  const Quantizer q = *shared;
+  for (int64_t i = 0; i < count; i += LANES) {
+    Floats x = (v_clamp(v_load_up_to(in + i, count - i), q.low, q.high) - q.origin) * q.scale + q.shift;
+    if (q.rounding) x = q.rounding == UNARY_FLOOR ? v_floor(x) : v_round(x);
+    v_store_up_to(out + i, (x + q.offset) * q.step, count - i);
+  }
+}
+
 typedef uint16_t Shorts __attribute__((vector_size(LANES * 2)));
 
 static inline Floats widen_half(Shorts half) {
@@ -145,6 +154,7 @@ const ElementLoops SIMD_TABLE(element_loops) = {
     .unary = {EACH_UNARY(UNARY_ENTRY)},
     .binary = {EACH_BINARY(BINARY_ENTRY)},
     .accumulate_scaled = accumulate_scaled,
+    .quantize = quantize,
     .from_half = from_half,
     .from_bfloat16 = from_bfloat16,
     .to_half = to_half,

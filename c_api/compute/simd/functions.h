@@ -90,13 +90,6 @@ SIMD_INLINE Floats v_log1p(Floats x) {
   return v_select(sum == 1, x, v_select((sum > 0) & (x < INFINITY), y + (x - (sum - 1)) / sum, y));
 }
 
-// Ties go to the even number.
-SIMD_INLINE Floats v_round(Floats x) {
-  Floats size = v_abs(x);
-  return v_with_sign(v_select(size < 0x1p23f, size + 0x1p23f - 0x1p23f, size), x);
-}
-SIMD_INLINE Floats v_floor(Floats x) { return v_select(v_round(x) > x, v_round(x) - 1, v_round(x)); }
-
 // The argument is reduced in double precision, and the rare huge one is left to the C library.
 SIMD_INLINE Floats v_sine(Floats x, bool is_cosine) {
   typedef double Doubles __attribute__((vector_size(LANES * 8)));

@@ -202,6 +202,19 @@ SIMD_INLINE Floats v_sqrt(Floats x) {
 #endif
 }
 
+// Ties go to the even number.
+SIMD_INLINE Floats v_round(Floats x) {
+#if defined(USE_AVX512)
+  return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT);
+#elif defined(USE_AVX2)
+  return _mm256_round_ps(x, _MM_FROUND_TO_NEAREST_INT);
+#else
+  Floats size = v_abs(x);
+  return v_with_sign(v_select(size < 0x1p23f, size + 0x1p23f - 0x1p23f, size), x);
+#endif
+}
+SIMD_INLINE Floats v_floor(Floats x) { return v_select(v_round(x) > x, v_round(x) - 1, v_round(x)); }
+
 #if defined(__clang__) || __GNUC__ >= 12
 #define V_SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else

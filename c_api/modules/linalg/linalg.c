@@ -1,20 +1,13 @@
 // LAPACK behind the table of core/linalg_module.h.
-#include "core/linalg_module.h"
+#include "modules/linalg/blas.h"
 
-// Fortran takes everything by address, and then the length of each character argument.
-typedef const int *Int;
-typedef const char *Char;
-typedef void Gemm(Char, Char, Int, Int, Int, const void *, const void *, Int, const void *, Int, const void *,
-                  void *, Int, size_t, size_t);
-typedef void Trsm(Char, Char, Char, Char, Int, Int, const void *, const void *, Int, void *, Int, size_t,
-                  size_t, size_t, size_t);
 typedef void Potrf(Char, Int, void *, Int, int *, size_t);
 typedef void Getrf(Int, Int, void *, Int, int *, int *);
 typedef void Getrs(Char, Int, Int, const void *, Int, Int, void *, Int, int *, size_t);
 typedef void Geqrf(Int, Int, void *, Int, void *, void *, Int, int *);
 typedef void Orgqr(Int, Int, Int, void *, Int, const void *, void *, Int, int *);
-Gemm dgemm_, zgemm_;
-Trsm dtrsm_, ztrsm_;
+Gemm zgemm_;
+Trsm ztrsm_;
 Potrf dpotrf_, zpotrf_;
 Getrf dgetrf_, zgetrf_;
 Getrs dgetrs_, zgetrs_;
@@ -175,8 +168,9 @@ static Status *least_squares(DenseMatrix *a, double rank_tolerance, DenseMatrix 
 }
 
 const ModuleHeader *pytfc_module_entry(const ModuleHost *given) {
-  static const LinalgModule table = {{MODULE_VERSION}, multiply, cholesky, factor_lu, solve_lu,
-                                     solve_triangle,   qr,       svd,      eigen,     least_squares};
+  static const LinalgModule table = {{MODULE_VERSION}, lend_product,   multiply, cholesky, factor_lu,
+                                     solve_lu,         solve_triangle, qr,       svd,      eigen,
+                                     least_squares};
   host = given;
   return &table.header;
 }

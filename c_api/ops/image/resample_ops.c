@@ -49,6 +49,18 @@ static bool area_terms(const OpContext *ctx, int axis, int64_t position, Terms *
   return true;
 }
 
+static float original_position(const OpContext *ctx, int64_t position, const Terms *terms) {
+  float scale = resize_scale(ctx->attrs, terms->original, terms->resized);
+  return attr_bool(ctx->attrs, "half_pixel_centers") ? ((float)position + 0.5f) * scale - 0.5f
+                                                     : (float)position * scale;
+}
+
+// Only for the gradient: the op itself has a loop of its own.
+static bool bilinear_terms(const OpContext *ctx, int axis, int64_t position, Terms *terms) {
+  float at = original_position(ctx, position, terms), low = floorf(at);
+  return add_term(terms, (int64_t)low, 1 - (at - low)) && add_term(terms, (int64_t)ceilf(at), at - low);
+}
+
 // Keys's cubic, for x in [0, 2].
 static float cubic(float x, float a) {
   return x < 1 ? ((a + 2) * x - (a + 3)) * x * x + 1 : ((a * x - 5 * a) * x + 8 * a) * x - 4 * a;
@@ -57,8 +69,7 @@ static float cubic(float x, float a) {
 static bool bicubic_terms(const OpContext *ctx, int axis, int64_t position, Terms *terms) {
   const float steps = 1024;  // Between two pixels, in TensorFlow's table.
   bool centers = attr_bool(ctx->attrs, "half_pixel_centers");
-  float scale = resize_scale(ctx->attrs, terms->original, terms->resized);
-  float at = centers ? ((float)position + 0.5f) * scale - 0.5f : (float)position * scale;
+  float at = original_position(ctx, position, terms);
   float fraction = rintf((at - floorf(at)) * steps) / steps;
   for (int tap = -1; tap <= 2; tap++) {
     int64_t index = (int64_t)floorf(at) + tap;
@@ -213,6 +224,7 @@ static Status *run_resample(OpContext *ctx) {
 
 OP_FAMILY(resample_ops,  //
           RESAMPLE_OP("ResizeArea", shape_resize, FORWARD, area_terms),
+          RESAMPLE_OP("ResizeBilinearGrad", shape_resize_gradient, GRADIENT, bilinear_terms),
           RESAMPLE_OP("ResizeBicubic", shape_resize, FORWARD, bicubic_terms),
           RESAMPLE_OP("ResizeBicubicGrad", shape_resize_gradient, GRADIENT, bicubic_terms),
           RESAMPLE_OP("ScaleAndTranslate", shape_scale, FORWARD, filter_terms),

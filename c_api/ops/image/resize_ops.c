@@ -1,4 +1,4 @@
-// Bilinear and nearest-neighbour resizing, and their gradients.
+// Bilinear and nearest-neighbour resizing, and the gradient of the latter.
 #include <math.h>
 
 #include "compute/resize.h"
@@ -99,30 +99,6 @@ static Status *run_resize(OpContext *ctx) {
   return OK;
 }
 
-static void add_weighted(const Tensor *total, int64_t at, const float *gradient, float down, float across,
-                         int64_t count) {
-  if (total->dtype == DT_FLOAT)
-    floats_accumulate_scaled(tensor_at(total, at), gradient, down * across, count);
-  else
-    for (int64_t c = 0; c < count; c++) ((double *)total->data)[at + c] += gradient[c] * down * across;
-}
-
-static void spread_images(void *context, int64_t begin, int64_t end, int worker) {
-  const Resize *r = context;
-  for (int64_t line = begin * r->height; line < end * r->height; line++) {
-    Blend row = r->rows[line % r->height];
-    for (int below = 0; below < 2; below++) {
-      int64_t first = original_row(r, line, below ? row.high : row.low);
-      float weight = below ? row.weight : 1 - row.weight;
-      const float *gradient = tensor_at(r->resized, line * r->width * r->channels);
-      for (const Blend *x = r->columns; x < r->columns + r->width; x++, gradient += r->channels) {
-        add_weighted(r->original, first + x->low * r->channels, gradient, weight, 1 - x->weight, r->channels);
-        add_weighted(r->original, first + x->high * r->channels, gradient, weight, x->weight, r->channels);
-      }
-    }
-  }
-}
-
 static void return_images(void *context, int64_t begin, int64_t end, int worker) {
   const Resize *r = context;
   for (int64_t line = begin * r->height; line < end * r->height; line++)
@@ -136,13 +112,11 @@ static Status *run_gradient(OpContext *ctx) {
   TRY(plan_resize(ctx, OUT(0), IN(0), &r));
   memset(OUT(0)->data, 0, tensor_bytes(OUT(0)));
   parallel_for(ctx->run->threads, tensor_dim(OUT(0), 0),
-               (double)(r.height * r.width) * (double)(20 + r.channels),
-               ctx->op->variant == BILINEAR ? spread_images : return_images, &r);
+               (double)(r.height * r.width) * (double)(20 + r.channels), return_images, &r);
   return OK;
 }
 
 OP_FAMILY(resize_ops,  //
           {"ResizeBilinear", shape_resize, run_resize, REAL_TYPES, .variant = BILINEAR},
           {"ResizeNearestNeighbor", shape_resize, run_resize, REAL_TYPES, .variant = NEAREST},
-          {"ResizeBilinearGrad", shape_resize_gradient, run_gradient, FLOAT_TYPES, OP_WIDEN_HALVES, BILINEAR},
           {"ResizeNearestNeighborGrad", shape_to_size, run_gradient, REAL_TYPES, OP_WIDEN_HALVES, NEAREST});

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "compute/vector_math.h"
+#include "compute/matmul.h"
 #include "ops/drivers/convert.h"
 
 static DType working_type(const Algebra *algebra) { return algebra->is_complex ? DT_COMPLEX128 : DT_DOUBLE; }
@@ -97,6 +97,15 @@ static void apply_to_range(void *context, int64_t begin, int64_t end, int worker
   }
 }
 
+static void add_product(int64_t rows, int64_t depth, int64_t columns, Strided a, Strided b, Strided out,
+                        bool subtract) {
+  matmul_add(
+      SCALAR_DOUBLE,
+      &(Matmul){
+          rows, depth, columns, {a.data, a.row_step, a.column_step}, {b.data, b.row_step, b.column_step}},
+      out.data, out.row_step, out.column_step, subtract);
+}
+
 Status *run_matrix_op(OpContext *ctx) {
   static Module linalg = {"linalg", "liblapack-dev"};
   const MatrixOp *op = ctx->op->data;
@@ -113,6 +122,7 @@ Status *run_matrix_op(OpContext *ctx) {
   Job job = {{ctx, .is_complex = dtype_in(IN(0)->dtype, COMPLEX_TYPES)},
              MIN(tensor_dim(IN(0), -2), tensor_dim(IN(0), -1))};
   TRY(module_load(&linalg, &job.first.lapack));
+  job.first.lapack->lend_product(add_product);
   double cycles = 2000 + (double)room * (double)(job.side + 10);
   int threads = (int)MIN(threads_worth_using(ctx->run->threads, cycles * (double)batch), batch);
   job.first.slot_size = (size_t)round_up(room * (int64_t)dtype_size(working_type(&job.first)), ALIGNMENT);

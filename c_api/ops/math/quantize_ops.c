@@ -32,6 +32,17 @@ typedef struct Ranges {
   const double *lows, *highs;
 } Ranges;
 
+typedef struct WholeRange {
+  Quantizer quantizer;
+  const float *in;
+  float *out;
+} WholeRange;
+
+static void quantize_floats(void *context, int64_t begin, int64_t end, int worker) {
+  const WholeRange *job = context;
+  floats_quantize(job->out + begin, job->in + begin, end - begin, &job->quantizer);
+}
+
 static Status *apply_terms(OpContext *ctx, const Ranges *ranges, TermMaker make, Rounding rounding,
                            const Tensor *out, const Tensor *in) {
   static const Elementwise loops[] = {{{EACH_FLOAT(LOOP_ENTRY, down)}, 2},
@@ -53,6 +64,15 @@ static Status *apply_terms(OpContext *ctx, const Ranges *ranges, TermMaker make,
     TRY(make(ctx, ranges->lows[i], ranges->highs[i], terms));
     for (int term = 0; term < TERMS; term++)
       convert_row(in->dtype, tensor_at(&columns[term], i), DT_DOUBLE, &terms[term], 1);
+  }
+  if (ranges->count == 1 && in->dtype == DT_FLOAT && rounding != HALF_AWAY) {
+    float t[TERMS];
+    for (int term = 0; term < TERMS; term++) t[term] = *(const float *)columns[term].data;
+    UnaryOp how = rounding == DOWN ? UNARY_FLOOR : rounding == NONE ? UNARY_IDENTITY : UNARY_ROUND;
+    WholeRange job = {
+        {t[LOW], t[HIGH], t[ORIGIN], t[SCALE], t[SHIFT], t[OFFSET], t[STEP], how}, in->data, out->data};
+    parallel_for(ctx->run->threads, tensor_count(out), 0.5, quantize_floats, &job);
+    return OK;
   }
   return map_tensors(ctx->run->threads, &loops[rounding], NULL, out, operands, 1 + TERMS);
 }

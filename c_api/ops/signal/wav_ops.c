@@ -110,8 +110,11 @@ static Status *run_encode(OpContext *ctx) {
                      2 * (uint32_t)count};
   const float *audio = IN(0)->data;
   for (int64_t i = 0; i < count; i++) {
-    double level = audio[i] == audio[i] ? MIN(MAX((double)audio[i] * FULL_SCALE, INT16_MIN), INT16_MAX) : 0;
-    ((int16_t *)(header + 1))[i] = (int16_t)(level + copysign(0.5, level));
+    float level = audio[i] == audio[i] ? audio[i] * FULL_SCALE : 0;
+    level = level < INT16_MIN ? INT16_MIN : level;
+    level = level > INT16_MAX ? INT16_MAX : level;
+    int32_t whole = (int32_t)level;  // Halves round away from zero.
+    ((int16_t *)(header + 1))[i] = (int16_t)(whole + (int32_t)(2 * (level - (float)whole)));
   }
   return tstring_set(OUT(0)->data, (Str){(const char *)header, size});
 }

@@ -1,0 +1,26 @@
+// The BLAS routines in which LAPACK spends most of its time, for real numbers.
+//
+// The reference BLAS is ten times slower than the core's product, and a tuned one is ten times the core's
+// size. So the module defines these itself. The loader finds them before those of the libraries that it
+// links.
+#pragma once
+
+#include "core/linalg_module.h"
+
+// Fortran takes everything by address, and then the length of each character argument.
+typedef const int *Int;
+typedef const char *Char;
+typedef void Gemm(Char, Char, Int, Int, Int, const double *, const double *, Int, const double *, Int,
+                  const double *, double *, Int, size_t, size_t);
+typedef void Trsm(Char, Char, Char, Char, Int, Int, const double *, const double *, Int, double *, Int,
+                  size_t, size_t, size_t, size_t);
+typedef void Gemv(Char, Int, Int, const double *, const double *, Int, const double *, Int, const double *,
+                  double *, Int, size_t);
+
+#pragma GCC visibility push(default)
+Gemm dgemm_;
+Trsm dtrsm_;
+Gemv dgemv_;
+#pragma GCC visibility pop
+
+void lend_product(AddProduct product);

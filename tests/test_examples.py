@@ -11,6 +11,7 @@ EXAMPLES = libraries.ROOT / "examples"
 OUTPUTS = {
     "c/eager.c": "5 11 11 25\n",
     "c/graph.c": "144\n",
+    "c/train.c": "w = 3.000\n",
     "python/fit_line.py": "y = 3.00 x + 2.00\n",
     "python/frozen_graph.py": "[ 5. 13.]\n[17.]\n",
 }
@@ -40,7 +41,19 @@ def test_the_demo(tmp_path):
     assert "the digit 3" in output
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_fine_tuning(tmp_path):
+    output = run(
+        sys.executable,
+        EXAMPLES / "digits/fine_tune.py",
+        tmp_path / "tuned",
+        env={"PYTHONPATH": str(libraries.ROOT)},
+    )
+    before, after = map(float, re.findall(r"\d\.\d+", output))
+    assert before < 0.7 < 0.9 < after
+    assert (tmp_path / "tuned/saved_model.pb").exists()
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/training.md"])
 def test_the_python_in_the_manual_runs(page):
     blocks = re.findall(
         r"```python\n(.*?)```", (libraries.ROOT / page).read_text(encoding="utf-8"), re.DOTALL

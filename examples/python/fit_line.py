@@ -1,4 +1,4 @@
-"""Fits a line by gradient descent, with variables and a traced function whose loop runs inside the library."""
+"""Fits a line with a tape and an optimizer, in a loop that runs inside the library."""
 
 import numpy as np
 
@@ -6,14 +6,13 @@ import pytfc
 from pytfc import Value, ops
 
 slope, offset = pytfc.Variable(0.0), pytfc.Variable(0.0)
+optimizer = pytfc.optimizers.SGD(0.1, momentum=0.5)
 
 
 @pytfc.function
 def fit(x: Value, y: Value, steps: int) -> None:
     def step(done: Value) -> Value:
-        error = slope * x + offset - y
-        slope.assign_sub(0.5 * ops.Mean(error * x, 0))
-        offset.assign_sub(0.5 * ops.Mean(error, 0))
+        optimizer.minimize(lambda: ops.Mean(ops.Square(slope * x + offset - y), 0), [slope, offset])
         return done + 1
 
     pytfc.while_loop(lambda done: done < steps, step, [0])

@@ -11,6 +11,7 @@ import pytest
 from programs import run
 
 import pytfc
+from pytfc import ops
 from pytfc.cli import main
 
 MAKER = Path(__file__).with_name("stock_models.py")
@@ -57,3 +58,73 @@ def test_many_threads_share_a_model(folder, name):
     with pytfc.load(folder / name) as model, concurrent.futures.ThreadPoolExecutor(4) as pool:
         for ours, (_, expected) in zip(pool.map(model, [inputs for inputs, _ in runs]), runs, strict=True):
             assert_same(ours, expected)
+
+
+STEPS = 5
+TRAININGS = {
+    "image_layers": ("Adam", {"learning_rate": 0.003}),
+    "causal_convolutions": ("SGD", {"learning_rate": 0.5, "momentum": 0.9, "nesterov": True}),
+    "recurrent": ("SGD", {"learning_rate": 0.02, "momentum": 0.5}),
+    "attention": ("SGD", {"learning_rate": 0.1}),
+    "text_vectorization": ("Adam", {"learning_rate": 0.1, "beta_1": 0.5}),
+}
+
+
+def train(model, inputs, optimizer, options, mode):
+    optimizer = getattr(pytfc.optimizers, optimizer)(**options)
+
+    def loss(inputs):
+        return sum(ops.Mean(ops.Reshape((value - 0.5) ** 2, [-1]), 0) for value in model(inputs).values())
+
+    step = mode(lambda inputs: optimizer.minimize(lambda: loss(inputs), model.trainable_variables))
+    return [step(inputs).item() for _ in range(STEPS)]
+
+
+@pytest.fixture(scope="module")
+def trained(folder, tmp_path_factory):
+    """For each model: what our copy gives after training, what stock gives for it, and stock's own losses."""
+    saved, jobs, ours = tmp_path_factory.mktemp("trained"), {}, {}
+    for name, settings in {
+        **TRAININGS,
+        "version_1_saved_model": None,
+        "module_with_state_and_control_flow": None,
+    }.items():
+        inputs = runs_of(folder / name)[0][0]
+        with pytfc.load(folder / name) as model:
+            model(inputs)  # Its plan has now folded the old weights.
+            if settings:
+                train(model, inputs, *settings, pytfc.function)
+                jobs["losses", name] = ("train", model.path, inputs, *settings, STEPS)
+            for variable in [] if settings else model.variables.values():
+                variable.assign(variable * 2)
+            model.save(saved / name)
+            ours[name] = model(inputs)
+        jobs["results", name] = ("predict", saved / name, inputs)
+    (saved / "jobs").write_bytes(pickle.dumps(jobs))
+    run(
+        sys.executable,
+        MAKER.with_name("stock_training.py"),
+        saved / "jobs",
+        env={"KERAS_BACKEND": "tensorflow"},
+    )
+    return ours, pickle.loads((saved / "jobs").read_bytes())
+
+
+@pytest.mark.parametrize("mode", [lambda f: f, pytfc.function], ids=["eager", "traced"])
+@pytest.mark.parametrize("name", TRAININGS)
+def test_losses_follow_stocks(folder, trained, name, mode):
+    count, expected = trained[1]["losses", name]
+    with pytfc.load(folder / name) as model:
+        assert len(model.trainable_variables) == count
+        losses = train(model, runs_of(folder / name)[0][0], *TRAININGS[name], mode)
+    assert np.ptp(expected) > 0.002 * expected[0], "training that changes so little would say little"
+    np.testing.assert_allclose(losses, expected, rtol=1e-4)
+
+
+def test_stock_loads_what_we_save(folder, trained):
+    ours, stocks = trained
+    for name, results in ours.items():
+        assert_same(results, stocks["results", name])
+        assert any(
+            not np.allclose(results[key], before) for key, before in runs_of(folder / name)[0][1].items()
+        )

@@ -132,6 +132,10 @@ class Signature:
         }
         return [key for key, kind in kinds.items() if kind != "PlaceholderWithDefault"]
 
+    def convert_inputs(self, inputs: Mapping[str, TensorLike]) -> dict[str, Array]:
+        """Checks and converts inputs as a call does, for a caller who uses them many times."""
+        return {key: self._convert(key, value) for key, value in self._by_key((), dict(inputs)).items()}
+
     def _convert(self, key: str, value: TensorLike) -> Array:
         spec = self.inputs[key]
         try:

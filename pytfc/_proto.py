@@ -47,7 +47,9 @@ _SCHEMA = {
     "NameAttrList": "1:name:str 2:attr:AttrValue{}",
     "NodeDef": "1:name:str 2:op:str 3:input:str* 4:device:str 5:attr:AttrValue{} "
     "7:experimental_type:FullType",
-    "NodeExecStats": "1:node_name:str 2:all_start_micros:int 5:all_end_rel_micros:int",
+    "NodeExecStats": "1:node_name:str 2:all_start_micros:int 5:all_end_rel_micros:int 7:output:NodeOutput* "
+    "8:timeline_label:str 13:all_start_nanos:int 16:all_end_rel_nanos:int",
+    "NodeOutput": "3:tensor_description:Tensor",
     "OpDef": "1:name:str 2:input_arg:ArgDef* 3:output_arg:ArgDef* 4:attr:AttrDef* 6:description:str "
     "17:is_stateful:bool 20:control_output:str*",
     "OpList": "1:op:OpDef*",

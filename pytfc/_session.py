@@ -25,6 +25,8 @@ from pytfc._binding import (
 )
 from pytfc._context import checked_count, thread_count
 from pytfc._graph import Graph, Operation, Output, find_node, port_of
+from pytfc._binding import buffer_bytes, empty_buffer
+from pytfc._steps import Step, steps_of
 from pytfc._tensor import new_tensor, tensor_array
 from pytfc._value import TensorLike
 from pytfc.dtypes import DType
@@ -92,6 +94,13 @@ class Session(Owner):
         return self._run(
             lambda *lists: call(lib.TF_SessionRun, session, options, *lists, NULL), fetches, feeds, False
         )
+
+    def trace(self, fetches: Any, feeds: Feeds | None = None) -> list[Step]:
+        """Runs as `run` does, and gives the steps of the fused plan in the order that they began."""
+        session, metadata = self.pointer, empty_buffer()
+        options = buffer_of(_proto.encode("RunOptions", {"trace_level": 1}))
+        self._run(lambda *lists: call(lib.TF_SessionRun, session, options, *lists, metadata), fetches, feeds, False)
+        return steps_of(buffer_bytes(metadata))
 
     def partial_run(self, fetches: Any, feeds: Sequence[Output | str]) -> PartialRun:
         """Starts a run whose feeds and fetches, all named here, are spread over several calls."""

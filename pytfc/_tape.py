@@ -170,7 +170,7 @@ class GradientTape(Recording):
         results = [
             None
             if column[0] is None
-            else ops.Reshape(ops.Pack(column)[:count], ops.ConcatV2([shape, ops.Shape(column[0])], 0))  # type: ignore[arg-type]
+            else ops.Reshape(ops.Pack(column)[:count], ops.ConcatV2([shape, ops.Shape(column[0])], 0))
             for column in zip(*rows, strict=True)
         ]
         return _tree.build(layout, results)

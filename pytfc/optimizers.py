@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -40,12 +41,8 @@ class Optimizer:
         variable = variable._identity()
         key = id(variable), name
         if key not in self._slots:
-            shape = variable.shape
-            zeros = (
-                np.zeros_like(variable.numpy())
-                if shape is None or None in shape
-                else np.zeros(shape, variable.dtype)
-            )  # type: ignore[arg-type]
+            shape: Any = variable.shape
+            zeros = np.zeros(variable.numpy().shape if shape is None or None in shape else shape, variable.dtype)
             self._slots[key] = variable, Variable(zeros, name=f"{variable.name}/{name}", trainable=False)
         return self._slots[key][1]
 

@@ -25,6 +25,24 @@ static Status *describe_outputs(Arena *arena, const Step *step, const Tensor *ou
   return OK;
 }
 
+// "name = Op(input, ...)", where an input is a step or "_feed_N". Constants are left out.
+static const char *label_of(Arena *arena, const Step *step) {
+  SCOPED(builder_free) StrBuilder label = {0};
+  builder_format(&label, "%s = %s(", step->name, step->op ? step->op->name : step->op_name);
+  const char *separator = "";
+  for (int i = 0; i < step->num_inputs; i++) {
+    const Value *input = step->inputs[i];
+    if (!input || is_constant(input)) continue;
+    if (input->producer)
+      builder_format(&label, "%s%s%s", separator, input->producer->scope, input->producer->name);
+    else
+      builder_format(&label, "%s_feed_%d", separator, input->index);
+    separator = ", ";
+  }
+  builder_add_char(&label, ')');
+  return label.failed ? NULL : arena_strdup(arena, builder_text(&label));
+}
+
 Status *trace_step(Trace *trace, const Step *step, const Tensor *outputs, int64_t start_ns) {
   int64_t duration_ns = monotonic_ns() - start_ns, begin_ns = wall_clock_ns() - duration_ns;
   LOCK(&trace->mutex);
@@ -32,8 +50,7 @@ Status *trace_step(Trace *trace, const Step *step, const Tensor *outputs, int64_
   PbDeviceStepStats *device = device_stats(trace, step->device->name->text);
   PbNodeExecStats *stats = device ? PB_ADD(&device->node_stats, &trace->arena) : NULL;
   const char *name = arena_format(&trace->arena, "%s%s", step->scope, step->name);
-  const char *label =
-      arena_format(&trace->arena, "%s = %s()", step->name, step->op ? step->op->name : step->op_name);
+  const char *label = label_of(&trace->arena, step);
   TRY_ALLOC(stats && name && label);
   stats->node_name = str_of(name);
   stats->timeline_label = str_of(label);

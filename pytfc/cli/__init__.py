@@ -32,6 +32,38 @@ def _range(text: str) -> tuple[float, float]:
     return low, high
 
 
+def _shape(text: str) -> tuple[str, list[int]]:
+    key, _, sizes = text.rpartition("=")
+    if not key or not all(size.isdecimal() for size in _names(sizes)):
+        raise argparse.ArgumentTypeError(f"expected NAME=SIZES, as in image=1,224,224,3, but got {text!r}")
+    return key, [int(size) for size in _names(sizes)]
+
+
+def _add_run_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "files",
+        nargs="*",
+        metavar="[NAME=]FILE",
+        help=".npy, .npz, JSON, an image or a WAV file; - is standard input. "
+        "NAME may be left out for the only input, and for a file that names its inputs",
+    )
+    parser.add_argument(
+        "--pixels",
+        type=_range,
+        default=(0, 255),
+        metavar="LOW:HIGH",
+        help="the values of black and white in a float input, as in --pixels=-1:1 (default: 0:255)",
+    )
+    parser.add_argument("--threads", type=int, metavar="N", help="default: one for each core")
+    parser.add_argument("--timeout", type=float, metavar="SECONDS", help="give up on a longer run")
+
+
+def _add_made_up_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--batch", type=int, default=1, metavar="N", help="an open first size (default: 1)")
+    about = "the whole shape of a made-up input (default: 64 for each other open size)"
+    parser.add_argument("--shape", type=_shape, action="append", metavar="NAME=SIZES", help=about)
+
+
 def _commands() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
     parser = argparse.ArgumentParser(prog="pytfc", description="Run and inspect TensorFlow models.")
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
@@ -51,27 +83,24 @@ def _commands() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPar
         return added
 
     show = command("show", "describe a model: its tags, signatures, tensor names, ops and size")
-    show.add_argument("--json", action="store_true", help="print JSON")
+    form = show.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print JSON")
+    form.add_argument("--dot", action="store_true", help="print the graph for Graphviz")
+    show.add_argument("--plan", action="store_true", help="with --dot: run the model once, and draw its fused plan")
+    _add_run_options(show)
+    _add_made_up_options(show)
     command("check", "tell whether every op that a model reaches has a kernel")
 
     run = command("run", "run a model on files")
-    run.add_argument(
-        "files",
-        nargs="*",
-        metavar="[NAME=]FILE",
-        help=".npy, .npz, JSON, an image or a WAV file; - is standard input. "
-        "NAME may be left out for the only input, and for a file that names its inputs",
-    )
+    _add_run_options(run)
     run.add_argument("-o", "--output", metavar="OUT", help="a .json, .npz or .npy file (default: print JSON)")
-    run.add_argument(
-        "--pixels",
-        type=_range,
-        default=(0, 255),
-        metavar="LOW:HIGH",
-        help="the values of black and white in a float input, as in --pixels=-1:1 (default: 0:255)",
-    )
-    run.add_argument("--threads", type=int, metavar="N", help="default: one for each core")
-    run.add_argument("--timeout", type=float, metavar="SECONDS", help="give up on a longer run")
+
+    bench = command("bench", "time a model, and show its memory and its costliest steps")
+    _add_run_options(bench)
+    _add_made_up_options(bench)
+    bench.add_argument("--seconds", type=float, default=3, help="how long to measure (default: 3)")
+    bench.add_argument("--trace", metavar="FILE", help="write one run as a Chrome trace")
+    bench.add_argument("--json", action="store_true", help="print JSON")
 
     config = command("config", "print what a C program needs to build against the library", has_model=False)
     for flag, about in {

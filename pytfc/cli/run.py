@@ -16,76 +16,11 @@ from pytfc._model import Signature, load
 from pytfc._model_info import choose_signature
 from pytfc._spec import TensorSpec
 from pytfc.cli import _media, _rest
+from pytfc.cli._inputs import open_job
 from pytfc.cli._files import write_whole
 from pytfc.cli._rest import Request
 from pytfc.dtypes import DType
 from pytfc.errors import Error
-
-_NUMPY_STARTS = (b"\x93NUMPY", b"PK\x03\x04")
-
-
-class _Raw(NamedTuple):
-    """A file whose meaning depends on the input that takes it."""
-
-    data: bytes
-
-
-def _read_numpy(data: bytes) -> Any:
-    try:
-        loaded = np.load(io.BytesIO(data), allow_pickle=False)
-        return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
-    except (zipfile.BadZipFile, zlib.error, EOFError, SyntaxError, NotImplementedError) as error:
-        raise ValueError(f"The file is damaged: {error}") from None
-
-
-def _read(name: str) -> Request:
-    path = Path(name).expanduser()
-    data = sys.stdin.buffer.read() if name == "-" else path.read_bytes()
-    suffix = path.suffix.lower()
-    if data.startswith(_NUMPY_STARTS):
-        return Request(_read_numpy(data))
-    if suffix in (".npy", ".npz"):
-        raise ValueError("This is not a NumPy file")
-    try:
-        return _rest.parse(data) if suffix in (".json", "") else Request(_Raw(data))
-    except ValueError:
-        if suffix:
-            raise
-        return Request(_Raw(data))
-
-
-def _fit(value: Any, spec: TensorSpec, options: argparse.Namespace) -> Any:
-    if not isinstance(value, _Raw):
-        return value
-    if spec.dtype is DType.string:
-        return np.array(value.data, object).reshape([1] * len(spec.shape or ()))
-    if _media.is_image(value.data):
-        return _media.image(value.data, spec, options.pixels)
-    if _media.is_wav(value.data):
-        return _media.sound(value.data, spec)
-    raise ValueError("This is not a .npy, .npz, JSON, PNG, JPEG, GIF, BMP or WAV file")
-
-
-def _by_key(key: str, inputs: Any, signature: Signature) -> dict[str, Any]:
-    if isinstance(inputs, dict):
-        if key in inputs:
-            return {key: inputs[key]}
-        # np.savez(file, array) makes up a name, as do people who do not know the signature.
-        if len(inputs) != 1 or (not key and (inputs.keys() != {"arr_0"} or "arr_0" in signature.inputs)):
-            if key:
-                raise ValueError(f"It holds {', '.join(inputs) or 'nothing'}, but no {key}")
-            return inputs
-        (inputs,) = inputs.values()
-    keys = [key] if key else signature.required_inputs()
-    if len(keys) != 1:
-        raise ValueError(f"Say which input this is, as NAME=FILE. The signature is {signature}")
-    return {keys[0]: inputs}
-
-
-def _split(argument: str) -> tuple[str, str]:
-    key, separator, name = argument.partition("=")
-    return (key, name) if separator and not Path(argument).exists() else ("", argument)
-
 
 def _serialize(outputs: Mapping[str, Array], suffix: str, by_rows: bool) -> bytes:
     if suffix not in (".npy", ".npz"):
@@ -104,39 +39,15 @@ def _serialize(outputs: Mapping[str, Array], suffix: str, by_rows: bool) -> byte
     return data.getvalue()
 
 
-def _in_file(name: str, error: Exception) -> ValueError:
-    return ValueError(f"{name}: {error}")
-
-
 def main(options: argparse.Namespace) -> int:
     output = None if options.output in (None, "-") else Path(options.output).expanduser()
     suffix = output.suffix.lower() if output else ""
     if suffix not in ("", ".json", ".npy", ".npz"):
         raise ValueError(f"{output}: the output is a .json, .npz or .npy file")
-    requests = []
-    for key, name in map(_split, options.files):
-        try:
-            requests.append((key, name, _read(name)))
-        except ValueError as error:
-            raise _in_file(name, error) from None
-    settings = {name: getattr(options, name) for name in ("tags", "inputs", "outputs", "threads", "timeout")}
-    with load(options.model, **settings) as model:
-        asked = options.signature or next((r.signature for _, _, r in requests if r.signature), None)
-        signature = model.signatures[choose_signature(model.signatures, asked)]
-        if suffix == ".npy" and len(signature.outputs) != 1:
-            raise ValueError(f"A .npy file holds one array: write a .npz. The signature is {signature}")
-        inputs: dict[str, Any] = {}
-        for given_key, name, request in requests:
-            try:
-                for key, value in _by_key(given_key, request.inputs, signature).items():
-                    if key in inputs:
-                        raise ValueError(f"The input {key} is given twice")
-                    inputs[key] = (
-                        _fit(value, signature.inputs[key], options) if key in signature.inputs else value
-                    )
-            except (ValueError, Error) as error:
-                raise _in_file(name, error) from None
-        data = _serialize(signature(inputs), suffix, any(request.by_rows for _, _, request in requests))
+    job = open_job(options)
+    if suffix == ".npy" and len(job.signature.outputs) != 1:
+        raise ValueError(f"A .npy file holds one array: write a .npz. The signature is {job.signature}")
+    data = _serialize(job.signature(job.inputs), suffix, job.by_rows)
     if output:
         write_whole(output, data)
     else:

@@ -9,6 +9,8 @@ from typing import Any
 from pytfc._model_files import locate
 from pytfc._model_info import count_ops
 from pytfc._spec import TensorSpec, describe
+from pytfc.cli import _dot
+from pytfc.cli._text import plain, print_table, readable_size
 from pytfc.cli._inspect import Inspected, inspect
 
 
@@ -35,40 +37,33 @@ def _report(found: Inspected) -> dict[str, Any]:
     }
 
 
-def _plain(name: str) -> str:
-    """A name from the model, without the control characters that a terminal would obey."""
-    return name if name.isprintable() else repr(name)
-
-
 def _print_graph(graph: dict[str, Any]) -> None:
     if graph["tags"] or graph["tensorflow_version"]:
         version = graph["tensorflow_version"] and f" (written by TensorFlow {graph['tensorflow_version']})"
-        print("\n" + _plain(f"Tags: {', '.join(graph['tags'])}{version}"))
+        print("\n" + plain(f"Tags: {', '.join(graph['tags'])}{version}"))
     for key, signature in graph["signatures"].items():
-        print(f"\nSignature {_plain(key)}")
+        print(f"\nSignature {plain(key)}")
         rows = [
-            (side, _plain(name), describe(t["dtype"], t["shape"]), _plain(t["name"]) or "(sparse or ragged)")
+            (side, plain(name), describe(t["dtype"], t["shape"]), plain(t["name"]) or "(sparse or ragged)")
             for side in ("input", "output")
             for name, t in signature[f"{side}s"].items()
         ]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        for row in rows:
-            print(" ", "  ".join(map(str.ljust, row, widths)).rstrip())
+        print_table(rows)
     ops = sorted(graph["ops"].items(), key=lambda item: -item[1])
     print(f"\n{sum(graph['ops'].values())} nodes of {len(ops)} op types")
-    listed = ", ".join(f"{_plain(name)}={count}" for name, count in ops)
+    listed = ", ".join(f"{plain(name)}={count}" for name, count in ops)
     print(textwrap.fill(listed, 100, initial_indent="  ", subsequent_indent="  ").replace("=", " "))
 
 
-def _readable_size(size: int) -> str:
-    for unit, scale in ("GB", 1e9), ("MB", 1e6), ("kB", 1e3):
-        if size >= scale:
-            return f"{size / scale:.1f} {unit}"
-    return f"{size} bytes"
-
-
 def main(options: argparse.Namespace) -> int:
+    if options.plan and not options.dot:
+        raise ValueError("--plan goes with --dot")
+    if options.files and not options.plan:
+        raise ValueError(f"show takes one model, but also got {options.files[0]}")
     path = locate(options.model)
+    if options.dot:
+        print(_dot.of_plan(options) if options.plan else _dot.of_graph(*inspect(path, options, every_graph=False)))
+        return 0
     graphs = [_report(found) for found in inspect(path, options, every_graph=True)]
     kind = "SavedModel" if path.is_dir() else "GraphDef"
     if options.json:
@@ -76,7 +71,7 @@ def main(options: argparse.Namespace) -> int:
             json.dumps({"path": str(path), "format": kind, "bytes": _size(path), "graphs": graphs}, indent=2)
         )
         return 0
-    print(f"{_plain(str(path))}: {kind}, {_readable_size(_size(path))}")
+    print(f"{plain(str(path))}: {kind}, {readable_size(_size(path))}")
     for graph in graphs:
         _print_graph(graph)
     return 0

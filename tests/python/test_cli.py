@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import sys
 import wave
 from pathlib import Path
@@ -15,7 +16,7 @@ from programs import DIGITS, run
 
 import pytfc
 from pytfc import ops
-from pytfc.cli import main
+from pytfc.cli import _dot, main
 from python.graphs import write_graph
 
 
@@ -204,6 +205,43 @@ def test_sound_takes_the_shape_of_its_input(command):
     assert "3 samples" in command(
         "run", write_graph(Path("fixed.pb"), x=("float32", [1, 512])), "in.wav", code=1
     )
+
+
+def test_bench(command):
+    report = json.loads(command("bench", DIGITS, "--seconds", 0.01, "--batch", 4, "--json", "--trace", "trace.json"))
+    assert report["inputs"] == {"image": "float32[4, 16, 16, 1]"}
+    assert 0 < report["latency_ms"]["min"] <= report["latency_ms"]["p50"] <= report["latency_ms"]["p99"]
+    events = json.loads(Path("trace.json").read_text())["traceEvents"]
+    assert {event["args"]["name"] for event in events} >= {step["name"] for step in report["steps"]} != set()
+    assert sum(step["share"] for step in report["steps"]) == pytest.approx(1)
+    assert "Costliest steps" in command("bench", DIGITS, "--seconds", 0)
+    assert "must be float32" in command("bench", DIGITS, "--shape", "image=1,2", code=1)
+    assert "no input 'other'" in command("bench", DIGITS, "--shape", "other=1", code=1)
+
+
+def test_a_loop_is_not_counted_twice(command):
+    def compute(x):
+        return {"y": pytfc.while_loop(lambda v: ops.Max(v, 0) < 20, lambda v: v + 1, [x])[0]}
+
+    path = write_graph(Path("loop.pb"), compute, x=("float32", [50000]))
+    steps = json.loads(command("bench", path, "--seconds", 0, "--json", "--trace", "trace.json"))["steps"]
+    whole = max(event["dur"] for event in json.loads(Path("trace.json").read_text())["traceEvents"])
+    assert max(step["runs"] for step in steps) == 21
+    assert sum(step["ms"] for step in steps) * 1000 < 1.5 * whole
+
+
+def test_drawings(command):
+    graph, plan = command("show", DIGITS, "--dot"), command("show", DIGITS, "--dot", "--plan")
+    assert (graph.count(r"Conv2D\n"), graph.count(r"BiasAdd\n"), plan.count(r"BiasAdd\n")) == (2, 3, 0)
+    assert "saver_filename" not in graph
+    assert "float32[1, 10]" in plan
+    for drawing in graph, plan:
+        nodes = set(re.findall(r"(?m)^ *(n\d+) \[", drawing))
+        assert {end for edge in re.findall(r"(n\d+) -> (n\d+)", drawing) for end in edge} == nodes
+
+
+def test_names_stay_text_in_a_drawing():
+    assert _dot.quoted('a"\\N', "&lt;\0") == r'"a\"\\N\n&amp;lt; "'
 
 
 def test_config(command):

@@ -1,7 +1,9 @@
 """Time what Python adds, against stock TensorFlow in the same run: one eager op, one call, and the import."""
 
+import os
 import subprocess
 import sys
+import tempfile
 import timeit
 from typing import Any
 
@@ -20,9 +22,14 @@ def seconds_for(statement: str, library: str) -> float:
 
 def import_seconds(first_use: str) -> float:
     """After NumPy's import, up to where the library is loaded and has run an op."""
-    script = f"import numpy, time; start = time.perf_counter(); {first_use}; print(time.perf_counter() - start)"
-    command = [sys.executable, "-c", script]
-    return min(float(subprocess.run(command, capture_output=True, check=True).stdout) for _ in range(5))
+    script = (
+        f"import numpy, time; start = time.perf_counter(); {first_use}; print(time.perf_counter() - start)"
+    )
+    with tempfile.TemporaryDirectory() as cache:  # For the bytecode that an installed package has.
+        environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": cache}
+        command = [sys.executable, "-c", script]
+        runs = [subprocess.run(command, capture_output=True, check=True, env=environment) for _ in range(4)]
+    return min(float(run.stdout) for run in runs)
 
 
 def main() -> None:

@@ -58,7 +58,9 @@ def make_step(library: str, folder: str) -> tuple[Any, Any]:
 
     def step(x: Any, labels: Any) -> Any:
         with m.GradientTape() as tape:
-            losses = ops.SparseSoftmaxCrossEntropyWithLogits(features=serve(x=x)["output_0"], labels=labels)[0]
+            losses = ops.SparseSoftmaxCrossEntropyWithLogits(features=serve(x=x)["output_0"], labels=labels)[
+                0
+            ]
             loss = ops.Mean(input=losses, axis=0)
         optimizer.apply_gradients(zip(tape.gradient(loss, variables), variables, strict=True))
         return loss
@@ -81,7 +83,9 @@ def measure(name: str, folder: str, library: str) -> None:
 
 def in_child(*arguments: str, **environment: str) -> Any:
     command = [sys.executable, __file__, "--child", *arguments]
-    result = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment, check=False)
+    result = subprocess.run(
+        command, capture_output=True, text=True, env=os.environ | environment, check=False
+    )
     if result.returncode:
         sys.exit(result.stderr)
     return json.loads(result.stdout or "null")
@@ -95,9 +99,14 @@ def main(names: list[str]) -> None:
             ours = in_child("measure", name, folder, "pytfc")
             stocks = [in_child("measure", name, folder, "stock", TF_ENABLE_ONEDNN_OPTS=flag) for flag in "01"]
         if not np.isclose(ours["loss"], stocks[0]["loss"], rtol=1e-2):
-            sys.exit(f"{name}: the loss after ten steps is {ours['loss']}, but stock's is {stocks[0]['loss']}")
+            sys.exit(
+                f"{name}: the loss after ten steps is {ours['loss']}, but stock's is {stocks[0]['loss']}"
+            )
         ms, mb = (min(stock[figure] for stock in stocks) for figure in ("ms", "mb"))
-        print(f"{name:6}{ours['ms']:10.3f}{ms:11.3f}{ms / ours['ms']:7.2f}x{ours['mb']:10.0f}{mb:11.0f}", flush=True)
+        print(
+            f"{name:6}{ours['ms']:10.3f}{ms:11.3f}{ms / ours['ms']:7.2f}x{ours['mb']:10.0f}{mb:11.0f}",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

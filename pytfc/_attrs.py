@@ -78,11 +78,14 @@ def from_message(message: _proto.Message) -> Any:
 
 def cache_key(attrs: dict[str, Any]) -> tuple[Any, ...] | None:
     """Equal for attrs that are equal and plain; None for any others."""
-    key = []
+    key: list[object] = []
     for name, value in attrs.items():
+        if type(value) is int or type(value) is DType:
+            key.append((name, value))
+            continue
         items = tuple(value) if type(value) in (list, tuple) else (value,)
         if not all(type(item) in (int, bool, float, str, bytes, DType, type) for item in items):
             return None
         # repr() keeps apart what == does not: 1 and 1.0, 0.0 and -0.0.
-        key.append((name, value if type(value) is DType else repr(value)))
+        key.append((name, repr(value)))
     return tuple(key)

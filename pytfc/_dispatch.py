@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import functools
 import operator
 from collections.abc import Iterable, Sequence
@@ -25,7 +24,7 @@ from pytfc._binding import (
 from pytfc._context import Context, default_context
 from pytfc._function import Function
 from pytfc._graph import Graph, Output
-from pytfc._handle import TensorHandle, from_array, wrap
+from pytfc._handle import TensorHandle, from_array, from_number, wrap
 from pytfc._op_signature import Argument, OpSignature, identifier, is_public
 from pytfc._tensor import Tensor
 from pytfc._value import TensorLike, Value
@@ -37,6 +36,9 @@ if TYPE_CHECKING:
     import inspect
 
 _MAX_OUTPUTS = 1 << 20
+# tf.raw_ops knows these arguments by other names, which work here too.
+_ALIASES = dict.fromkeys(["reduction_indices", "squeeze_dims", "split_dim", "dim"], "axis") | {
+    "seq_dim": "seq_axis", "batch_dim": "batch_axis", "t": "x", "e": "y"}
 _run_simple = lib.TFC_OpRunSimple
 
 
@@ -69,6 +71,8 @@ def convert(value: TensorLike, dtype: DType | None, place: Graph | Context) -> V
     """`dtype` is for what has no type yet: a Value keeps its own, and the op will check it."""
     if isinstance(value, Variable):
         if dtype is not DType.resource:
+            if isinstance(place, Context) and _scope.current().graph is None:
+                return value.read()
             with place.as_default():
                 return value.read()
         value = value.handle
@@ -79,6 +83,8 @@ def convert(value: TensorLike, dtype: DType | None, place: Graph | Context) -> V
         dtype = dtype or inner[0].dtype
         parts = [convert(item, dtype, place) for item in value]
         return ops.Pack([p.astype(dtype) if p.dtype.is_integer and p.dtype != dtype else p for p in parts])
+    if isinstance(place, Context) and (scalar := from_number(value, dtype, place)) is not None:
+        return scalar
     array, dtype = to_array(value, value.dtype if isinstance(value, Tensor) and not dtype else dtype)
     return place._constant(array, dtype) if isinstance(place, Graph) else from_array(array, dtype, place)
 
@@ -114,6 +120,7 @@ class Op:
         attrs = signature.settable_attrs()
         self._names = [argument.name for argument in signature.inputs] + attrs
         self._keywords = {spelling: name for name in self._names for spelling in (name, identifier(name))}
+        self._keywords = {alias: name for name, alias in _ALIASES.items() if name in self._names} | self._keywords
         self._required = [name for name in self._names if name not in signature.defaults]
         is_simple = len(signature.outputs) == 1 and not (
             signature.has_input_list or signature.has_output_list
@@ -272,6 +279,8 @@ def find_op(name: str) -> Op:
             return Op(OpSignature(_proto.decode("OpDef", op_def)))
     except NotFoundError:
         pass
+    import difflib
+
     by_lower = {} if name.startswith("_") else {other.lower(): other for other in op_names()}
     near = difflib.get_close_matches(name.lower().replace("_", ""), by_lower, n=1)
     raise AttributeError(f"There is no op {name!r}" + "".join(f". Did you mean {by_lower[n]}?" for n in near))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import struct
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,10 @@ from pytfc._context import Context, default_context
 from pytfc._spec import describe
 from pytfc._tensor import MAX_RANK, Tensor, new_tensor, raw_bytes, tensor_array
 from pytfc._value import TensorLike, Value
-from pytfc.dtypes import DType, as_dtype
+from pytfc.dtypes import BY_NUMBER, DType, as_dtype
 from pytfc.errors import Error
 
-_DTYPES = {int(dtype): dtype for dtype in DType}
+_SCALAR_FORMATS = {DType.float32: "=f", DType.float64: "=d", DType.int32: "=i", DType.int64: "=q"}
 _DLPACK_CPU = (1, 0)
 _gc, _untracked, _delete = ffi.gc, _capi.untracked, lib.TFE_DeleteTensorHandle
 
@@ -41,7 +42,7 @@ class TensorHandle(Value, Owner):
 
     @property
     def dtype(self) -> DType:
-        return _DTYPES[lib.TFE_TensorHandleDataType(self.pointer)]
+        return BY_NUMBER[lib.TFE_TensorHandleDataType(self.pointer)]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -69,7 +70,7 @@ class TensorHandle(Value, Owner):
 
     def numpy(self) -> Array:
         """An array over the same memory, which outlives the handle and its context. Strings come as bytes."""
-        return tensor_array(self.resolve().pointer)
+        return tensor_array(own(call(lib.TFE_TensorHandleResolve, self.pointer), lib.TF_DeleteTensor))
 
     def copy_sharing_tensor(self) -> TensorHandle:
         """Another handle to the same tensor. Either may be closed first."""
@@ -104,11 +105,51 @@ class TensorHandle(Value, Owner):
         return f"{start}\n{values}>" if "\n" in values else f"{start} {values}>"
 
 
+def _with_short_way(method: str, op_name: str) -> None:
+    """Makes an operator one call into C, once Value's has had the context prepare the op."""
+    long_way, current, top, run = getattr(Value, method), _scope.current, _scope.TOP, lib.TFC_OpRunSimple
+    new, no_status = object.__new__, ffi.NULL
+
+    def operator(x: TensorHandle, y: TensorLike) -> Any:
+        if current() is top:
+            context = x._context
+            other = y if type(y) is TensorHandle else from_number(y, x.dtype, context)
+            try:
+                result = run(context._ops[op_name], x._pointer, other._pointer, no_status)  # type: ignore[union-attr]
+            except (AttributeError, KeyError, TypeError):
+                result = None
+            if result:
+                handle = new(TensorHandle)
+                handle._pointer, handle._context = _untracked(_gc(result, _delete)), context
+                return handle
+        # These ops have no side effect, so the long way can find out what went wrong.
+        return long_way(x, y)
+
+    setattr(TensorHandle, method, operator)
+
+
+_SHORT_WAYS = {"__add__": "AddV2", "__sub__": "Sub", "__mul__": "Mul", "__lt__": "Less", "__gt__": "Greater"}
+for _method, _op_name in _SHORT_WAYS.items():
+    _with_short_way(_method, _op_name)
+
+
 def wrap(new_handle: Pointer, context: Context) -> TensorHandle:
     handle = object.__new__(TensorHandle)
     handle._pointer = _untracked(_gc(new_handle, _delete))  # As own() does, without its call.
     handle._context = context
     return handle
+
+
+def from_number(value: object, dtype: DType | None, context: Context) -> TensorHandle | None:
+    """A scalar of a usual type without NumPy's help, or None if `value` is not that simple."""
+    kind = type(value)
+    if (kind is not float and kind is not int) or dtype not in _SCALAR_FORMATS:
+        return None
+    try:
+        data = struct.pack(_SCALAR_FORMATS[dtype], value)
+    except (struct.error, OverflowError):
+        return None
+    return wrap(call(lib.TFC_NewTensorHandleFromData, dtype, ffi.NULL, 0, data, len(data)), context)
 
 
 def from_array(array: Array, dtype: DType, context: Context, share: bool = False) -> TensorHandle:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from pytfc import ops
-from pytfc._dispatch import as_values
-from pytfc._handle import TensorHandle
+from pytfc._dispatch import as_values, choose_place, convert
+from pytfc._handle import TensorHandle, from_array
 from pytfc._spec import shapes_fit
 from pytfc._value import Value
 from pytfc.dtypes import DType
@@ -21,7 +21,7 @@ _LARGEST = 2**62
 
 def _as_item(item: Any) -> Any:
     """None, Ellipsis, a slice, an int, or an array or Value of integers or bools."""
-    if item is None or item is Ellipsis or isinstance(item, slice):
+    if item is None or item is Ellipsis or type(item) in (int, slice):
         return item
     if isinstance(item, Value) and not isinstance(item, TensorHandle):
         if item.dtype is DType.bool_ or item.dtype.is_integer:
@@ -58,7 +58,7 @@ def _bound(bound: Any) -> Any:
 
 
 def _slice(x: Value, items: list[Any]) -> Value:
-    masks = dict.fromkeys(["begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"], 0)
+    masks: dict[str, Any] = dict.fromkeys(["begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"], 0)
     ranges: list[tuple[Any, Any, Any]] = []
     for position, item in enumerate(items):
         bit = 1 << position
@@ -74,10 +74,12 @@ def _slice(x: Value, items: list[Any]) -> Value:
         else:
             masks["shrink_axis_mask"] |= bit
             ranges.append((_bound(item), _bound(item) + 1, 1))
-    begin, end, strides = as_values(
-        [[row[column] for row in ranges] for column in range(3)], DType.int64, beside=x
-    )
-    return ops.StridedSlice(x, begin, end, strides, **masks)  # type: ignore[arg-type]
+    columns: Any = list(zip(*ranges, strict=True))
+    if isinstance(x, TensorHandle) and all(type(bound) is int for row in ranges for bound in row):
+        columns = [from_array(column, DType.int64, x.context) for column in np.array(columns, np.int64)]
+    else:
+        columns = as_values(columns, DType.int64, beside=x)
+    return ops.StridedSlice(x, *columns, **masks)
 
 
 def _check_bounds(shape: tuple[int | None, ...], items: list[Any]) -> None:
@@ -90,8 +92,9 @@ def _check_bounds(shape: tuple[int | None, ...], items: list[Any]) -> None:
             if not shapes_fit(sizes, item.shape):
                 raise IndexError(f"A mask of shape {list(item.shape)} does not fit the sizes {list(sizes)}")
         elif isinstance(item, int | np.ndarray) and sizes[0] is not None:
-            for outside in np.extract((item < -sizes[0]) | (item >= sizes[0]), item):
-                raise IndexError(f"Index {outside} is out of range for axis {axis} of size {sizes[0]}")
+            for end in [item] if isinstance(item, int) else [item.min(), item.max()] if item.size else []:
+                if not -sizes[0] <= end < sizes[0]:
+                    raise IndexError(f"Index {end} is out of range for axis {axis} of size {sizes[0]}")
         axis += spare if item is Ellipsis else len(sizes)
 
 
@@ -147,7 +150,7 @@ def index(x: Value, key: Any) -> Value:
         raise IndexError("An index holds at most one ...")
     if not ellipses:
         items.append(Ellipsis)
-    (x,) = as_values([x], beside=next((item for item in items if isinstance(item, Value)), None))
+    x = convert(x, None, choose_place([x, *items]))
     shape = x.shape
     if shape is not None:
         _check_bounds(shape, items)

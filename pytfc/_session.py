@@ -14,10 +14,12 @@ from pytfc._binding import (
     NULL,
     Owner,
     Pointer,
+    buffer_bytes,
     buffer_of,
     c_text,
     call,
     device_names,
+    empty_buffer,
     ffi,
     lib,
     milliseconds,
@@ -25,7 +27,6 @@ from pytfc._binding import (
 )
 from pytfc._context import checked_count, thread_count
 from pytfc._graph import Graph, Operation, Output, find_node, port_of
-from pytfc._binding import buffer_bytes, empty_buffer
 from pytfc._steps import Step, steps_of
 from pytfc._tensor import new_tensor, tensor_array
 from pytfc._value import TensorLike
@@ -99,7 +100,9 @@ class Session(Owner):
         """Runs as `run` does, and gives the steps of the fused plan in the order that they began."""
         session, metadata = self.pointer, empty_buffer()
         options = buffer_of(_proto.encode("RunOptions", {"trace_level": 1}))
-        self._run(lambda *lists: call(lib.TF_SessionRun, session, options, *lists, metadata), fetches, feeds, False)
+        self._run(
+            lambda *lists: call(lib.TF_SessionRun, session, options, *lists, metadata), fetches, feeds, False
+        )
         return steps_of(buffer_bytes(metadata))
 
     def partial_run(self, fetches: Any, feeds: Sequence[Output | str]) -> PartialRun:

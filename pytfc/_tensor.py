@@ -10,7 +10,7 @@ import numpy as np
 from pytfc import _capi
 from pytfc._arrays import Array, TypeLike, to_array
 from pytfc._binding import Owner, Pointer, ffi, lib, own
-from pytfc.dtypes import DType, as_dtype, to_numpy
+from pytfc.dtypes import BY_NUMBER, DType, as_dtype, to_numpy
 from pytfc.errors import InvalidArgumentError
 
 MAX_RANK = 16
@@ -54,7 +54,7 @@ def tensor_shape(tensor: Pointer) -> tuple[int, ...]:
 
 def tensor_array(tensor: Pointer) -> Array:
     """Numbers share the memory of `tensor`, which comes from own(), and keep it alive. Strings are copied."""
-    dtype, shape, data = DType(lib.TF_TensorType(tensor)), tensor_shape(tensor), lib.TF_TensorData(tensor)
+    dtype, shape, data = BY_NUMBER[lib.TF_TensorType(tensor)], tensor_shape(tensor), lib.TF_TensorData(tensor)
     element, count = to_numpy(dtype), math.prod(shape)
     if not count:
         return np.empty(shape, element)

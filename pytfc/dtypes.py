@@ -59,19 +59,19 @@ class DType(enum.IntEnum):
         """The NumPy type, which is `object` for strings. This name lets NumPy take a DType as a dtype."""
         return to_numpy(self)
 
-    @property
+    @functools.cached_property
     def is_floating(self) -> bool:
         return "float" in self.name
 
-    @property
+    @functools.cached_property
     def is_complex(self) -> bool:
         return "complex" in self.name
 
-    @property
+    @functools.cached_property
     def has_gradient(self) -> bool:
         return self.is_floating or self.is_complex
 
-    @property
+    @functools.cached_property
     def is_integer(self) -> bool:
         return "int" in self.name
 
@@ -98,6 +98,7 @@ class DType(enum.IntEnum):
         return f"pytfc.{self.name}"
 
 
+BY_NUMBER = {int(member): member for member in DType}  # Quicker than calling DType.
 _BY_NAME = {str(member): member for member in DType}
 
 

@@ -42,7 +42,9 @@ class Optimizer:
         key = id(variable), name
         if key not in self._slots:
             shape: Any = variable.shape
-            zeros = np.zeros(variable.numpy().shape if shape is None or None in shape else shape, variable.dtype)
+            zeros = np.zeros(
+                variable.numpy().shape if shape is None or None in shape else shape, variable.dtype
+            )
             self._slots[key] = variable, Variable(zeros, name=f"{variable.name}/{name}", trainable=False)
         return self._slots[key][1]
 

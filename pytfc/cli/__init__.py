@@ -86,7 +86,9 @@ def _commands() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPar
     form = show.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print JSON")
     form.add_argument("--dot", action="store_true", help="print the graph for Graphviz")
-    show.add_argument("--plan", action="store_true", help="with --dot: run the model once, and draw its fused plan")
+    show.add_argument(
+        "--plan", action="store_true", help="with --dot: run the model once, and draw its fused plan"
+    )
     _add_run_options(show)
     _add_made_up_options(show)
     command("check", "tell whether every op that a model reaches has a kernel")

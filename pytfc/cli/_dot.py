@@ -46,7 +46,9 @@ def _source(name: str) -> str:
 
 def _called(node: _proto.Message) -> list[str]:
     values = [value or {} for value in node.get("attr", {}).values()]
-    references = [r for value in values for r in (value.get("func"), *value.get("list", {}).get("func", ())) if r]
+    references = [
+        r for value in values for r in (value.get("func"), *value.get("list", {}).get("func", ())) if r
+    ]
     return [node["op"], *(reference.get("name", "") for reference in references)]
 
 

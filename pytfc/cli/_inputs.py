@@ -5,7 +5,6 @@ import io
 import sys
 import zipfile
 import zlib
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,7 +16,6 @@ from pytfc._model_info import choose_signature
 from pytfc._spec import TensorSpec
 from pytfc._steps import Step
 from pytfc.cli import _media, _rest
-from pytfc.cli._files import write_whole
 from pytfc.cli._rest import Request
 from pytfc.dtypes import DType
 from pytfc.errors import Error
@@ -118,7 +116,9 @@ def open_job(options: argparse.Namespace) -> Job:
             for key, value in _by_key(given_key, request.inputs, signature).items():
                 if key in inputs:
                     raise ValueError(f"The input {key} is given twice")
-                inputs[key] = _fit(value, signature.inputs[key], options) if key in signature.inputs else value
+                inputs[key] = (
+                    _fit(value, signature.inputs[key], options) if key in signature.inputs else value
+                )
         except (ValueError, Error) as error:
             raise _in_file(name, error) from None
     return Job(model, signature, inputs, any(request.by_rows for _, _, request in requests))
@@ -134,13 +134,23 @@ def make_up_inputs(job: Job, options: argparse.Namespace) -> dict[str, Array]:
             continue
         spec = signature.inputs[key]
         declared = (None,) if spec.shape is None else spec.shape
-        shape = shapes.get(key, [size if size is not None else _OPEN_SIZE if axis else options.batch for axis, size in enumerate(declared)])
+        shape = shapes.get(
+            key,
+            [
+                size if size is not None else _OPEN_SIZE if axis else options.batch
+                for axis, size in enumerate(declared)
+            ],
+        )
         # Zeros and ones are valid as tokens, masks and indices alike.
         numbers = random.random(shape) if spec.dtype.is_floating else random.integers(0, 2, shape)
-        inputs[key] = np.full(shape, b"", object) if spec.dtype is DType.string else np.asarray(numbers, spec.dtype)
+        inputs[key] = (
+            np.full(shape, b"", object) if spec.dtype is DType.string else np.asarray(numbers, spec.dtype)
+        )
     return signature.convert_inputs(inputs)
 
 
 def trace(job: Job, inputs: dict[str, Array]) -> list[Step]:
     feeds = {job.signature.inputs[key].name: value for key, value in inputs.items()}
-    return job.model.session.trace([s.name for s in job.signature.outputs.values() if s.name not in feeds], feeds)
+    return job.model.session.trace(
+        [s.name for s in job.signature.outputs.values() if s.name not in feeds], feeds
+    )

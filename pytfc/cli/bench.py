@@ -50,14 +50,19 @@ def _costs(steps: Sequence[Step]) -> list[dict[str, Any]]:
     rows: dict[str, dict[str, Any]] = {}
     enclosing: list[Step] = []
     for step in steps:
-        while enclosing and enclosing[-1].start_ns + enclosing[-1].duration_ns <= step.start_ns + step.duration_ns // 2:
+        while (
+            enclosing
+            and enclosing[-1].start_ns + enclosing[-1].duration_ns <= step.start_ns + step.duration_ns // 2
+        ):
             enclosing.pop()
         if enclosing:
             rows[enclosing[-1].name]["ms"] -= step.duration_ns / 1e6
         if re.search("While|If|Case|Call|Enter|Frame", step.op):
             enclosing.append(step)
         output = str(step.outputs[0]) if step.outputs else ""
-        row = rows.setdefault(step.name, {"name": step.name, "op": step.op, "output": output, "runs": 0, "ms": 0})
+        row = rows.setdefault(
+            step.name, {"name": step.name, "op": step.op, "output": output, "runs": 0, "ms": 0}
+        )
         row["runs"] += 1
         row["ms"] += step.duration_ns / 1e6
     for row in rows.values():
@@ -70,7 +75,13 @@ def _chrome_trace(steps: Sequence[Step]) -> bytes:
     events = [
         {"name": step.op, "ph": "X", "pid": 0, "tid": 0}
         | {"ts": (step.start_ns - steps[0].start_ns) / 1e3, "dur": step.duration_ns / 1e3}
-        | {"args": {"name": step.name, "inputs": step.inputs, "outputs": [str(spec) for spec in step.outputs]}}
+        | {
+            "args": {
+                "name": step.name,
+                "inputs": step.inputs,
+                "outputs": [str(spec) for spec in step.outputs],
+            }
+        }
         for step in steps
     ]
     return json.dumps({"traceEvents": events, "displayTimeUnit": "ms"}).encode()
@@ -91,7 +102,13 @@ def _print(report: dict[str, Any]) -> None:
     print(f"\nCostliest steps, of {len(report['steps'])}")
     print_table(
         [
-            (f"{s['share']:6.1%}", f"{s['ms']:8.3f} ms", f"{s['runs']}x {s['op']}", s["output"], plain(s["name"][-60:]))
+            (
+                f"{s['share']:6.1%}",
+                f"{s['ms']:8.3f} ms",
+                f"{s['runs']}x {s['op']}",
+                s["output"],
+                plain(s["name"][-60:]),
+            )
             for s in report["steps"][:_STEPS_SHOWN]
         ]
     )
@@ -109,10 +126,14 @@ def main(options: argparse.Namespace) -> int:
     except Error as error:
         if inputs.keys() == job.inputs.keys():
             raise
-        raise type(error)(f"{error}\nInputs were made up: {shapes}. Give files, or --shape NAME=SIZES") from None
+        raise type(error)(
+            f"{error}\nInputs were made up: {shapes}. Give files, or --shape NAME=SIZES"
+        ) from None
     times = _time_many(job.signature, inputs, options.seconds)
     memory = _peak_memory()
-    steps = min((trace(job, inputs) for _ in range(_FEWEST_RUNS)), key=lambda run: sum(s.duration_ns for s in run))
+    steps = min(
+        (trace(job, inputs) for _ in range(_FEWEST_RUNS)), key=lambda run: sum(s.duration_ns for s in run)
+    )
     report = {
         "inputs": shapes,
         "load_ms": load_time * 1e3,

@@ -4,23 +4,16 @@ import argparse
 import io
 import sys
 import zipfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from pytfc._arrays import Array
-from pytfc._model import Signature, load
-from pytfc._model_info import choose_signature
-from pytfc._spec import TensorSpec
-from pytfc.cli import _media, _rest
-from pytfc.cli._inputs import open_job
+from pytfc.cli import _rest
 from pytfc.cli._files import write_whole
-from pytfc.cli._rest import Request
-from pytfc.dtypes import DType
-from pytfc.errors import Error
+from pytfc.cli._inputs import open_job
+
 
 def _serialize(outputs: Mapping[str, Array], suffix: str, by_rows: bool) -> bytes:
     if suffix not in (".npy", ".npz"):

@@ -10,8 +10,8 @@ from pytfc._model_files import locate
 from pytfc._model_info import count_ops
 from pytfc._spec import TensorSpec, describe
 from pytfc.cli import _dot
-from pytfc.cli._text import plain, print_table, readable_size
 from pytfc.cli._inspect import Inspected, inspect
+from pytfc.cli._text import plain, print_table, readable_size
 
 
 def _size(path: Path) -> int:
@@ -62,7 +62,11 @@ def main(options: argparse.Namespace) -> int:
         raise ValueError(f"show takes one model, but also got {options.files[0]}")
     path = locate(options.model)
     if options.dot:
-        print(_dot.of_plan(options) if options.plan else _dot.of_graph(*inspect(path, options, every_graph=False)))
+        print(
+            _dot.of_plan(options)
+            if options.plan
+            else _dot.of_graph(*inspect(path, options, every_graph=False))
+        )
         return 0
     graphs = [_report(found) for found in inspect(path, options, every_graph=True)]
     kind = "SavedModel" if path.is_dir() else "GraphDef"

@@ -208,7 +208,9 @@ def test_sound_takes_the_shape_of_its_input(command):
 
 
 def test_bench(command):
-    report = json.loads(command("bench", DIGITS, "--seconds", 0.01, "--batch", 4, "--json", "--trace", "trace.json"))
+    report = json.loads(
+        command("bench", DIGITS, "--seconds", 0.01, "--batch", 4, "--json", "--trace", "trace.json")
+    )
     assert report["inputs"] == {"image": "float32[4, 16, 16, 1]"}
     assert 0 < report["latency_ms"]["min"] <= report["latency_ms"]["p50"] <= report["latency_ms"]["p99"]
     events = json.loads(Path("trace.json").read_text())["traceEvents"]
@@ -232,7 +234,7 @@ def test_a_loop_is_not_counted_twice(command):
 
 def test_drawings(command):
     graph, plan = command("show", DIGITS, "--dot"), command("show", DIGITS, "--dot", "--plan")
-    assert (graph.count(r"Conv2D\n"), graph.count(r"BiasAdd\n"), plan.count(r"BiasAdd\n")) == (2, 3, 0)
+    assert (graph.count('"Conv2D'), graph.count('"BiasAdd'), plan.count('"BiasAdd')) == (2, 3, 0)
     assert "saver_filename" not in graph
     assert "float32[1, 10]" in plan
     for drawing in graph, plan:

@@ -13,6 +13,7 @@ from pytfc import errors, ops
 CALLS = {
     "attrs by keyword": (lambda x: ops.MatMul(x, x, transpose_b=True), [[5, 11], [11, 25]]),
     "attrs by position": (lambda x: ops.Sum(x, [1], True), [[3], [7]]),
+    "another name for an input": (lambda x: ops.Sum(input=x, axis=0), [4, 6]),
     "inputs by keyword": (lambda x: ops.Sub(y=x, x=5), [[4, 3], [2, 1]]),
     "a list of inputs": (lambda x: ops.ConcatV2([x, [[5, 6]]], 0), [[1, 2], [3, 4], [5, 6]]),
     "a list of outputs": (lambda x: ops.Split(1, x, num_split=2), [[[1], [3]], [[2], [4]]]),

@@ -96,7 +96,7 @@ def trained(folder, tmp_path_factory):
                 train(model, inputs, *settings, pytfc.function)
                 jobs["losses", name] = ("train", model.path, inputs, *settings, STEPS)
             for variable in [] if settings else model.variables.values():
-                variable.assign(variable * 2)
+                variable.assign(variable if variable.dtype == "string" else variable * 2 + 1)
             model.save(saved / name)
             ours[name] = model(inputs)
         jobs["results", name] = ("predict", saved / name, inputs)

@@ -46,6 +46,7 @@ deps:
 
 benchmark: $(VENV)/.dev-tools build
 	$(BIN)/python benchmarks/python_overhead.py
+	$(BIN)/python benchmarks/training.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/kernels.py
 
 clean:

@@ -38,7 +38,11 @@ if TYPE_CHECKING:
 _MAX_OUTPUTS = 1 << 20
 # tf.raw_ops knows these arguments by other names, which work here too.
 _ALIASES = dict.fromkeys(["reduction_indices", "squeeze_dims", "split_dim", "dim"], "axis") | {
-    "seq_dim": "seq_axis", "batch_dim": "batch_axis", "t": "x", "e": "y"}
+    "seq_dim": "seq_axis",
+    "batch_dim": "batch_axis",
+    "t": "x",
+    "e": "y",
+}
 _run_simple = lib.TFC_OpRunSimple
 
 
@@ -120,7 +124,9 @@ class Op:
         attrs = signature.settable_attrs()
         self._names = [argument.name for argument in signature.inputs] + attrs
         self._keywords = {spelling: name for name in self._names for spelling in (name, identifier(name))}
-        self._keywords = {alias: name for name, alias in _ALIASES.items() if name in self._names} | self._keywords
+        self._keywords = {
+            alias: name for name, alias in _ALIASES.items() if name in self._names
+        } | self._keywords
         self._required = [name for name in self._names if name not in signature.defaults]
         is_simple = len(signature.outputs) == 1 and not (
             signature.has_input_list or signature.has_output_list

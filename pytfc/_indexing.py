@@ -58,7 +58,9 @@ def _bound(bound: Any) -> Any:
 
 
 def _slice(x: Value, items: list[Any]) -> Value:
-    masks: dict[str, Any] = dict.fromkeys(["begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"], 0)
+    masks: dict[str, Any] = dict.fromkeys(
+        ["begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"], 0
+    )
     ranges: list[tuple[Any, Any, Any]] = []
     for position, item in enumerate(items):
         bit = 1 << position

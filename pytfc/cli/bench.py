@@ -36,7 +36,7 @@ def _time_one(signature: Signature, inputs: dict[str, Array]) -> float:
 
 
 def _time_many(signature: Signature, inputs: dict[str, Array], seconds: float) -> list[float]:
-    times, total = [], 0.0
+    times, total = list[float](), 0.0
     with tqdm(total=seconds, bar_format="{l_bar}{bar}| {remaining}", leave=False, disable=None) as progress:
         while total < seconds or len(times) < _FEWEST_RUNS:
             times.append(_time_one(signature, inputs))

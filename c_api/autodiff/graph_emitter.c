@@ -53,9 +53,16 @@ void graph_emitter_keep(GraphEmitter *emitter) {
   emitter->first_new = emitter->graph->nodes.count;
 }
 
+// The old source's list of consumers still has room for the node, so connecting it again cannot fail.
+static void restore(Node *before) {
+  Node *node = before->graph->nodes.items[before->id];
+  if (node_is(node, "Identity")) status_free(node_connect(node, 0, before->inputs[0]));
+  node_restore(before);
+}
+
 void graph_emitter_free(GraphEmitter *emitter) {
   if (!emitter->graph) return;
-  while (emitter->before.count) node_restore(&VEC_POP(&emitter->before));
+  while (emitter->before.count) restore(&VEC_POP(&emitter->before));
   if (emitter->own_library) {
     emitter->graph->library = emitter->own_library;
     graph_release(emitter->graph);
@@ -90,6 +97,13 @@ static Status *extend(GraphEmitter *emitter, Node *node, const char *op, Attrs *
 void extend_node(GraphEmitter *emitter, Node *node, const char *op, Attrs *attrs, Sym *const *more,
                  int count) {
   if (!emitter->emitter.error) emitter_note(&emitter->emitter, extend(emitter, node, op, attrs, more, count));
+}
+
+Status *turn_into_identity(GraphEmitter *emitter, Node *node, Port source) {
+  SCOPED(attrs_free) Attrs attrs = {0};
+  TRY(attrs_put_all(&attrs, &node->attrs));
+  TRY(extend(emitter, node, "Identity", &attrs, NULL, 0));
+  return node_connect(node, 0, source);
 }
 
 Status *draft_init(GraphEmitter *emitter, Derivation *derivation, Graph *graph) {

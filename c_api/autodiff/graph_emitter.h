@@ -41,6 +41,9 @@ Sym *port_sym(GraphEmitter *emitter, Port port);
 void extend_node(GraphEmitter *emitter, Node *node, const char *op, Attrs *attrs, Sym *const *more,
                  int count);
 
+// Makes a node of one input and one output pass on `source` instead.
+MUST_USE Status *turn_into_identity(GraphEmitter *emitter, Node *node, Port source);
+
 // A draft is a graph of the emitter's own, from which functions are made. It takes `graph`, or starts empty.
 MUST_USE Status *draft_init(GraphEmitter *emitter, Derivation *derivation, Graph *graph);
 Sym *draft_argument(GraphEmitter *emitter, DType dtype);

@@ -1,5 +1,7 @@
 #include "autodiff/graph_gradients.h"
 
+#include "autodiff/frames.h"
+
 Status *dependence_new(const Graph *graph, Arena *arena, Dependence *dependence) {
   *dependence = (Dependence){ARENA_NEW(arena, size_t, graph->nodes.count + 1), graph->nodes.count};
   TRY_ALLOC(dependence->first_port);
@@ -145,22 +147,47 @@ static void drop_stops(const GraphEmitter *emitter, Nodes *order) {
   order->count = kept;
 }
 
+// Orders the nodes that lead to the roots, and finds those that depend on the xs.
+static Status *survey(Backprop *backprop, const Nodes *roots, const Port *xs, int num_xs, Nodes *order) {
+  GraphEmitter *emitter = backprop->emitter;
+  order->count = 0;
+  TRY(graph_walk(emitter->graph, roots->items, roots->count, is_data_edge, NULL, order));
+  drop_stops(emitter, order);
+  TRY(dependence_new(emitter->graph, &emitter->emitter.arena, &backprop->dependence));
+  for (int i = 0; i < num_xs; i++)
+    backprop->dependence.depends[port_number(&backprop->dependence, xs[i])] = true;
+  dependence_spread(&backprop->dependence, emitter->derivation, order);
+  return OK;
+}
+
+static bool stays_outside_loops(void *context, const Node *node, Port source) {
+  return source.index != CONTROL_EDGE && !is_loop_exit(node);
+}
+
+// Rewrites the last loops on the way from the xs to the roots, and tells whether there were any.
+static Status *rewrite_last_loops(const Backprop *backprop, const Nodes *roots, bool *found) {
+  SCOPED(vec_free) Nodes order = {0};
+  TRY(graph_walk(backprop->emitter->graph, roots->items, roots->count, stays_outside_loops, NULL, &order));
+  *found = false;
+  VEC_EACH (node, &order) {
+    if (!is_loop_exit(*node) || !has_dependent_input(&backprop->dependence, *node)) continue;
+    TRY(rewrite_as_while(backprop->emitter, *node));
+    *found = true;
+  }
+  return OK;
+}
+
 Status *graph_gradients(GraphEmitter *emitter, const Port *ys, Sym *const *seeds, int num_ys, const Port *xs,
                         int num_xs, Sym **gradients) {
-  Arena *arena = &emitter->emitter.arena;
   Backprop backprop = {emitter};
   SCOPED(vec_free) Nodes order = {0};
-  Node **roots = ARENA_NEW(arena, Node *, num_ys);
-  TRY_ALLOC(roots);
-  for (int i = 0; i < num_ys; i++) roots[i] = ys[i].node;
-  TRY(graph_walk(emitter->graph, roots, (size_t)num_ys, is_data_edge, NULL, &order));
-  drop_stops(emitter, &order);
-  TRY(dependence_new(emitter->graph, arena, &backprop.dependence));
-  TRY_ALLOC(backprop.terms = ARENA_NEW(arena, Term *, backprop.dependence.num_ports));
-  for (int i = 0; i < num_xs; i++)
-    backprop.dependence.depends[port_number(&backprop.dependence, xs[i])] = true;
-  dependence_spread(&backprop.dependence, emitter->derivation, &order);
-
+  SCOPED(vec_free) Nodes roots = {0};
+  for (int i = 0; i < num_ys; i++) TRY_ALLOC(VEC_PUSH(&roots, ys[i].node));
+  for (bool has_changed = true; has_changed;) {
+    TRY(survey(&backprop, &roots, xs, num_xs, &order));
+    TRY(rewrite_last_loops(&backprop, &roots, &has_changed));
+  }
+  TRY_ALLOC(backprop.terms = ARENA_NEW(&emitter->emitter.arena, Term *, backprop.dependence.num_ports));
   TRY(add_seeds(&backprop, ys, seeds, num_ys));
   while (order.count) TRY(derive_node(&backprop, VEC_POP(&order)));
   emitter->device = NULL;

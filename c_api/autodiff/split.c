@@ -1,6 +1,8 @@
 #include "autodiff/split.h"
 
+#include "autodiff/gates.h"
 #include "base/memory.h"
+#include "graph/build.h"
 
 enum { MAX_DEPTH = 48 };
 
@@ -9,6 +11,7 @@ typedef struct Splitter {
   FunctionBody body;
   Ports seeds, gradients, kept;
   Nodes forward, backward;
+  Nodes forward_ends;  // The forward half is these, and all that leads to them.
 } Splitter;
 
 static void splitter_free(Splitter *splitter) {
@@ -16,7 +19,7 @@ static void splitter_free(Splitter *splitter) {
   graph_emitter_free(&splitter->draft);
   void *lists[] = {&splitter->body.arguments, &splitter->body.results, &splitter->body.effects,
                    &splitter->seeds,          &splitter->gradients,    &splitter->kept,
-                   &splitter->forward,        &splitter->backward};
+                   &splitter->forward,        &splitter->backward,     &splitter->forward_ends};
   for (size_t i = 0; i < COUNT_OF(lists); i++) vec_free(lists[i]);
 }
 
@@ -92,7 +95,8 @@ static Status *divide(Splitter *splitter) {
   SCOPED(vec_free) Nodes order = {0};
   SCOPED(vec_free) Nodes roots = {0};
   TRY_ALLOC(is_forward);
-  TRY(graph_walk(graph, graph->nodes.items, splitter->draft.first_new, NULL, NULL, &order));
+  splitter->forward.count = splitter->backward.count = splitter->kept.count = 0;
+  TRY(graph_walk(graph, splitter->forward_ends.items, splitter->forward_ends.count, NULL, NULL, &order));
   VEC_EACH (node, &order) is_forward[(*node)->id] = true;
   VEC_EACH (item, &graph->nodes) {
     Node *node = *item;
@@ -110,6 +114,26 @@ static Status *divide(Splitter *splitter) {
   }
   VEC_EACH (gradient, &splitter->gradients) TRY(keep(splitter, is_forward, *gradient));
   return OK;
+}
+
+// Has the backward half take each kept tensor that may be dead from a bridge, and divides again.
+static Status *bridge_branches(Splitter *splitter) {
+  SCOPED(vec_free) Nodes order = {0};
+  Gates gates;
+  size_t before = splitter->forward_ends.count;
+  TRY(graph_walk(splitter->body.graph, splitter->forward.items, splitter->forward.count, NULL, NULL, &order));
+  TRY(gates_find(&splitter->draft, &order, &gates));
+  VEC_EACH (port, &splitter->kept) {
+    Node *bridge = NULL;
+    TRY(gates_bridge(&gates, *port, &bridge));
+    if (!bridge) continue;
+    for (int i = 0; i < 2; i++) TRY_ALLOC(VEC_PUSH(&splitter->forward_ends, bridge->inputs[i].node));
+    VEC_EACH (node, &splitter->backward)
+      for (int i = 0; i < (*node)->num_inputs; i++)
+        if ((*node)->inputs[i].node == port->node && (*node)->inputs[i].index == port->index)
+          TRY(node_connect(*node, i, (Port){bridge, 1}));
+  }
+  return splitter->forward_ends.count > before ? divide(splitter) : OK;
 }
 
 // Adds to the body's results those that are kept and are not among them yet.
@@ -172,7 +196,10 @@ static Status *split_body(Derivation *derivation, const FunctionRef *ref, const 
           "Function '%s' does not have the arguments and results that its caller expects", ref->name);
   TRY(add_gradients(&splitter, wants, seed_types, split));
   if (!splitter.gradients.count) return OK;
+  for (size_t i = 0; i < splitter.draft.first_new; i++)
+    TRY_ALLOC(VEC_PUSH(&splitter.forward_ends, splitter.body.graph->nodes.items[i]));
   TRY(divide(&splitter));
+  TRY(bridge_branches(&splitter));
   TRY(list_outputs(&splitter, arena, split));
   return write_halves(&splitter, split);
 }

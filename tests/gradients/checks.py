@@ -1,4 +1,4 @@
-"""Checks of gradient rules. A case is written as for ops.harness, and its sources are its floating-point arrays.
+"""Checks of gradient rules. A case is written as for ops.harness. Its sources are its arrays of floats.
 
     check_gradient("Pow", positive(2, 3), real(3))
     check_program(Op("Sin", Op("Exp", x)))
@@ -49,7 +49,7 @@ def stock():
 
 
 def _lifted(steps, is_chosen, op, **attrs):
-    """Moves the chosen arrays into steps of their own, in front. An array that is used twice gets one step."""
+    """Moves the chosen arrays into steps of their own, in front. One that is used twice gets one step."""
 
     def arrays(item):
         return [a for part in item for a in arrays(part)] if isinstance(item, list) else [item]

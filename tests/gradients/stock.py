@@ -10,6 +10,8 @@ import traceback
 import tensorflow as tf
 from tensorflow.python.framework import ops as ops_module
 
+from gradients.programs import build
+
 
 def attr_value(kind, is_list, value):
     convert = {
@@ -46,6 +48,7 @@ def dense(gradients):
 
 def differentiate(steps, targets, seeds, directions, in_graph):
     count, found = len(directions), {}
+    tf.compat.v1.disable_control_flow_v2()  # For the gradients of tensor arrays.
     with tf.Graph().as_default() if in_graph else contextlib.nullcontext():
         with tf.GradientTape() as outer:
             with tf.GradientTape() as inner:
@@ -73,14 +76,13 @@ def differentiate(steps, targets, seeds, directions, in_graph):
 
 
 def main():
-    tf.compat.v1.disable_control_flow_v2()  # For the gradients of tensor arrays.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     with contextlib.suppress(EOFError):
         while True:
             method, arguments = pickle.load(sys.stdin.buffer)
             try:
-                reply = globals()[method](*arguments)
+                reply = {"differentiate": differentiate, "build": build, "rules": rules}[method](*arguments)
             except Exception:
                 reply = traceback.format_exc()[-300:]
             pickle.dump(reply, replies)

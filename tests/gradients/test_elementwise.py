@@ -11,12 +11,12 @@ ANYWHERE = [
     "L2Loss",
 ]  # fmt: skip
 BELOW_ONE = [
-    "Log", "Log1p", "Tan", "Asin", "Acos", "Atanh", "Erfinv", "Ndtri", "Lgamma", "Digamma", "Reciprocal", "Sqrt",
-    "Rsqrt",
+    "Log", "Log1p", "Tan", "Asin", "Acos", "Atanh", "Erfinv", "Ndtri", "Lgamma", "Digamma", "Reciprocal",
+    "Sqrt", "Rsqrt",
 ]  # fmt: skip
 ON_COMPLEX = [
-    "Neg", "Square", "Exp", "Expm1", "Log", "Log1p", "Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh",
-    "Asinh", "Acosh", "Atanh", "Tanh", "Sigmoid", "Reciprocal", "Sqrt", "Rsqrt", "Conj",
+    "Neg", "Square", "Exp", "Expm1", "Log", "Log1p", "Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh",
+    "Cosh", "Asinh", "Acosh", "Atanh", "Tanh", "Sigmoid", "Reciprocal", "Sqrt", "Rsqrt", "Conj",
 ]  # fmt: skip
 
 
@@ -65,8 +65,8 @@ def test_changes_of_type():
 
 @pytest.mark.parametrize(
     "op",
-    ["Add", "AddV2", "Sub", "Mul", "MulNoNan", "Div", "RealDiv", "DivNoNan", "Xdivy", "Xlogy", "Xlog1py", "Pow",
-     "FloorMod", "SquaredDifference", "Maximum", "Minimum", "Atan2", "NextAfter"],
+    ["Add", "AddV2", "Sub", "Mul", "MulNoNan", "Div", "RealDiv", "DivNoNan", "Xdivy", "Xlogy", "Xlog1py",
+     "Pow", "FloorMod", "SquaredDifference", "Maximum", "Minimum", "Atan2", "NextAfter"],
 )  # fmt: skip
 def test_binary(op):
     for left, right in [((2, 3), (2, 3)), ((2, 1, 3), (4, 1)), ((), (2,)), ((0, 2), (2,))]:

@@ -22,11 +22,17 @@ def test_matmul():
 @pytest.mark.parametrize(
     ("equation", "shapes"),
     [
-        ("ab,bc->ac", [(2, 3), (3, 2)]), ("abc->cb", [(2, 3, 2)]), ("aa->a", [(3, 3)]), ("aab,bc->c", [(2, 2, 3), (3, 2)]),
-        ("...ab,...bc->...ac", [(2, 1, 2, 3), (3, 3, 2)]), ("a...b,b...->...a", [(2, 1, 3), (3, 2, 4)]),
-        ("...a,ab->...b", [(2, 2, 3), (3, 2)]), ("a,->", [(3,), ()]), ("a...->...", [(2, 3)]),
+        ("ab,bc->ac", [(2, 3), (3, 2)]),
+        ("abc->cb", [(2, 3, 2)]),
+        ("aa->a", [(3, 3)]),
+        ("aab,bc->c", [(2, 2, 3), (3, 2)]),
+        ("...ab,...bc->...ac", [(2, 1, 2, 3), (3, 3, 2)]),
+        ("a...b,b...->...a", [(2, 1, 3), (3, 2, 4)]),
+        ("...a,ab->...b", [(2, 2, 3), (3, 2)]),
+        ("a,->", [(3,), ()]),
+        ("a...->...", [(2, 3)]),
     ],
-)  # fmt: skip
+)
 def test_einsum(equation, shapes):
     check_gradient("Einsum", [real(*shape) for shape in shapes], equation=equation)
 
@@ -35,13 +41,24 @@ def test_einsum(equation, shapes):
     ("ops", "images", "weights", "result"),
     [
         (("Conv2D", "Conv2DBackpropInput", "Conv2DBackpropFilter"), (2, 5, 4, 2), (3, 2, 2, 3), (2, 3, 2, 3)),
-        (("Conv3D", "Conv3DBackpropInputV2", "Conv3DBackpropFilterV2"), (1, 3, 4, 2, 2), (2, 2, 2, 2, 3), (1, 2, 2, 1, 3)),
         (
-            ("DepthwiseConv2dNative", "DepthwiseConv2dNativeBackpropInput", "DepthwiseConv2dNativeBackpropFilter"),
-            (2, 5, 4, 2), (3, 2, 2, 2), (2, 3, 2, 4),
+            ("Conv3D", "Conv3DBackpropInputV2", "Conv3DBackpropFilterV2"),
+            (1, 3, 4, 2, 2),
+            (2, 2, 2, 2, 3),
+            (1, 2, 2, 1, 3),
+        ),
+        (
+            (
+                "DepthwiseConv2dNative",
+                "DepthwiseConv2dNativeBackpropInput",
+                "DepthwiseConv2dNativeBackpropFilter",
+            ),
+            (2, 5, 4, 2),
+            (3, 2, 2, 2),
+            (2, 3, 2, 4),
         ),
     ],
-)  # fmt: skip
+)
 def test_convolution(ops, images, weights, result):
     attrs = {"strides": [1, *[2] * (len(images) - 2), 1], "padding": "SAME"}
     for dtype in (f32, f64):

@@ -3,6 +3,7 @@
 A case's first steps give its sources, one for each direction. Its targets are (step, output) pairs.
 """
 
+import functools
 import sys
 
 from ops import worker
@@ -33,6 +34,9 @@ class Differentiator(worker.Library):
             if index < count:
                 watch(index, handles[index][0])
         return [handles[i][0] for i in range(count)], [handles[step][output] for step, output in targets]
+
+    def rules(self, ops):
+        return {op: self.lib.TFC_OpHasGradient(op.encode()) for op in ops}
 
     def new_tape(self):
         tape = self.owned(self.call("TFC_NewTape", self.context, False, False), "TFC_DeleteTape")
@@ -92,53 +96,68 @@ class Differentiator(worker.Library):
         ways = {"first": lambda: reverse(1), "second": lambda: reverse(2), "forward": forward}
         return {name: attempt(ways[name]) for name in wanted}
 
-    def fetch(self, graph, ports):
+    def fetch(self, graph, ports, feeds):
         if not any(ports):
             return ports
         options = self.owned(self.lib.TF_NewSessionOptions(), "TF_DeleteSessionOptions")
         session = self.call("TF_NewSession", graph, options)
         self.cleanup.callback(self.call, "TF_DeleteSession", session)
         present, null = [port for port in ports if port], ffi.NULL
+        fed = list(feeds), [*map(self.to_tensor, feeds.values())], len(feeds)
         tensors = ffi.new("TF_Tensor *[]", len(present))
-        self.call(
-            "TF_SessionRun", session, null, null, null, 0, present, tensors, len(present), null, 0, null
-        )
+        self.call("TF_SessionRun", session, null, *fed, present, tensors, len(present), null, 0, null)
         arrays = map(self.to_array, tensors)
         return [next(arrays) if port else None for port in ports]
 
+    def derive(self, name, graph, xs, ys, seeds, directions):
+        """The ports of the values, or of one kind of their derivatives."""
+
+        def constant(array):
+            attrs = {"dtype": ("type", False, CODES[array.dtype]), "value": ("tensor", False, array)}
+            return self.add_node(graph, "Const", [], attrs), 0
+
+        def add(function, ys, given, count):
+            found = ffi.new("TF_Output[]", count)
+            self.call(function, graph, ys, len(ys), xs, len(xs), [*map(constant, given)], found)
+            return [(port.oper, port.index) if port.oper else None for port in found]
+
+        if name in ("values", "forward"):
+            return ys if name == "values" else add("TFC_AddTangents", ys, directions, len(ys))
+        found = add("TFC_AddGradients", ys, seeds, len(xs))
+        if name == "first":
+            return found
+        connected = [i for i, port in enumerate(found) if port]
+        return add(
+            "TFC_AddGradients", [found[i] for i in connected], [directions[i] for i in connected], len(xs)
+        )
+
     def in_graph(self, steps, targets, seeds, directions, wanted):
-        def derive(name):
+        def run(name):
             graph, nodes = self.build(steps, lambda array, _: array)
             xs, ys = (
                 [(node, 0) for node in nodes[: len(directions)]],
                 [(nodes[step], i) for step, i in targets],
             )
+            return self.fetch(graph, self.derive(name, graph, xs, ys, seeds, directions), {})
 
-            def constant(array):
-                attrs = {"dtype": ("type", False, CODES[array.dtype]), "value": ("tensor", False, array)}
-                return self.add_node(graph, "Const", [], attrs), 0
+        return {name: attempt(functools.partial(run, name)) for name in wanted}
 
-            def add(function, ys, given, count):
-                found = ffi.new("TF_Output[]", count)
-                self.call(function, graph, ys, len(ys), xs, len(xs), [*map(constant, given)], found)
-                return [(port.oper, port.index) if port.oper else None for port in found]
+    def in_imported_graph(self, graph_def, source, x, seed, direction, wanted):
+        """Node "x" is fed, and "y" is the target. It is fetched along with each derivative."""
 
-            if name == "values":
-                return self.fetch(graph, ys)
-            if name == "forward":
-                return self.fetch(graph, add("TFC_AddTangents", ys, directions, len(ys)))
-            found = add("TFC_AddGradients", ys, seeds, len(xs))
-            if name == "second":
-                connected = [i for i, port in enumerate(found) if port]
-                found = add(
-                    "TFC_AddGradients",
-                    [found[i] for i in connected],
-                    [directions[i] for i in connected],
-                    len(xs),
-                )
-            return self.fetch(graph, found)
+        def run(name):
+            graph, _ = self.build([], None)
+            options = self.owned(self.lib.TF_NewImportGraphDefOptions(), "TF_DeleteImportGraphDefOptions")
+            buffer = self.owned(self.lib.TF_NewBufferFromString(graph_def, len(graph_def)), "TF_DeleteBuffer")
+            self.call("TF_GraphImportGraphDef", graph, buffer, options)
+            fed, start, y = (
+                (self.lib.TF_GraphOperationByName(graph, node.encode()), 0) for node in ("x", source, "y")
+            )
+            return self.fetch(
+                graph, [*self.derive(name, graph, [start], [y], [seed], [direction]), y], {fed: x}
+            )[:1]
 
-        return {name: attempt(lambda name=name: derive(name)) for name in wanted}
+        return {name: attempt(functools.partial(run, name)) for name in wanted}
 
 
 if __name__ == "__main__":

@@ -57,7 +57,7 @@ def _spoilt_attr(kind, is_list, value, rng):
 
 
 def mutated(steps, rng):
-    """A copy with one or two changes and a description of them; or None, if the steps are large or use files."""
+    """A copy with a change or two, and their description; or None, if the steps are large or use files."""
     if any(USES_FILES.search(step["op"]) for step in steps):
         return None
     steps = [

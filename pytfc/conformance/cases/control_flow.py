@@ -191,3 +191,15 @@ def functional_loop(c: Api, op: str) -> None:
     graph.add_function(condition.to_function("small", [x], [condition.op("Less", x, condition.const(100.0))]))
     graph.add_function(unary_function(c, "square", "Square"))
     assert graph.run(graph.op(op, [graph.const(2.0)], cond=func("small"), body=func("square"))) == 256
+
+
+@case(stock="builds a backward loop whose frames its own sessions refuse")
+def gradient_through_a_loop(c: Api) -> None:
+    graph = Graph(c)
+    start = graph.placeholder(dtype=INT32)
+    loop = _Loop(graph, [start])
+    (end,) = loop.finish(loop.first_below(10), [loop.body.op("Add", loop.values[0], loop.values[0])])
+    found = c.new("TF_Output[]", 1)
+    c.TF_AddGradients(graph.pointer, [end], 1, [start], 1, None, found)
+    ports, session = [end, Port(found[0].oper, found[0].index)], Session(graph)
+    assert [session.run(ports, {start: value}) for value in (3, 20)] == [[12, 4], [20, 1]]

@@ -1,0 +1,39 @@
+"""Each op of required_ops.txt, those that real models and bindings use, has a kernel; and each kernel has a
+shape rule and a test."""
+
+import re
+from pathlib import Path
+
+import libraries
+
+from ops import processes
+from ops.signatures import signature
+
+REQUIRED = set((Path(__file__).parent / "required_ops.txt").read_text(encoding="utf-8").split())
+# Not even their outputs' ranks follow from their inputs.
+UNKNOWABLE = {"PartitionedCall", "StatefulPartitionedCall", "LookupTableExport"}
+
+
+def served():
+    return {op for op, _ in processes.cpu_kernels(processes.ours()) if not op.startswith("_")}
+
+
+def matches(pattern, folder, files):
+    paths = (libraries.ROOT / folder).rglob(files)
+    return {name for path in paths for name in re.findall(pattern, path.read_text(encoding="utf-8"))}
+
+
+def test_required_ops_have_kernels():
+    assert sorted(REQUIRED - served()) == []
+
+
+def test_kernels_with_outputs_have_shape_rules():
+    without_rule = matches(r'[{(]"(\w+)",\s+NULL\b', "c_api/ops", "*_ops.c") & served()
+    assert "NoOp" in without_rule
+    assert sorted(op for op in without_rule - UNKNOWABLE if signature(op).outputs) == []
+
+
+def test_kernels_have_tests():
+    """An op counts as tested if a file of differential tests, or a case proved on stock, names it."""
+    named = matches(r'"(\w+)"', "tests/ops", "test_*.py") | matches(r'"(\w+)"', "pytfc/conformance", "*.py")
+    assert sorted(served() - named) == []

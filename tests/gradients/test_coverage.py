@@ -14,10 +14,11 @@ FRAME_OPS = {"Enter", "RefEnter", "Exit", "NextIteration"}
 GIVE_NOTHING = {"ArgMax", "ArgMin", "Ceil", "Floor", "FloorDiv", "LoopCond", "Rint", "Round", "TruncateDiv"}
 # Forward mode needs this one's gradient.
 ONLY_OURS = {"ResizeBilinearGrad"}
-# The graphs of test_control_flow.py hold these.
+# The graphs of test_control_flow.py, and of tests/runtime/test_added_gradients.py, hold these.
 IN_PROGRAMS = {
     "Case", "If", "While", "StatelessCase", "StatelessIf", "StatelessWhile", "PartitionedCall",
-    "StatefulPartitionedCall", "ReadVariableOp", "ResourceGather", "ResourceGatherNd",
+    "StatefulPartitionedCall", "ReadVariableOp", "ResourceGather", "ResourceGatherNd", "PreventGradient",
+    "RefSwitch",
 }  # fmt: skip
 
 
@@ -34,10 +35,9 @@ def test_rules_match_stock():
 def test_rules_have_tests():
     """An op that computes another's gradient is tested by that one's second gradient and forward mode."""
     texts = [path.read_text(encoding="utf-8") for path in Path(__file__).parent.glob("test_*.py")]
-    named = {name for text in texts for name in re.findall(r'"(\w+)"', text)}
+    named = IN_PROGRAMS | {name for text in texts for name in re.findall(r'"(\w+)"', text)}
     rules = ours().ask("rules", sorted(REQUIRED))
-    assert [
-        op
-        for op, kind in rules.items()
-        if kind == HAS_RULE and op.split("Grad")[0] not in named | IN_PROGRAMS
-    ] == []
+    untested = [
+        op for op, kind in rules.items() if kind == HAS_RULE and not {op, op.split("Grad")[0]} & named
+    ]
+    assert untested == []

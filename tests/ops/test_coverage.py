@@ -35,5 +35,6 @@ def test_kernels_with_outputs_have_shape_rules():
 
 def test_kernels_have_tests():
     """An op counts as tested if a file of differential tests, or a case proved on stock, names it."""
-    named = matches(r'"(\w+)"', "tests/ops", "test_*.py") | matches(r'"(\w+)"', "pytfc/conformance", "*.py")
+    folders = ["tests/ops", "tests/runtime", "pytfc/conformance/cases"]
+    named = {name for folder in folders for name in matches(r'(?:"|raw_ops\.)(\w+)', folder, "*.py")}
     assert sorted(served() - named) == []

@@ -49,3 +49,15 @@ def test_gru_cell():
         check("GRUBlockCell", *inputs, tol=8)
     for index in range(len(inputs)):
         refuse("GRUBlockCell", *inputs[:index], inputs[index][1:], *inputs[index + 1 :])
+
+
+@pytest.mark.parametrize(
+    ("op", "forward"), [("BlockLSTMGrad", "BlockLSTM"), ("BlockLSTMGradV2", "BlockLSTMV2")]
+)
+def test_block_lstm_gradient(op, forward):
+    for steps, peepholes in (4, False), (3, True):
+        inputs = lstm_inputs(f32, 3, 5, 9, 4)
+        states = on_stock(Op(forward, steps, *inputs, use_peephole=peepholes))
+        gradients = small(f32, *[states[0].shape] * 2)
+        check(op, steps, *inputs, *states, *gradients, use_peephole=peepholes, tol=8, zero_signs=False)
+    refuse(op, 4, inputs[0][0], *inputs[1:], *states, *gradients, use_peephole=False)

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from ops.harness import agree, check, dtypes, refuse
+from ops.harness import Op, agree, check, check_against, dtypes, on_stock, refuse
 from ops.signatures import boolean, f32, f64, i16, i32, i64, u16
 from ops.values import edges, is_inexact, rand, rng, tensor
 
@@ -83,6 +83,12 @@ def test_top():
     check("TopKV2", edges(f32)[:-1], 22)
     for shape, k in [((3,), 4), ((3,), -1), ((), 0), ((3,), [1])]:
         refuse("TopKV2", rand(f32, *shape), k)
+
+
+def test_first_version_of_top():
+    """Stock keeps it for old graphs alone."""
+    values = rand(f32, 2, 9)
+    check_against(on_stock(Op("TopKV2", values, 3)), Op("TopK", values, k=3))
 
 
 def test_nth():

@@ -5,8 +5,7 @@ import pytest
 import tensorflow as tf
 
 import pytfc
-from pytfc import ffi, lib
-from runtime.twins import v1
+from runtime.twins import added_gradients, v1
 
 
 def imported():
@@ -14,16 +13,7 @@ def imported():
 
 
 def gradient(graph, y, x):
-    """The name of the tensor."""
-    ports = [
-        [(lib.TF_GraphOperationByName(graph.pointer, item.op.name.encode()), item.value_index)]
-        for item in (y, x)
-    ]
-    found = ffi.new("TF_Output[]", 1)
-    with pytfc.Status() as status:
-        lib.TF_AddGradients(graph.pointer, ports[0], 1, ports[1], 1, ffi.NULL, status.pointer, found)
-        status.check()
-    return f"{ffi.string(lib.TF_OperationName(found[0].oper)).decode()}:{found[0].index}"
+    return added_gradients(graph, y, [x])[0]
 
 
 def loop(x, step):

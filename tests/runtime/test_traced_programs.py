@@ -1,4 +1,4 @@
-"""Programs that stock traces from its Python API, and their gradients, give stock's results."""
+"""Programs that stock traces from its Python API, and stock's gradients and our own, give stock's results."""
 
 import keras
 import libraries
@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 from keras import layers
 
-from runtime.twins import Twins, normal, v1
+from runtime.twins import Twins, added_gradients, assert_alike, normal, v1
 
 pytestmark = [libraries.needs_module(name) for name in ("codecs", "linalg", "text")]
 
@@ -335,12 +335,17 @@ PLAIN = {
 def check(shape, program, with_gradient, variables=()):
     x = v1.placeholder(tf.float32, [None, *shape[1:]]) if shape else v1.placeholder(tf.string, [None])
     results = tf.nest.flatten(program(x))
+    gradients = []
     if with_gradient:
         loss = tf.add_n([tf.reduce_sum(tf.sin(result)) for result in results])
-        results += [tf.convert_to_tensor(gradient) for gradient in tf.gradients(loss, [x, *variables])]
+        gradients = [tf.convert_to_tensor(gradient) for gradient in tf.gradients(loss, [x, *variables])]
     twins = Twins()
+    own = added_gradients(twins.graph, loss, [x, *(item.handle for item in variables)]) if gradients else []
     for _ in range(2):
-        twins.run(results, {x: normal(*shape) if shape else TEXTS}, tolerance=2e-4)
+        value = normal(*shape) if shape else TEXTS
+        _, expected = twins.run([results, gradients], {x: value}, tolerance=2e-4)
+        if own:
+            assert_alike(twins.ours[0].run(own, {x.name: value}), expected, 2e-4)
 
 
 @pytest.mark.parametrize("name", DIFFERENTIABLE)

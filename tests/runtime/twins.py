@@ -35,6 +35,21 @@ def _plain_session(graph):
     return session
 
 
+def added_gradients(graph, y, xs):
+    """Adds our own gradients of stock's tensors to our graph, and gives their names."""
+    ports = [
+        (lib.TF_GraphOperationByName(graph.pointer, item.op.name.encode()), item.value_index)
+        for item in (y, *xs)
+    ]
+    found = ffi.new("TF_Output[]", len(xs))
+    _checked(
+        lambda status: lib.TF_AddGradients(
+            graph.pointer, ports[:1], 1, ports[1:], len(xs), ffi.NULL, status, found
+        )
+    )
+    return [f"{ffi.string(lib.TF_OperationName(port.oper)).decode()}:{port.index}" for port in found]
+
+
 def assert_alike(ours, stock, tolerance):
     """Floats are held to a share of the largest value, and all else must be equal."""
     for mine, theirs in zip(tf.nest.flatten(ours), tf.nest.flatten(stock), strict=True):

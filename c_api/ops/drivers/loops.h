@@ -26,8 +26,8 @@
 #define LOOP_ENTRY(DTYPE, Type, name) [DT_##DTYPE] = name##_##DTYPE,
 
 // Both give NaN if either operand is.
-#define LARGER(a, b) (((a) > (b)) | ((a) != (a)) ? (a) : (b))
-#define SMALLER(a, b) (((a) < (b)) | ((a) != (a)) ? (a) : (b))
+#define LARGER(a, b) ((((a) > (b)) | ((a) != (a))) ? (a) : (b))
+#define SMALLER(a, b) ((((a) < (b)) | ((a) != (a))) ? (a) : (b))
 // These are silent on unsigned types, where a plain comparison draws a warning.
 #define IS_NEGATIVE(a) ((a) < 1 && (a) != 0)
 #define IS_MINUS_ONE(a) (IS_NEGATIVE(a) && (a) == (__typeof__(a))-1)

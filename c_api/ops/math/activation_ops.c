@@ -30,7 +30,7 @@ ELEMENTWISE(softsign, EACH_FLOAT, UNARY_LOOP, T, a / (1 + fabs(a)), 1);
 // `a` is the gradient that comes in, and `b` the function's argument; for Elu and Selu, its result.
 #define GRADIENT(name, EACH, expression, ...) ELEMENTWISE(name, EACH, BINARY_LOOP, T, expression, __VA_ARGS__)
 GRADIENT(relu_gradient, EACH_REAL, (a * (b > 0 ? (T)1 : 0)));
-GRADIENT(relu6_gradient, EACH_REAL, (a * ((b > 0) & (b < 6) ? (T)1 : 0)));
+GRADIENT(relu6_gradient, EACH_REAL, (a * (((b > 0) & (b < 6)) ? (T)1 : 0)));
 GRADIENT(leaky_relu_gradient, EACH_FLOAT, b > 0 ? a : a * ALPHA);
 GRADIENT(elu_gradient, EACH_FLOAT, b < 0 ? a * (b + 1) : a);
 GRADIENT(selu_gradient, EACH_FLOAT, b < 0 ? a * (b + (T)SELU_SCALE_ALPHA) : a * (T)SELU_SCALE);

@@ -19,9 +19,9 @@ double log_gamma(double x) { return lgamma_r(x, &(int){0}); }
 double digamma(double x) {
   if (x <= 0) return x == floor(x) ? NAN : digamma(1 - x) - M_PI / tan(M_PI * (x - round(x)));
   double numerator = 0, denominator = 1, series = 0;
-  for (; x < 10; x++) {
+  while (x < 10) {
     numerator = numerator * x + denominator;
-    denominator *= x;
+    denominator *= x++;
   }
   double inverse = 1 / x;
   for (int k = 7; k > 0; k--) series = (series + bernoulli[k - 1] / (2 * k)) * inverse * inverse;
@@ -37,10 +37,10 @@ double hurwitz_zeta(double x, double q) {
     return hurwitz_zeta(x, q - floor(q)) +
            pow(-1, x) * (hurwitz_zeta(x, 1 - (q - floor(q))) - hurwitz_zeta(x, 1 - q));
   double sum = 0;
-  for (int i = 0; i < 9 || q < 9; i++, q++) {
-    double term = pow(q, -x);
+  for (int i = 0; i < 9 || q < 9; i++) {
+    double term = pow(q++, -x);
     sum += term;
-    if (q > 0 && (term < DBL_EPSILON / 4 * fabs(sum) || term == 0 || isinf(sum))) return sum;
+    if (q > 1 && (term < DBL_EPSILON / 4 * fabs(sum) || term == 0 || isinf(sum))) return sum;
   }
   double power = pow(q, -x), factor = x * power / q / 2;
   sum += power * q / (x - 1) + power / 2;

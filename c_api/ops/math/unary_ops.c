@@ -39,11 +39,11 @@ VECTOR_UNARY(round_up_to_whole, ONLY_DOUBLE, -ROUND_DOWN(-a), 1);
 // Both keep their accuracy near zero.
 static Complex128 complex_log1p(Complex128 z) {
   double x = creal(z), y = cimag(z);
-  return fabs(z) < 0.5 ? CMPLX(log1p(x * (x + 2) + y * y) / 2, atan2(y, 1 + x)) : log(1 + z);
+  return fabs(z) < 0.5 ? __builtin_complex(log1p(x * (x + 2) + y * y) / 2, atan2(y, 1 + x)) : log(1 + z);
 }
 static Complex128 complex_expm1(Complex128 z) {
   double x = creal(z), y = cimag(z), half_sine = sin(y / 2);
-  return CMPLX(expm1(x) * cos(y) - 2 * half_sine * half_sine, exp(x) * sin(y));
+  return __builtin_complex(expm1(x) * cos(y) - 2 * half_sine * half_sine, exp(x) * sin(y));
 }
 #define LOG1P(a) _Generic((a), float: log1pf, double: (log1p), default: complex_log1p)(a)
 #define EXPM1(a) _Generic((a), float: expm1f, double: (expm1), default: complex_expm1)(a)

@@ -14,7 +14,7 @@ class Worker:
     def __init__(self, library, module="ops.worker", **settings):
         environment = {**os.environ, "PYTHONPATH": str(libraries.ROOT / "tests"), "OPENBLAS_NUM_THREADS": "1"}
         self.process = subprocess.Popen(
-            [sys.executable, "-m", module, str(library)],
+            [*python, "-m", module, str(library)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=environment | settings,
@@ -47,13 +47,17 @@ def ours():
 
 
 def sanitizer_settings():
-    """A library built with a sanitizer needs its runtime named in $PYTFC_PRELOAD."""
+    """A library built with a sanitizer needs its runtime named in $PYTFC_PRELOAD.
+
+    $PYTFC_WORKER_PYTHON is a command that runs Python under an emulator.
+    """
+    python = os.environ.get("PYTFC_WORKER_PYTHON", "").split() or [sys.executable]
     return {"LD_PRELOAD": preload} if (preload := os.environ.get("PYTFC_PRELOAD")) else {}
 
 
 @functools.cache
 def _ours_with(isa):
-    return Worker(libraries.our_library(), **sanitizer_settings(), **({"TFC_ISA": isa} if isa else {}))
+    return Worker(libraries.our_library(), python, **sanitizer_settings(), **({"TFC_ISA": isa} if isa else {}))
 
 
 def _fields(message, number):

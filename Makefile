@@ -11,7 +11,7 @@ DEBIAN_PACKAGES := libgif-dev libgrpc-dev libjpeg-dev liblapack-dev libpcre2-dev
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 SOURCES = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
 
-.PHONY: build demo test lint format deps benchmark clean
+.PHONY: build demo test lint format deps bench benchmark test-emulated clean
 
 build: $(VENV)/.build-tools
 	$(BIN)/python build.py
@@ -26,6 +26,11 @@ test: $(VENV)/.dev-tools
 	@if [ -z "$(SUDO)" ] && command -v apt-get >/dev/null; then $(MAKE) deps; fi
 	$(MAKE) build
 	$(BIN)/python -m pytest --numprocesses $(JOBS) --dist loadfile $(PYTEST_ARGS)
+
+# Needs qemu-user and gcc-aarch64-linux-gnu.
+test-emulated: $(VENV)/.dev-tools build
+	PYTHON=$(BIN)/python tools/test_emulated.sh aarch64
+	PYTHON=$(BIN)/python tools/test_emulated.sh no-avx
 
 lint: $(VENV)/.dev-tools build
 	$(BIN)/ruff check
@@ -44,6 +49,10 @@ deps:
 		$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $(DEBIAN_PACKAGES); \
 	fi
 
+# Whole models against stock and three other engines: make bench BENCH_ARGS="gru resnet50@8 --threads 1"
+bench: $(VENV)/.bench-tools build
+	$(BIN)/python benchmarks/models.py $(BENCH_ARGS)
+
 benchmark: $(VENV)/.dev-tools build
 	$(BIN)/python benchmarks/python_overhead.py
 	$(BIN)/python benchmarks/training.py
@@ -59,4 +68,8 @@ $(VENV)/.build-tools: pyproject.toml
 
 $(VENV)/.dev-tools: requirements-dev.txt $(VENV)/.build-tools
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --requirement requirements-dev.txt
+	@touch $@
+
+$(VENV)/.bench-tools: requirements-bench.txt $(VENV)/.dev-tools
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --requirement requirements-bench.txt
 	@touch $@

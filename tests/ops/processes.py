@@ -11,10 +11,10 @@ import libraries
 
 
 class Worker:
-    def __init__(self, library, module="ops.worker", **settings):
+    def __init__(self, library, module="ops.worker", python="", **settings):
         environment = {**os.environ, "PYTHONPATH": str(libraries.ROOT / "tests"), "OPENBLAS_NUM_THREADS": "1"}
         self.process = subprocess.Popen(
-            [*python, "-m", module, str(library)],
+            [*(python.split() or [sys.executable]), "-m", module, str(library)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=environment | settings,
@@ -47,17 +47,15 @@ def ours():
 
 
 def sanitizer_settings():
-    """A library built with a sanitizer needs its runtime named in $PYTFC_PRELOAD.
-
-    $PYTFC_WORKER_PYTHON is a command that runs Python under an emulator.
-    """
-    python = os.environ.get("PYTFC_WORKER_PYTHON", "").split() or [sys.executable]
+    """A library built with a sanitizer needs its runtime named in $PYTFC_PRELOAD."""
     return {"LD_PRELOAD": preload} if (preload := os.environ.get("PYTFC_PRELOAD")) else {}
 
 
 @functools.cache
 def _ours_with(isa):
-    return Worker(libraries.our_library(), python, **sanitizer_settings(), **({"TFC_ISA": isa} if isa else {}))
+    """$PYTFC_WORKER_PYTHON may be a command that runs Python under an emulator."""
+    settings = sanitizer_settings() | ({"TFC_ISA": isa} if isa else {})
+    return Worker(libraries.our_library(), python=os.environ.get("PYTFC_WORKER_PYTHON", ""), **settings)
 
 
 def _fields(message, number):

@@ -82,12 +82,17 @@ static void run_chunk(const Schedule *schedule, const Task *task, Strip *strip) 
       strip->ahead_step = MIN(64, ceil_div(loops->panel_width * (int64_t)sizeof(float), tiles));
     }
     bool fetches_rows = !schedule->prefetches && schedule->row_bytes_ahead;
-    if (fetches_rows) strip->ahead_step = schedule->row_bytes_ahead;
     Cursor cursor = task->first_row;
     for (int64_t left = task->rows; left > 0; left -= strip->count) {
       strip->count = left <= STRIP_CAPACITY ? (int)left : STRIP_ROWS;
       take_rows(strip, product->left, product->rows, &cursor);
-      if (fetches_rows)
+      // The first rows bring in the weights, each panel during the one before.
+      bool opens =
+          fetches_rows && left == task->rows && end_panel > panel + 1 && weights->layout == PACKED_PANELS;
+      if (fetches_rows) strip->ahead_step = opens ? 64 : schedule->row_bytes_ahead;
+      if (opens)
+        strip->ahead = (uintptr_t)(weights->data + (begin + loops->panel_width) * weights->depth);
+      else if (fetches_rows)
         strip->ahead = (uintptr_t)product->left +
                        (uintptr_t)(cursor.offset + strip->segments.items[strip->segments.count - 1].offset) *
                            sizeof(float);

@@ -1,32 +1,29 @@
 #include "compute/resize.h"
 #include "compute/simd/vector.h"
 
-SIMD_INLINE Floats v_between(Floats from, Floats to, float weight) { return from + (to - from) * weight; }
+typedef float Quad __attribute__((vector_size(16), aligned(4), may_alias));
 
-SIMD_INLINE Floats blend_pixels(const float *top, const float *bottom, float weight, int64_t low,
-                                int64_t high, float across, int64_t left) {
-  return v_between(v_between(v_load_up_to(top + low, left), v_load_up_to(top + high, left), across),
-                   v_between(v_load_up_to(bottom + low, left), v_load_up_to(bottom + high, left), across),
-                   weight);
+static void blend_across(float *out, const float *line, int64_t line_floats, const Blend *columns,
+                         int64_t width, int64_t channels) {
+  for (int64_t x = 0; x < width; x++, out += channels) {
+    const Blend column = columns[x];
+    const float *low = line + column.low * channels, *high = line + column.high * channels;
+    // A narrow pixel is taken as four floats: the next pixel overwrites what was too much.
+    if (channels <= 4 && x + 4 <= width && high - line + 4 <= line_floats) {
+      *(Quad *)out = *(const Quad *)low + (*(const Quad *)high - *(const Quad *)low) * column.weight;
+      continue;
+    }
+    for (int64_t c = 0; c < channels; c += LANES) {
+      Floats from = v_load_up_to(low + c, channels - c), to = v_load_up_to(high + c, channels - c);
+      v_store_up_to(out + c, from + (to - from) * column.weight, channels - c);
+    }
+  }
 }
 
-static void blend_line(float *out, const float *top, const float *bottom, float weight, const Blend *columns,
-                       int64_t width, int64_t channels) {
-  int64_t x = 0;
-  // A pixel narrower than a vector is still taken whole: the next pixel overwrites what was too much.
-  if (channels < LANES) {
-    int64_t last = columns[width - 1].high * channels + channels - LANES;
-    for (; (width - x) * channels >= LANES && columns[x].high * channels <= last; x++, out += channels)
-      v_store(out, blend_pixels(top, bottom, weight, columns[x].low * channels, columns[x].high * channels,
-                                columns[x].weight, LANES));
-  }
-  for (; x < width; x++, out += channels) {
-    const Blend column = columns[x];
-    for (int64_t c = 0; c < channels; c += LANES)
-      v_store_up_to(out + c,
-                    blend_pixels(top + c, bottom + c, weight, column.low * channels, column.high * channels,
-                                 column.weight, channels - c),
-                    channels - c);
+static void blend_down(float *out, const float *top, const float *bottom, float weight, int64_t count) {
+  for (int64_t i = 0; i < count; i += LANES) {
+    Floats from = v_load_up_to(top + i, count - i), to = v_load_up_to(bottom + i, count - i);
+    v_store_up_to(out + i, from + (to - from) * weight, count - i);
   }
 }
 
@@ -41,4 +38,4 @@ static void sum_terms(float *out, const float *line, const Term *terms, const in
     }
 }
 
-const ResizeLoops SIMD_TABLE(resize_loops) = {blend_line, sum_terms};
+const ResizeLoops SIMD_TABLE(resize_loops) = {blend_across, blend_down, sum_terms};

@@ -18,14 +18,39 @@ static void hint_joined(OpContext *ctx, int first, int count) {
 }
 
 // Each input gives `rows` rows, which go side by side.
-static Status *join_rows(OpContext *ctx, int first, int count, int64_t rows) {
-  int64_t column = 0, stride = tensor_count(OUT(0)) / rows;
-  for (int i = first; i < first + count; i++) {
-    int64_t width = tensor_count(IN(i)) / rows;
-    TRY(copy_matrix(ctx->run->threads, OUT(0)->dtype, rows, width, tensor_at(OUT(0), column), stride,
-                    IN(i)->data, width));
-    column += width;
+typedef struct Join {
+  const OpContext *ctx;
+  int first, count;
+  int64_t rows, band;
+} Join;
+
+static Status *join_band(const Join *join, int64_t top, int64_t height, int threads) {
+  const OpContext *ctx = join->ctx;
+  int64_t stride = tensor_count(OUT(0)) / join->rows, at = top * stride;
+  for (int i = join->first; i < join->first + join->count; i++) {
+    int64_t width = tensor_count(IN(i)) / join->rows;
+    TRY(copy_matrix(threads, OUT(0)->dtype, height, width, tensor_at(OUT(0), at), stride,
+                    tensor_at(IN(i), top * width), width));
+    at += width;
   }
+  return OK;
+}
+
+// Plain elements cannot fail to be copied.
+static void join_bands(void *context, int64_t begin, int64_t end, int worker) {
+  const Join *join = context;
+  for (int64_t top = begin; top < end; top += join->band)
+    status_free(join_band(join, top, MIN(join->band, end - top), 1));
+}
+
+// Many short rows go a band at a time, so that the output is written in order.
+static Status *join_rows(OpContext *ctx, int first, int count, int64_t rows) {
+  enum { BAND_BYTES = 32 << 10, FEWEST_BAND_ROWS = 8 };
+  int64_t row_bytes = (int64_t)tensor_bytes(OUT(0)) / rows;
+  Join join = {ctx, first, count, rows, BAND_BYTES / row_bytes};
+  if (join.band < FEWEST_BAND_ROWS || rows <= join.band || !dtype_is_plain(OUT(0)->dtype))
+    return join_band(&join, 0, rows, ctx->run->threads);
+  parallel_for(ctx->run->threads, rows, (double)row_bytes / 8, join_bands, &join);
   return OK;
 }
 

@@ -4,7 +4,7 @@
 #include "compute/vector_math.h"
 
 enum { INTO, FROM, PIECE_BYTES = 32 << 10, TRANSPOSE_BAND = 64, SHORT_ROW_BYTES = 16 };
-enum { FEW_ROWS = 32, PARALLEL_CLEAR_BYTES = 1 << 20 };
+enum { CALLED_ROW_BYTES = 256, FEW_ROWS = 32, PARALLEL_CLEAR_BYTES = 1 << 20 };
 
 typedef struct Wide {
   uint64_t halves[2];
@@ -67,6 +67,36 @@ static void copy_rows(void *context, int64_t begin, int64_t end, int worker) {
     if (++piece < copy->pieces) continue;
     piece = 0;
     cursor_advance(&at, 1);
+  }
+}
+
+// Rows that are dense on both sides, and too short to be worth a call each. Blocks overlap to cover a row.
+static ALWAYS_INLINE void copy_in_blocks(char *into, int64_t into_step, const char *from, int64_t from_step,
+                                         int64_t rows, int64_t bytes, size_t block) {
+  for (int64_t last = bytes - (int64_t)block; rows > 0; rows--, into += into_step, from += from_step) {
+    for (int64_t i = 0; i < last; i += (int64_t)block) memcpy(into + i, from + i, block);
+    memcpy(into + last, from + last, block);
+  }
+}
+
+static void copy_short_rows(void *context, int64_t begin, int64_t end, int worker) {
+  const Copy *copy = context;
+  const Walk *walk = &copy->walk;
+  int axis = walk->rank - 2;
+  int64_t size = copy->size, bytes = walk->dims[axis + 1] * size;
+  int64_t into_step = walk->strides[INTO][axis] * size, from_step = walk->strides[FROM][axis] * size;
+  Cursor at;
+  cursor_start(&at, walk, axis + 1, begin);
+  for (int64_t rows; begin < end; begin += rows, cursor_advance(&at, rows)) {
+    rows = MIN(end - begin, walk->dims[axis] - at.index[axis]);
+    char *into = copy->into + at.offsets[INTO] * size;
+    const char *from = copy->from + at.offsets[FROM] * size;
+    if (bytes >= 64)
+      copy_in_blocks(into, into_step, from, from_step, rows, bytes, 64);
+    else if (bytes >= 16)
+      copy_in_blocks(into, into_step, from, from_step, rows, bytes, 16);
+    else
+      copy_in_blocks(into, into_step, from, from_step, rows, bytes, 8);
   }
 }
 
@@ -147,6 +177,14 @@ Status *copy_strided(int threads, DType dtype, const int64_t *dims, int rank, vo
     copy.pieces = ceil_div(longer, copy.piece);
     parallel_for(threads, walk_count(walk, last - 1) * copy.pieces, (double)(copy.piece * shorter),
                  copy_transposed, &copy);
+    return OK;
+  }
+  int64_t row_bytes = walk->dims[last] * copy.size;
+  if (walk->strides[INTO][last] == 1 && walk->strides[FROM][last] == 1 && row_bytes >= 8 &&
+      row_bytes <= CALLED_ROW_BYTES) {
+    if (last > 1 && walk->dims[last - 1] < 4 && walk->dims[last - 2] > 16)
+      swap_axes(walk, last - 2, last - 1);
+    parallel_for(threads, walk_count(walk, last), 2 + (double)row_bytes / 8, copy_short_rows, &copy);
     return OK;
   }
   // Stepping costs more than copying a few elements, so short rows are copied a column at a time.

@@ -65,7 +65,8 @@ typedef struct Cropping {
   // For the forward op.
   const float *images;
   float *crops, outside;
-  Blend *columns;  // For each worker.
+  Blend *columns;  // For each worker,
+  float *lines;    // and two of these.
 } Cropping;
 
 static Status *plan_crops(OpContext *ctx, int boxes, const Shape *images, const Shape *crops, Cropping *c) {
@@ -103,11 +104,15 @@ static void crop_lines(void *context, int64_t begin, int64_t end, int worker) {
   const Cropping *c = context;
   int64_t height = c->crop_sides[0], width = c->crop_sides[1], first = 0, count = 0;
   Blend *columns = c->columns + worker * width, row;
+  float *lines = c->lines + 2 * width * c->channels * worker;
+  Blender blender = {0};
   for (int64_t line = begin; line < end; line++) {
     int64_t box = line / height;
     if (line == begin || line % height == 0) {  // The columns inside the image are one run.
       for (first = 0; first < width && !locate(c, box, 1, first, columns);) first++;
       for (count = 0; first + count < width && locate(c, box, 1, first + count, columns + count);) count++;
+      blender = (Blender){
+          columns, count, c->channels, c->image_sides[1] * c->channels, {lines, lines + width * c->channels}};
     }
     float *out = c->crops + line * width * c->channels;
     bool inside = locate(c, box, 0, line % height, &row);
@@ -120,9 +125,7 @@ static void crop_lines(void *context, int64_t begin, int64_t end, int worker) {
       for (int64_t x = 0; x < count; x++)
         memcpy(out + x * c->channels, top + columns[x].low * c->channels, (size_t)c->channels * sizeof *out);
     else
-      ISA_PICK(resize_loops)
-          ->blend_line(out, top, c->images + pixel_at(c, box, row.high, 0), row.weight, columns, count,
-                       c->channels);
+      blend_line(&blender, out, top, c->images + pixel_at(c, box, row.high, 0), row.weight);
   }
 }
 
@@ -133,7 +136,8 @@ static Status *run_crop(OpContext *ctx) {
   c.crops = OUT(0)->data;
   c.outside = attr_float(ctx->attrs, "extrapolation_value");
   c.columns = SCRATCH(Blend, c.crop_sides[1] * ctx->run->threads);
-  TRY_ALLOC(c.images && c.columns);
+  c.lines = SCRATCH(float, 2 * c.crop_sides[1] * c.channels * ctx->run->threads);
+  TRY_ALLOC(c.images && c.columns && c.lines);
   parallel_for(ctx->run->threads, c.count * c.crop_sides[0],
                (double)c.crop_sides[1] * (6 + (double)c.channels * 0.4), crop_lines, &c);
   return OK;

@@ -30,6 +30,7 @@ typedef struct Resize {
   const Tensor *original, *resized;
   const Blend *rows, *columns;
   int64_t height, width, channels;  // Of the resized images.
+  float *lines;                     // For blending: two for each worker.
 } Resize;
 
 static Status *plan_resize(OpContext *ctx, const Tensor *original, const Tensor *resized, Resize *r) {
@@ -48,13 +49,15 @@ static int64_t original_row(const Resize *r, int64_t line, int64_t row) {
 
 static void blend_lines(void *context, int64_t begin, int64_t end, int worker) {
   const Resize *r = context;
+  int64_t size = r->width * r->channels;
+  float *lines = r->lines + 2 * size * worker;
+  Blender blender = {
+      r->columns, r->width, r->channels, tensor_dim(r->original, 2) * r->channels, {lines, lines + size}};
   for (int64_t line = begin; line < end; line++) {
     Blend row = r->rows[line % r->height];
-    ISA_PICK(resize_loops)
-        ->blend_line(tensor_at(r->resized, line * r->width * r->channels),
-                     tensor_at(r->original, original_row(r, line, row.low)),
-                     tensor_at(r->original, original_row(r, line, row.high)), row.weight, r->columns,
-                     r->width, r->channels);
+    blend_line(&blender, tensor_at(r->resized, line * size),
+               tensor_at(r->original, original_row(r, line, row.low)),
+               tensor_at(r->original, original_row(r, line, row.high)), row.weight);
   }
 }
 
@@ -94,6 +97,7 @@ static Status *run_resize(OpContext *ctx) {
   }
   Resize r;
   TRY(plan_resize(ctx, &original, OUT(0), &r));
+  if (blends) TRY_ALLOC(r.lines = SCRATCH(float, 2 * r.width * r.channels * ctx->run->threads));
   parallel_for(ctx->run->threads, tensor_dim(OUT(0), 0) * r.height,
                (double)r.width * (5 + (double)r.channels * 0.4), blends ? blend_lines : pick_lines, &r);
   return OK;

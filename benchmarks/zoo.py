@@ -104,7 +104,7 @@ def calibrate(model: Any) -> None:
         model(sample(model, 6), training=True)
 
 
-def erfc_from_erf(_: type, graph: Any, node: Any, **unused: Any) -> None:
+def erfc_from_erf(_: Any, /, graph: Any, node: Any, **unused: Any) -> None:
     one = graph.make_const(node.name + "_one", np.ones((), np.float32))
     erf = graph.make_node("Erf", node.input)
     node.type = "Sub"

@@ -291,7 +291,7 @@ def check_as_model(op, **bounds):
     """Stock's eager result, from our session. Identity steps are fed, and other arrays are constants."""
     result = processes.ours().ask("run_as_model", program([op])[1])
     if text := result if isinstance(result, str) else difference(result, on_stock(op)[0], **bounds):
-        _report(f"{', '.join(map(str, program([op])[0]))}: {text}")
+        report(f"{', '.join(map(str, program([op])[0]))}: {text}")
 
 
 def seconds_on(worker, *ops, within):

@@ -11,7 +11,7 @@ DEBIAN_PACKAGES := libgif-dev libgrpc-dev libjpeg-dev liblapack-dev libpcre2-dev
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 SOURCES = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
 
-.PHONY: build demo test lint format deps bench benchmark test-emulated clean
+.PHONY: build demo test lint format deps dist bench benchmark test-emulated clean
 
 build: $(VENV)/.build-tools
 	$(BIN)/python build.py
@@ -57,6 +57,10 @@ benchmark: $(VENV)/.dev-tools build
 	$(BIN)/python benchmarks/python_overhead.py
 	$(BIN)/python benchmarks/training.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/kernels.py
+
+dist: $(VENV)/.build-tools deps
+	$(BIN)/pip install --quiet --disable-pip-version-check auditwheel build patchelf wheel
+	PYTHONPATH=. $(BIN)/python tools/dist.py
 
 clean:
 	rm -rf build dist pytfc/_native pytfc/_capi.abi3.so pytfc/ops.pyi

@@ -82,6 +82,11 @@ def test_the_core_stands_alone_and_exports_only_the_api(libdir):
     assert [name for name in libraries.exported(core) if not re.match("TF[EC]?_", name)] == []
 
 
+def test_the_core_is_small(libdir, tmp_path):
+    run("strip", libdir / NAMES[0], "-o", tmp_path / "core")
+    assert (tmp_path / "core").stat().st_size <= 6_000_000
+
+
 def test_the_stubs_find_the_core_wherever_the_folder_goes(tmp_path, libdir):
     moved = shutil.copytree(libdir, tmp_path / "moved")
     script = """

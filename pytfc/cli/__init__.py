@@ -113,6 +113,10 @@ def _commands() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPar
     }.items():
         config.add_argument(f"--{flag}", dest="wanted", action="append_const", const=flag, help=about)
 
+    install = command("install", "copy the C library and its headers into a prefix", has_model=False)
+    install.add_argument("--prefix", required=True, metavar="DIR", help="such as /usr/local")
+    install.add_argument("--force", action="store_true", help="replace another libtensorflow that is there")
+
     conform = command("conform", "test a library against TensorFlow's C API", has_model=False)
     conform.add_argument(
         "library", nargs="?", metavar="LIBRARY", help="a shared library (default: pytfc's own)"
@@ -121,6 +125,8 @@ def _commands() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPar
     conform.add_argument(
         "--stock", action="store_true", help="excuse the cases where TensorFlow is known to differ"
     )
+    conform.add_argument("--reference", metavar="OTHER", help="also compare each op with this library's")
+    conform.add_argument("--html", metavar="FILE", help="also write the results as a web page")
     conform.add_argument("--junit", metavar="FILE", help="also write the results as JUnit XML")
     return parser, commands.choices
 

@@ -13,6 +13,7 @@ import traceback
 from pathlib import Path
 from typing import Any, NoReturn
 
+from pytfc.conformance import comparison
 from pytfc.conformance.api import Api, CallFailed, MissingSymbol
 from pytfc.conformance.registry import Case, Skip, all_cases
 
@@ -88,19 +89,24 @@ def _run(api: Api, case: Case, folder: Path) -> dict[str, Any]:
     return {**result, "output": output, "seconds": time.monotonic() - start}
 
 
+def _find(request: str) -> Case:
+    """A request is the name of a case, or a task of the comparison and its folder."""
+    task, _, path = request.partition(" ")
+    return all_cases().get(request) or Case(task, getattr(comparison, task), (path,), "", 30)
+
+
 def main(library: str) -> None:
     # Whatever the library prints must stay out of the answers.
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    cases = all_cases()
     try:
         api = Api(library)
     except OSError as error:
         sys.exit(str(error))
     for line in sys.stdin:
         with tempfile.TemporaryDirectory(prefix="pytfc-case-") as folder:
-            print(json.dumps(_run(api, cases[line.rstrip("\n")], Path(folder))), file=answers)
+            print(json.dumps(_run(api, _find(line.rstrip("\n")), Path(folder))), file=answers)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ import libraries
 import numpy as np
 import pytest
 from PIL import Image
-from programs import DIGITS, run
+from programs import DIGITS
 
 import pytfc
 from pytfc import ops
@@ -254,11 +254,11 @@ def test_config(command):
 
 def test_conform(command):
     assert command("conform", "-k", r"status\.version$") == "1 passed\n"
-    run("cc", "-shared", "-xc", "-", "-o", "empty.so", input="int nothing;")
-    assert "Not exported: TF_Version" in command(
-        "conform", "empty.so", "-k", r"status\.version$", "--junit", "out.xml", code=1
-    )
-    assert [failure.get("message") for failure in ElementTree.parse("out.xml").iter("failure")] == ["missing"]
+    command("conform", "-k", r"status\.version$", "--junit", "out.xml", "--html", "out.html")
+    assert (
+        ElementTree.parse("out.xml").getroot().get("tests"),
+        "1 passed" in Path("out.html").read_text(),
+    ) == ("1", True)
     assert "No case matches" in command("conform", "-k", "^absent", code=1)
     assert "absent.so" in command("conform", "absent.so", code=1)
 

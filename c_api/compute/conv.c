@@ -35,7 +35,7 @@ static double images_growth(const Images *images) {
   return growth;
 }
 
-static bool images_prepare(Images *images, const Host *host, int64_t batch) {
+static bool images_prepare(Images *images, const Host *host, int64_t batch, int64_t group_floats) {
   images->image_step = images->channels;
   for (int axis = WINDOW_AXES - 1; axis >= 0; axis--) {
     images->steps[axis] = images->image_step;
@@ -43,7 +43,7 @@ static bool images_prepare(Images *images, const Host *host, int64_t batch) {
   }
   images->group = batch;
   if (memcmp(images->size, images->padded, sizeof images->size) == 0) return true;
-  images->group = ceil_div(batch, ceil_div(batch, MAX(1, PADDED_FLOATS / images->image_step)));
+  images->group = ceil_div(batch, ceil_div(batch, MAX(1, group_floats / images->image_step)));
   images->copy = HOST_SCRATCH(host, float, images->group * images->image_step);
   return images->copy;
 }
@@ -184,6 +184,42 @@ static bool is_depthwise(const Conv *conv) {
          depth->output == 1 && depth->taps == 1 && !depth->padding;
 }
 
+// Fills the product's rows and segments, for a whole group of the images.
+static bool plan_forward(const Host *host, const Conv *conv, const float *filter, const Images *images,
+                         Filter *packed, Product *product) {
+  const Window *window = &conv->window;
+  const WindowAxis *d = &window->axes[0], *h = &window->axes[1], *w = &window->axes[2];
+  int64_t joined = conv->groups == 1 && w->dilation == 1 ? w->taps : 1;  // Taps that are adjacent in memory.
+  int64_t length = joined * conv->group_inputs, count = 0;
+  Segment *segments = HOST_SCRATCH(host, Segment, window_taps(window));
+  if (!segments || !pack_filter(packed, host, conv, forward_source(conv, filter), length)) return false;
+  const int64_t *steps = images->steps;
+  for (int64_t z = 0; z < d->taps; z++)
+    for (int64_t y = 0; y < h->taps; y++)
+      for (int64_t x = 0; x < w->taps; x += joined, count++)
+        segments[count] =
+            (Segment){z * d->dilation * steps[0] + y * h->dilation * steps[1] + x * w->dilation * steps[2],
+                      count * length};
+  *product = (Product){.rows = {{images->group, images->image_step, window_outputs(window)},
+                                {d->output, d->stride * steps[0], h->output * w->output},
+                                {h->output, h->stride * steps[1], w->output},
+                                {w->output, w->stride * steps[2], 1}},
+                       {segments, count, length, 1}};
+  return true;
+}
+
+bool conv_as_product(const Host *host, const Conv *conv, const float *input, const float *filter,
+                     Product *product) {
+  Images images = input_images(conv, input);
+  Filter packed;
+  if (!images_prepare(&images, host, conv->window.batch, INT64_MAX) ||
+      !plan_forward(host, conv, filter, &images, &packed, product))
+    return false;
+  product->left = images_read(&images, 0, images.group, host->threads);
+  product->weights = packed_weights(packed.packed, &packed.source, packed.layout);
+  return true;
+}
+
 bool conv_forward(const Host *host, const Conv *conv, const float *input, const float *filter,
                   const Output *output) {
   if (is_depthwise(conv)) return depthwise_forward(host, conv, input, filter, output);
@@ -192,32 +228,16 @@ bool conv_forward(const Host *host, const Conv *conv, const float *input, const 
   Images images = input_images(conv, input);
   if (images_growth(&images) > WORST_PADDING)
     return run_plain(host, conv, input, filter, CONV_OUTPUT, output);
-
-  const Window *window = &conv->window;
-  const WindowAxis *d = &window->axes[0], *h = &window->axes[1], *w = &window->axes[2];
-  int64_t joined = conv->groups == 1 && w->dilation == 1 ? w->taps : 1;  // Taps that are adjacent in memory.
-  int64_t length = joined * conv->group_inputs, count = 0, pixels = window_outputs(window);
+  int64_t batch = conv->window.batch;
   Filter packed;
-  Segment *segments = HOST_SCRATCH(host, Segment, source.count);
-  if (!segments || !images_prepare(&images, host, window->batch) ||
-      !pack_filter(&packed, host, conv, source, length))
+  Product product;
+  if (!images_prepare(&images, host, batch, PADDED_FLOATS) ||
+      !plan_forward(host, conv, filter, &images, &packed, &product))
     return false;
-  const int64_t *steps = images.steps;
-  for (int64_t z = 0; z < d->taps; z++)
-    for (int64_t y = 0; y < h->taps; y++)
-      for (int64_t x = 0; x < w->taps; x += joined, count++)
-        segments[count] =
-            (Segment){z * d->dilation * steps[0] + y * h->dilation * steps[1] + x * w->dilation * steps[2],
-                      count * length};
-  for (int64_t first = 0; first < window->batch; first += images.group) {
-    int64_t batch = MIN(images.group, window->batch - first);
-    Product product = {images_read(&images, first, batch, host->threads),
-                       {{batch, images.image_step, pixels},
-                        {d->output, d->stride * steps[0], h->output * w->output},
-                        {h->output, h->stride * steps[1], w->output},
-                        {w->output, w->stride * steps[2], 1}},
-                       {segments, count, length, 1},
-                       .output = output_at(output, first * pixels, 0)};
+  for (int64_t first = 0; first < batch; first += images.group) {
+    product.rows[0].count = MIN(images.group, batch - first);
+    product.left = images_read(&images, first, product.rows[0].count, host->threads);
+    product.output = output_at(output, first * window_outputs(&conv->window), 0);
     multiply_groups(&product, &packed);
   }
   return true;
@@ -286,7 +306,7 @@ bool conv_backward(const Host *host, const Conv *conv, const float *gradient, co
     return run_plain(host, conv, gradient, filter, CONV_INPUT, output);
   Filter packed;
   Segment *segments = HOST_SCRATCH(host, Segment, source.count);
-  if (!segments || !images_prepare(&images, host, window->batch) ||
+  if (!segments || !images_prepare(&images, host, window->batch, PADDED_FLOATS) ||
       !pack_filter(&packed, host, conv, source, conv->group_outputs))
     return false;
   for (int64_t first = 0; first < window->batch; first += images.group) {
@@ -355,7 +375,7 @@ bool conv_filter_gradient(const Host *host, const Conv *conv, const float *input
     return true;
   }
   Window window = conv->window;
-  if (!images_prepare(&images, host, window.batch)) return false;
+  if (!images_prepare(&images, host, window.batch, PADDED_FLOATS)) return false;
   const WindowAxis *d = &window.axes[0], *h = &window.axes[1], *w = &window.axes[2];
   const int64_t *steps = images.steps;
   int64_t inputs = conv->group_inputs, outputs = conv_outputs(conv), pixels = window_outputs(&window);

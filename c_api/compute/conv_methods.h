@@ -15,6 +15,11 @@ static inline Conv reversed_conv(const Conv *conv) {
   return reversed;
 }
 
+// A convolution of one group as a product that lacks only its output. Its rows are images, planes, lines and
+// pixels.
+MUST_USE bool conv_as_product(const Host *host, const Conv *conv, const float *input, const float *filter,
+                              Product *product);
+
 // Winograd's F(4x4, 3x3). The filter is nine taps, in any layout.
 bool winograd_pays(const Conv *conv, bool constant_filter);
 MUST_USE bool winograd_forward(const Host *host, const Conv *conv, const float *input,
@@ -38,7 +43,9 @@ ISA_DECLARE(WinogradLoops, winograd_loops);
 // For one input a group, and no depth axis.
 MUST_USE bool depthwise_forward(const Host *host, const Conv *conv, const float *input, const float *filter,
                                 const Output *output);
-// These two also need one output a group.
+// These three also need one output a group. The first stays on the calling thread.
+void depthwise_lines(const Window *window, int64_t channels, const float *input, const float *filter,
+                     const Output *output, bool fetches_ahead);
 MUST_USE bool depthwise_backward(const Host *host, const Conv *conv, const float *gradient,
                                  const float *filter, const Output *output);
 MUST_USE bool depthwise_filter_gradient(const Host *host, const Conv *conv, const float *input,

@@ -13,6 +13,7 @@ typedef struct Job {
   const Output *output;
   float *sums;  // For the filter's gradient: one for each part of the lines.
   int64_t parts;
+  bool fetches_ahead;
 } Job;
 
 static double line_cycles(const Job *job) {
@@ -27,23 +28,28 @@ static void forward_lines(void *context, int64_t begin, int64_t end, int worker)
   for (int64_t index = begin; index < end; index++) {
     Line line = window_line(job->window, index);
     Interval taps = axis_taps_inside(h, line.y);
-    DepthwiseLine work = {
-        job->input,
-        job->filter,
-        taps.end - taps.begin,
-        h->dilation * w->input * channels,
-        w->taps * channels,
-        channels,
-        *w,
-        job->output,
-        index * w->output,
-        w->dilation == 1 && job->window->batch * window_inputs(job->window) * channels > CACHED_FLOATS};
+    DepthwiseLine work = {job->input,
+                          job->filter,
+                          taps.end - taps.begin,
+                          h->dilation * w->input * channels,
+                          w->taps * channels,
+                          channels,
+                          *w,
+                          job->output,
+                          index * w->output,
+                          w->dilation == 1 && job->fetches_ahead};
     if (work.tap_lines) {
       work.input += window_input_line(job->window, line, 0, taps.begin) * channels;
       work.filter += taps.begin * work.filter_step;
     }
     ISA_PICK(depthwise_loops)->forward(&work);
   }
+}
+
+void depthwise_lines(const Window *window, int64_t channels, const float *input, const float *filter,
+                     const Output *output, bool fetches_ahead) {
+  forward_lines(&(Job){window, channels, input, filter, .output = output, .fetches_ahead = fetches_ahead}, 0,
+                window_lines(window), 0);
 }
 
 bool depthwise_forward(const Host *host, const Conv *conv, const float *input, const float *filter,
@@ -58,6 +64,7 @@ bool depthwise_forward(const Host *host, const Conv *conv, const float *input, c
     input = repeated;
   }
   Job job = {&conv->window, conv_outputs(conv), input, filter, .output = output};
+  job.fetches_ahead = conv->window.batch * window_inputs(&conv->window) * job.channels > CACHED_FLOATS;
   parallel_for(host->threads, window_lines(job.window), line_cycles(&job), forward_lines, &job);
   return true;
 }

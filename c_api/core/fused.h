@@ -12,6 +12,10 @@
 // "alpha".
 //
 //   _TFCLayerNorm (x, scale, offset), attr "epsilon": over the last axis, whose length the two vectors have.
+//
+//   _TFCChain (input, then a filter and TAIL... for each link): a _TFCDepthwiseConv2dNative with a _TFCConv2D
+//   before it, a pointwise one after it, or both, within the limits of compute/chain.h. Attr "links" is a
+//   list of functions, each with the name and the attrs of its op.
 #pragma once
 
 enum TailInput {
@@ -21,6 +25,8 @@ enum TailInput {
   TAIL_SLOPES,    // [channels], for FUSED_PRELU.
   TAIL_INPUTS,
 };
+
+enum { MAX_LINKS = 3, LINK_INPUTS = 1 + TAIL_INPUTS };
 
 typedef enum FusedActivation {
   FUSED_NONE,

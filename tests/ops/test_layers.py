@@ -7,7 +7,7 @@ import math
 
 import pytest
 
-from ops.harness import Op, check_as_model
+from ops.harness import Op, check_as_model, on_stock
 from ops.signatures import f32
 from ops.values import rand
 from ops.windows import pick, spatial
@@ -76,6 +76,28 @@ def test_convolutions(op):
         else:
             x, inputs = Op(op, fed(*large, outputs), small(taps, taps, outputs, 1), **attrs), 1
         check_with_tail(x, shape, taps * taps * inputs)
+
+
+def test_chains():
+    """Images this large take a depthwise convolution and its neighbours in bands."""
+    for before, after in [(1, True), (3, True), (1, False), (0, True)] * 3:
+        batch, width, channels = pick((1, 61, 40), (1, 20, 130), (3, 45, 21), (2, 300, 7))
+        height, taps, stride = 57, pick(1, 3, 3, 5), pick(1, 1, 2)
+        attrs = {"strides": spatial(1, 1), "padding": "SAME"}
+        x = fed(batch, height, width, 3 if before else channels)
+        if before:
+            x = Op("Conv2D", x, small(before, before, 3, channels) / before, **attrs)
+            x = pick(*ACTIVATIONS)(Op("BiasAdd", x, small(channels)), channels)
+        window = {"strides": spatial(stride, stride), "padding": "SAME"}
+        if pick(False, True):
+            window |= {
+                "padding": "EXPLICIT",
+                "explicit_paddings": [0, 0, pick(0, 30), pick(1, 30), 2, 1, 0, 0],
+            }
+        x = Op("DepthwiseConv2dNative", x, small(taps, taps, channels, 1) / taps, **window)
+        if after:
+            x = Op("Conv2D", pick(*ACTIVATIONS)(x, channels), small(1, 1, channels, pick(3, 24, 80)), **attrs)
+        check_with_tail(x, on_stock(x)[0].shape, channels)
 
 
 def test_tails_alone():

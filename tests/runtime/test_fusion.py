@@ -43,6 +43,12 @@ def layer_norm(x, spelling):
     }[spelling]()
 
 
+def inverted_residual(x):
+    wide = tf.nn.relu6(tf.nn.conv2d(x, weights(1, 1, 8, 64), 1, "SAME") + weights(64))
+    mixed = tf.nn.relu(tf.nn.depthwise_conv2d(wide, weights(3, 3, 64, 1), [1] * 4, "SAME"))
+    return tf.nn.conv2d(mixed, weights(1, 1, 64, 8), 1, "SAME") + x
+
+
 def after(first, second):
     return lambda x: second(first(x))
 
@@ -110,6 +116,12 @@ FUSIONS = {
     "dense": (ROWS, lambda x: tf.nn.relu(dense(x) + weights(16)), MATMUL),
     "bias_through_a_reshape": (ROWS, lambda x: tf.reshape(dense(x), [3, 5, 4, 4]) + weights(4, 4), MATMUL),
     "tensordot": (ROWS, lambda x: tf.nn.gelu(tf.tensordot(x, weights(16, 24), 1) + weights(24)), MATMUL),
+    "inverted_residual": ((1, 48, 48, 8), inverted_residual, ["_TFCChain"]),
+    "separable": (
+        (2, 41, 37, 48),
+        lambda x: tf.nn.separable_conv2d(x, weights(3, 3, 48, 1), weights(1, 1, 48, 5), [1] * 4, "SAME"),
+        ["_TFCChain"],
+    ),
 }
 
 # These look like the above, and are not.

@@ -1,6 +1,7 @@
 // Convolutions and their gradients. Each op makes one of the input, the filter and the output from the other
 // two.
-#include "compute/conv.h"
+#include "compute/chain.h"
+#include "core/fused.h"
 #include "ops/nn/bridge.h"
 #include "ops/nn/sliding.h"
 
@@ -182,6 +183,60 @@ static Status *run_conv(OpContext *ctx) {
   return OK;
 }
 
+// --- Chains ---
+
+// One link of a chain, as the op that it stands for.
+typedef struct Link {
+  OpContext ctx;
+  const Tensor *inputs[1 + LINK_INPUTS];
+  Tensor output;  // Only its shape.
+} Link;
+
+static Status *read_links(const OpContext *ctx, Link *links, int *count) {
+  const Attr *list = attr_list(ctx->attrs, "links", ATTR_FUNC);
+  for (*count = 0; *count < list->count; ++*count) {
+    const FunctionRef *function = &list->functions[*count];
+    Link *link = &links[*count];
+    link->inputs[0] = *count ? &link[-1].output : IN(0);
+    for (int i = 1; i <= LINK_INPUTS; i++) link->inputs[i] = IN(*count * LINK_INPUTS + i);
+    link->output = (Tensor){DT_FLOAT};
+    link->ctx = (OpContext){kernel_find(str_of(function->name)),
+                            &function->attrs,
+                            1 + LINK_INPUTS,
+                            1,
+                            link->inputs,
+                            &link->output};
+    TRY(op_infer(&link->ctx));
+  }
+  return OK;
+}
+
+static Status *shape_chain(OpContext *ctx) {
+  Link links[MAX_LINKS];
+  int count = 0;
+  TRY(read_links(ctx, links, &count));
+  if (count) *OUT_SHAPE(0) = links[count - 1].output.shape;
+  return OK;
+}
+
+static Status *run_chain(OpContext *ctx) {
+  Link links[MAX_LINKS];
+  OpHost hosts[MAX_LINKS];
+  ChainLink chain[CHAIN_LINKS] = {0};
+  int count = 0;
+  TRY(read_links(ctx, links, &count));
+  for (int i = 0; i < count; i++) {
+    ConvPlan plan;
+    TRY(plan_conv(&links[i].ctx, &plan));
+    const Tensor *filter = links[i].inputs[CONV_FILTER];
+    hosts[i] = op_host(ctx, filter);
+    chain[i + conv_op(&links[0].ctx)->is_depthwise] =
+        (ChainLink){&hosts[i].host, plan.conv, filter->data, fused_output(&links[i].ctx, 2).tail};
+  }
+  TRY_ALLOC(conv_chain(chain, IN(0)->data, OUT(0)->data));
+  return OK;
+}
+
 #define CONV_OP(name, ...)                                                                            \
   {                                                                                                   \
     name, shape_conv, run_conv, FLOAT_TYPES | TYPE(INT32), OP_WIDEN_HALVES, .data = &(const ConvOp) { \
@@ -202,4 +257,5 @@ OP_FAMILY(conv_ops,                                         //
           CONV_OP("DepthwiseConv2dNativeBackpropFilter", 2, CONV_FILTER, .is_depthwise = true),
           CONV_OP("_TFCConv2D", 2, CONV_OUTPUT, .is_fused = true),
           CONV_OP("_TFCConv2DBackpropInput", 2, CONV_INPUT, .is_fused = true),
-          CONV_OP("_TFCDepthwiseConv2dNative", 2, CONV_OUTPUT, .is_depthwise = true, .is_fused = true));
+          CONV_OP("_TFCDepthwiseConv2dNative", 2, CONV_OUTPUT, .is_depthwise = true, .is_fused = true),
+          {"_TFCChain", shape_chain, run_chain});

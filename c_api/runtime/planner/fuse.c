@@ -5,6 +5,7 @@
 static const Rule first_rules[] = {simplify,     fuse_activation, fuse_layer_norm,
                                    fuse_padding, fuse_dilation,   NULL};
 static const Rule last_rules[] = {simplify, fuse_tail, NULL};
+static const Rule chain_rules[] = {fuse_chain, NULL};  // For convolutions whose tails are complete.
 
 static Status *apply_rules(Fuser *fuser, const Rule *rules) {
   const Step *step = fuser->step;
@@ -31,6 +32,7 @@ static Status *fuse_block(Fuser *fuser, Block *block) {
   if (block->may_block) return OK;
   TRY(fuse_steps(fuser, block, first_rules));
   TRY(fuse_steps(fuser, block, last_rules));
+  TRY(fuse_steps(fuser, block, chain_rules));
   VEC_EACH (step, &block->steps) TRY(inherit_guards(fuser->builder, *step));
   return OK;
 }

@@ -53,7 +53,7 @@ Status *fuse_padding(Fuser *fuser) {
   return rewrite(fuser, &draft);
 }
 
-static bool is_all_ones(const Attrs *attrs, const char *name) {
+bool is_all_ones(const Attrs *attrs, const char *name) {
   const Attr *list = attr_list(attrs, name, ATTR_INT);
   for (int i = 0; i < list->count; i++)
     if (list->ints[i] != 1) return false;

@@ -24,6 +24,7 @@ Step *made_only_by(const Fuser *fuser, const Value *value, const char *op);
 // Looks back through reshapes that nothing else reads.
 Value *before_views(const Fuser *fuser, Value *value);
 
+bool is_all_ones(const Attrs *attrs, const char *name);   // A list of integers.
 bool scalar_of_value(const Value *value, float *scalar);  // For a float constant of one element.
 // Whether it is a float vector, in effect, with an element for each of the last `channels` of `shape`.
 bool is_per_channel(const Value *value, const Shape *shape, int64_t channels);
@@ -35,7 +36,7 @@ static inline float channel_at(const Value *value, int64_t channel) {
 MUST_USE Status *new_channels(Fuser *fuser, int64_t channels, Value **value, float **data);
 
 // An op with one output, on its way to becoming a step.
-enum { MAX_DRAFT_INPUTS = 3 + TAIL_INPUTS };
+enum { MAX_DRAFT_INPUTS = 1 + MAX_LINKS * LINK_INPUTS };
 typedef struct Draft {
   const char *op;
   Attrs *attrs;
@@ -62,6 +63,7 @@ MUST_USE Status *fuse_layer_norm(Fuser *fuser);
 MUST_USE Status *fuse_padding(Fuser *fuser);
 MUST_USE Status *fuse_dilation(Fuser *fuser);
 MUST_USE Status *fuse_tail(Fuser *fuser);
+MUST_USE Status *fuse_chain(Fuser *fuser);
 
 // A product of up to MAX_FACTORS values and a number.
 enum { MAX_FACTORS = 3 };

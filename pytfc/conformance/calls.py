@@ -56,7 +56,7 @@ class _Guesser:
         self.random = np.random.default_rng(zlib.crc32(self.signature.c_name))
 
     def pick(self, choices: Sequence[Any]) -> Any:
-        return choices[self.random.integers(len(choices))]
+        return choices[int(self.random.integers(len(choices)))]
 
     def dtype(self, attr: str) -> DType:
         allowed = self.signature.allowed_types[attr] or _USUAL_TYPES

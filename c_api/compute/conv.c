@@ -224,6 +224,7 @@ bool conv_forward(const Host *host, const Conv *conv, const float *input, const 
                   const Output *output) {
   if (is_depthwise(conv)) return depthwise_forward(host, conv, input, filter, output);
   WeightsSource source = forward_source(conv, filter);
+  if (winograd_few_pays(conv)) return winograd_few_forward(host, conv, input, &source, output);
   if (winograd_pays(conv, host->keep)) return winograd_forward(host, conv, input, &source, output);
   Images images = input_images(conv, input);
   if (images_growth(&images) > WORST_PADDING)

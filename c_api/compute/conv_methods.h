@@ -25,7 +25,22 @@ bool winograd_pays(const Conv *conv, bool constant_filter);
 MUST_USE bool winograd_forward(const Host *host, const Conv *conv, const float *input,
                                const WeightsSource *filter, const Output *output);
 
+// The same for a large filter, whose columns are adjacent, and few tiles.
+bool winograd_few_pays(const Conv *conv);
+MUST_USE bool winograd_few_forward(const Host *host, const Conv *conv, const float *input,
+                                   const WeightsSource *filter, const Output *output);
+
+enum { WINOGRAD_GROUP = 4, WIDEST_VECTOR = 16 };
 enum { WINOGRAD_OUTPUT = 4, WINOGRAD_INPUT = 6, WINOGRAD_POINTS = WINOGRAD_INPUT * WINOGRAD_INPUT };
+
+typedef struct WinogradTile {
+  int64_t image, y, x;  // Of its first output.
+} WinogradTile;
+int64_t winograd_tiles(const Conv *conv);
+WinogradTile winograd_tile(const Conv *conv, int64_t index);
+// Transforms the points of channels [channel, channel + count) into the tile's outputs.
+void winograd_store(const Conv *conv, WinogradTile tile, const float *points, int64_t point_step,
+                    const Output *output, int64_t channel, int64_t count);
 
 // In each, the transformed values of successive points are `point_step` floats apart.
 typedef struct WinogradLoops {
@@ -37,6 +52,11 @@ typedef struct WinogradLoops {
   // Channels [channel, channel + count) of the `height` by `width` pixels from `pixel` on.
   void (*output)(const float *points, int64_t point_step, const Output *output, int64_t pixel,
                  int64_t line_step, int64_t height, int64_t width, int64_t channel, int64_t count);
+  // One vector of outputs for a group of tiles, as [point][tile][lane], from the layouts of winograd_few.c.
+  // Each input of each row of points fetches `ahead_step` bytes from `ahead` on. NULL where registers are too
+  // few.
+  void (*multiply_group)(float *sums, const float *points, const float *taps, int64_t depth, uintptr_t ahead,
+                         int64_t ahead_step);
 } WinogradLoops;
 ISA_DECLARE(WinogradLoops, winograd_loops);
 

@@ -22,14 +22,46 @@ static int64_t tiles_along(const Conv *conv, int axis) {
   return ceil_div(conv->window.axes[axis].output, WINOGRAD_OUTPUT);
 }
 
-bool winograd_pays(const Conv *conv, bool constant_filter) {
+int64_t winograd_tiles(const Conv *conv) {
+  return conv->window.batch * tiles_along(conv, HEIGHT_AXIS) * tiles_along(conv, WIDTH_AXIS);
+}
+
+WinogradTile winograd_tile(const Conv *conv, int64_t index) {
+  int64_t across = tiles_along(conv, WIDTH_AXIS), down = tiles_along(conv, HEIGHT_AXIS),
+          line = index / across;
+  return (WinogradTile){line / down, line % down * WINOGRAD_OUTPUT, index % across * WINOGRAD_OUTPUT};
+}
+
+void winograd_store(const Conv *conv, WinogradTile tile, const float *points, int64_t point_step,
+                    const Output *output, int64_t channel, int64_t count) {
+  int64_t height = conv->window.axes[HEIGHT_AXIS].output, width = conv->window.axes[WIDTH_AXIS].output;
+  ISA_PICK(winograd_loops)
+      ->output(points, point_step, output, (tile.image * height + tile.y) * width + tile.x, width,
+               MIN(WINOGRAD_OUTPUT, height - tile.y), MIN(WINOGRAD_OUTPUT, width - tile.x), channel, count);
+}
+
+static bool has_winograd_form(const Conv *conv) {
   const WindowAxis *axes = conv->window.axes;
   for (int axis = HEIGHT_AXIS; axis <= WIDTH_AXIS; axis++)
     if (axes[axis].taps != 3 || axes[axis].stride != 1 || axes[axis].dilation != 1) return false;
-  if (conv->groups > 1 || memcmp(&axes[DEPTH_AXIS], &UNIT_AXIS, sizeof *axes) != 0) return false;
+  return conv->groups == 1 && memcmp(&axes[DEPTH_AXIS], &UNIT_AXIS, sizeof *axes) == 0;
+}
+
+bool winograd_few_pays(const Conv *conv) {
+  // A group's multiplications and transforms, for one input and a vector of outputs.
+  enum { GROUP_STEPS = 240, MOST_TILES = 16, SMALLEST_FILTER = 1 << 15, FEWEST_CHANNELS = 64 };
+  if (!has_winograd_form(conv) || !ISA_PICK(winograd_loops)->multiply_group) return false;
+  int64_t tiles = winograd_tiles(conv);
+  return tiles <= MOST_TILES && MIN(conv->group_inputs, conv->group_outputs) >= FEWEST_CHANNELS &&
+         conv->group_inputs * conv->group_outputs >= SMALLEST_FILTER &&
+         ceil_div(tiles, WINOGRAD_GROUP) * GROUP_STEPS <
+             8 * conv->window.batch * window_outputs(&conv->window);
+}
+
+bool winograd_pays(const Conv *conv, bool constant_filter) {
+  if (!has_winograd_form(conv)) return false;
   int lanes = ISA_PICK(product_loops)->lanes;
-  double tiles =
-      (double)(conv->window.batch * tiles_along(conv, HEIGHT_AXIS) * tiles_along(conv, WIDTH_AXIS));
+  double tiles = (double)winograd_tiles(conv);
   double inputs = (double)conv->group_inputs, input_vectors = (double)ceil_div(conv->group_inputs, lanes);
   double output_vectors = (double)ceil_div(conv->group_outputs, lanes);
   double taps = 9 * (double)(conv->window.batch * window_outputs(&conv->window)) * inputs;
@@ -90,17 +122,7 @@ typedef struct Job {
   Interval shared_block;
 } Job;
 
-typedef struct Tile {
-  int64_t image, y, x;
-} Tile;
-
-static Tile tile_at(const Job *job, int64_t index) {
-  int64_t line = index / job->tiles_across;
-  return (Tile){line / job->tiles_down, line % job->tiles_down * WINOGRAD_OUTPUT,
-                index % job->tiles_across * WINOGRAD_OUTPUT};
-}
-
-static void next_tile(const Job *job, Tile *tile) {
+static void next_tile(const Job *job, WinogradTile *tile) {
   if ((tile->x += WINOGRAD_OUTPUT) < job->tiles_across * WINOGRAD_OUTPUT) return;
   tile->x = 0;
   if ((tile->y += WINOGRAD_OUTPUT) < job->tiles_down * WINOGRAD_OUTPUT) return;
@@ -117,7 +139,7 @@ static Interval block_at(const Job *job, int64_t block) {
 static void transform_tiles(const Job *job, Interval tiles, float *points) {
   const Window *window = &job->conv->window;
   int64_t channels = job->conv->group_inputs;
-  Tile tile = tile_at(job, tiles.begin);
+  WinogradTile tile = winograd_tile(job->conv, tiles.begin);
   for (int64_t i = tiles.begin; i < tiles.end; i++, next_tile(job, &tile), points += job->tile_inputs)
     job->transforms->input(
         points, job->point_inputs, job->input + tile.image * window_inputs(window) * channels, window,
@@ -127,8 +149,6 @@ static void transform_tiles(const Job *job, Interval tiles, float *points) {
 static void finish_panels(const Job *job, Interval tiles, const float *inputs, Interval panels, int worker) {
   const ProductLoops *loops = job->products;
   int64_t channels = job->conv->group_inputs, columns = job->conv->group_outputs;
-  int64_t height = job->conv->window.axes[HEIGHT_AXIS].output,
-          width = job->conv->window.axes[WIDTH_AXIS].output;
   float *outputs = job->outputs + worker * WINOGRAD_POINTS * job->point_outputs;
   Segment segment;
   Strip strip = {(int)(tiles.end - tiles.begin), .segments = {&segment, 1, channels, 1}};
@@ -151,12 +171,10 @@ static void finish_panels(const Job *job, Interval tiles, const float *inputs, I
           (uintptr_t)weights.data + (uintptr_t)((point + 1) * channels * weights.columns) * sizeof(float);
       loops->multiply(&strip, &weights, 0, weights.columns, &sums);
     }
-    Tile tile = tile_at(job, tiles.begin);
+    WinogradTile tile = winograd_tile(job->conv, tiles.begin);
     for (int i = 0; i < strip.count; i++, next_tile(job, &tile))
-      job->transforms->output(outputs + i * job->tile_outputs, job->point_outputs, job->output,
-                              (tile.image * height + tile.y) * width + tile.x, width,
-                              MIN(WINOGRAD_OUTPUT, height - tile.y), MIN(WINOGRAD_OUTPUT, width - tile.x),
-                              column, count);
+      winograd_store(job->conv, tile, outputs + i * job->tile_outputs, job->point_outputs, job->output,
+                     column, count);
   }
 }
 

@@ -112,6 +112,8 @@ def test_each_method(images, filters, attrs):
 def test_winograd():
     Case("plain", (1, 35, 37, 32), (3, 3, 32, 48)).check(tol=4)
     Case("plain", (2, 26, 23, 67), (3, 3, 67, 150), padding="VALID").check(tol=4)
+    Case("plain", (1, 7, 7, 130), (3, 3, 130, 270)).check(tol=4)  # Few tiles.
+    Case("plain", (2, 9, 13, 200), (3, 3, 200, 168), padding="VALID").check(tol=4)
     Case("plain", (1, 32, 32, 130), (3, 3, 130, 260)).check(tol=4)
 
 

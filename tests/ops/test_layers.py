@@ -78,6 +78,14 @@ def test_convolutions(op):
         check_with_tail(x, shape, taps * taps * inputs)
 
 
+def test_large_filters_on_small_images():
+    for side in 7, 11, 14:
+        x = Op(
+            "Conv2D", fed(1, side, side, 150), small(3, 3, 150, 231), strides=spatial(1, 1), padding="SAME"
+        )
+        check_with_tail(x, (1, side, side, 231), 9 * 150)
+
+
 def test_chains():
     """Images this large take a depthwise convolution and its neighbours in bands."""
     for before, after in [(1, True), (3, True), (1, False), (0, True)] * 3:

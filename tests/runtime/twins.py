@@ -109,5 +109,7 @@ class Twins:
             False,
         )
         stats = config_pb2.RunMetadata.FromString(ffi.buffer(metadata.data, metadata.length)[:]).step_stats
-        ops = [node.timeline_label.split(" = ")[1][:-2] for node in stats.dev_stats[0].node_stats]
+        ops = [
+            node.timeline_label.split(" = ")[1].partition("(")[0] for node in stats.dev_stats[0].node_stats
+        ]
         return [op for op in ops if op not in ("Identity", "Reshape", "ExpandDims", "Squeeze")]

@@ -7,15 +7,19 @@
 #define Q 1.5f
 enum { SIDE = WINOGRAD_INPUT };
 
-// Evaluates the taps' polynomial at each point, with the weight that interpolation will need.
+#define WEIGHT(own, other) (1 / (2 * (own) * (own) * ((own) * (own) - (other) * (other))))
+// What interpolation needs each point's value to be multiplied by.
+static const float weights[SIDE] = {1 / (P * P * Q * Q), WEIGHT(P, Q), WEIGHT(P, Q),
+                                    WEIGHT(Q, P),        WEIGHT(Q, P), 1};
+
+// Evaluates the taps' polynomial at each point, with its weight.
 SIMD_INLINE void filter_line(Floats *u, Floats g0, Floats g1, Floats g2) {
-  const float p_weight = 1 / (2 * P * P * (P * P - Q * Q)), q_weight = 1 / (2 * Q * Q * (Q * Q - P * P));
   Floats p_even = v_scale_add(g2, P * P, g0), q_even = v_scale_add(g2, Q * Q, g0);
-  u[0] = g0 * (1 / (P * P * Q * Q));
-  u[1] = v_scale_add(g1, P, p_even) * p_weight;
-  u[2] = v_scale_add(g1, -P, p_even) * p_weight;
-  u[3] = v_scale_add(g1, Q, q_even) * q_weight;
-  u[4] = v_scale_add(g1, -Q, q_even) * q_weight;
+  u[0] = g0 * weights[0];
+  u[1] = v_scale_add(g1, P, p_even) * weights[1];
+  u[2] = v_scale_add(g1, -P, p_even) * weights[1];
+  u[3] = v_scale_add(g1, Q, q_even) * weights[3];
+  u[4] = v_scale_add(g1, -Q, q_even) * weights[3];
   u[5] = g2;
 }
 
@@ -116,4 +120,62 @@ static void transform_output(const float *points, int64_t point_step, const Outp
     for (int64_t y = 0; y < height; y++) activate(&output, pixel + y * line_step, width, channel, count);
 }
 
-const WinogradLoops SIMD_TABLE(winograd_loops) = {transform_filter, transform_input, transform_output};
+#if LANES == 16
+#define EACH_OF_ROW(x, t) \
+  UNROLL for (int x = 0; x < SIDE; x++) UNROLL for (int t = 0; t < WINOGRAD_GROUP; t++)
+
+// Adds to one row of points. The taps' columns are evaluated at `place`, unless it is an edge row, which
+// takes one row of taps as it is.
+SIMD_INLINE void multiply_row(float *out, const float *points, const float *taps, int64_t depth, bool is_edge,
+                              float place, uintptr_t ahead, int64_t ahead_step) {
+  Floats sums[SIDE][WINOGRAD_GROUP];
+  EACH_OF_ROW(x, t) sums[x][t] = v_load(out + (x * WINOGRAD_GROUP + t) * LANES);
+  for (; depth > 0;
+       depth--, taps += 9 * LANES, points += SIDE * WINOGRAD_GROUP, ahead += (uintptr_t)ahead_step) {
+    Floats g[3];
+    UNROLL for (int x = 0; x < 3; x++) {
+      const float *tap = taps + x * LANES;
+      g[x] = is_edge ? v_load(tap)
+                     : v_scale_add(v_scale_add(v_load(tap + 6 * LANES), place, v_load(tap + 3 * LANES)),
+                                   place, v_load(tap));
+    }
+    Floats p_even = v_scale_add(g[2], P * P, g[0]), q_even = v_scale_add(g[2], Q * Q, g[0]);
+    Floats p_odd = g[1] * P, q_odd = g[1] * Q;
+    const Floats u[SIDE] = {g[0], p_even + p_odd, p_even - p_odd, q_even + q_odd, q_even - q_odd, g[2]};
+    EACH_OF_ROW(x, t)
+    sums[x][t] = v_scale_add(u[x], points[x * WINOGRAD_GROUP + t], sums[x][t]);
+    fetch_address(ahead);
+    fetch_address(ahead + (uintptr_t)ahead_step / 2);
+  }
+  EACH_OF_ROW(x, t)
+  v_store(out + (x * WINOGRAD_GROUP + t) * LANES, sums[x][t]);
+}
+
+static void multiply_group(float *sums, const float *points, const float *taps, int64_t depth,
+                           uintptr_t ahead, int64_t ahead_step) {
+  enum {
+    CHUNK = 32,
+    ROW = SIDE * WINOGRAD_GROUP
+  };  // A chunk of the taps stays in the L1 cache for all the rows.
+  static const float places[SIDE] = {0, P, -P, Q, -Q};
+  memset(sums, 0, SIDE * ROW * sizeof(Floats));
+  for (int64_t first = 0; first < depth; first += CHUNK, taps += CHUNK * 9 * LANES)
+    for (int64_t y = 0, count = MIN(CHUNK, depth - first); y < SIDE;
+         y++, ahead += (uintptr_t)(count * ahead_step)) {
+      const float *row = points + (y * depth + first) * ROW;
+      if (y == 0 || y == SIDE - 1)
+        multiply_row(sums + y * ROW * LANES, row, taps + (y ? 6 * LANES : 0), count, true, 0, ahead,
+                     ahead_step);
+      else
+        multiply_row(sums + y * ROW * LANES, row, taps, count, false, places[y], ahead, ahead_step);
+    }
+  for (int y = 0; y < SIDE; y++, sums += ROW * LANES) {
+    EACH_OF_ROW(x, t)((Floats *)sums)[x * WINOGRAD_GROUP + t] *= weights[y] * weights[x];
+  }
+}
+#else
+#define multiply_group NULL
+#endif
+
+const WinogradLoops SIMD_TABLE(winograd_loops) = {transform_filter, transform_input, transform_output,
+                                                  multiply_group};

@@ -1,4 +1,4 @@
-"""Graphs with control flow and variables, which stock builds and differentiates. Each maps a matrix to another."""
+"""Graphs with control flow and variables, from one matrix to another, which stock builds."""
 
 import tensorflow as tf
 

@@ -8,8 +8,8 @@ from gradients.checks import ours, real, stock
 
 STEP = 1e-6
 IN_BOTH_STYLES = [
-    "branches", "cases", "loop", "loop_that_never_runs", "loop_until_small", "loop_that_swaps", "loops_in_a_row",
-    "nested_loops", "branch_in_a_loop", "loop_in_a_branch", "scan", "mapped", "variables",
+    "branches", "cases", "loop", "loop_that_never_runs", "loop_until_small", "loop_that_swaps",
+    "loops_in_a_row", "nested_loops", "branch_in_a_loop", "loop_in_a_branch", "scan", "mapped", "variables",
 ]  # fmt: skip
 WITH_TENSOR_ARRAYS = ["scan", "mapped"]
 

@@ -20,7 +20,8 @@ def _flatten(include_dir: Path, name: str, seen: set[str]) -> str:
 
 def declarations(include_dir: str | Path) -> str:
     """Every type and function of tf_c_api.h, as plain C."""
-    return _flatten(Path(include_dir), "tf_c_api.h", set()).replace("TF_CAPI_EXPORT", "")
+    text = _flatten(Path(include_dir), "tf_c_api.h", set())
+    return re.sub(r"\bTF_Bool\b", "unsigned char", text.replace("TF_CAPI_EXPORT", ""))
 
 
 def function_names(include_dir: str | Path) -> list[str]:

@@ -22,7 +22,8 @@ _SCHEMA = {
     "AttrValue": "1:list:ListValue 2:s:bytes 3:i:int 4:f:float 5:b:bool 6:type:int 7:shape:TensorShape "
     "8:tensor:Tensor 9:placeholder:str 10:func:NameAttrList",
     "Config": "1:device_count:int{} 2:intra_op_parallelism_threads:int 5:inter_op_parallelism_threads:int "
-    "6:gpu_options:GpuOptions 7:allow_soft_placement:bool 11:operation_timeout_in_ms:int",
+    "6:gpu_options:GpuOptions 7:allow_soft_placement:bool 10:graph_options:GraphOptions "
+    "11:operation_timeout_in_ms:int",
     "DeviceStepStats": "1:device:str 2:node_stats:NodeExecStats*",
     "Dim": "1:size:int",
     "Endpoint": "1:name:str",
@@ -33,10 +34,12 @@ _SCHEMA = {
     "GpuOptions": "4:allow_growth:bool",
     "GradientDef": "1:function_name:str 2:gradient_func:str",
     "GraphDef": "1:node:NodeDef* 2:library:Library 4:versions:VersionDef",
+    "GraphOptions": "10:rewrite_options:RewriterConfig",
     "HandleData": "1:is_set:bool 2:shape_and_type:ShapeAndType*",
     "Histogram": "1:min:double 2:max:double 3:num:double 4:sum:double 5:sum_squares:double "
     "6:bucket_limit:double* 7:bucket:double*",
-    "KernelDef": "1:op:str 2:device_type:str 3:constraint:AttrConstraint*",
+    "KernelDef": "1:op:str 2:device_type:str 3:constraint:AttrConstraint* 4:host_memory_arg:str* "
+    "5:label:str 6:priority:int",
     "KernelList": "1:kernel:KernelDef*",
     "Library": "1:function:FunctionDef* 2:gradient:GradientDef*",
     "ListValue": "2:s:bytes* 3:i:int* 4:f:float* 5:b:bool* 6:type:int* 7:shape:TensorShape* 8:tensor:Tensor* "
@@ -51,8 +54,13 @@ _SCHEMA = {
     "8:timeline_label:str 13:all_start_nanos:int 16:all_end_rel_nanos:int",
     "NodeOutput": "3:tensor_description:Tensor",
     "OpDef": "1:name:str 2:input_arg:ArgDef* 3:output_arg:ArgDef* 4:attr:AttrDef* 6:description:str "
-    "17:is_stateful:bool 20:control_output:str*",
+    "8:deprecation:OpDeprecation 16:is_aggregate:bool 17:is_stateful:bool 18:is_commutative:bool "
+    "19:allows_uninitialized_input:bool 20:control_output:str*",
+    "OpDeprecation": "1:version:int 2:explanation:str",
     "OpList": "1:op:OpDef*",
+    "ResourceHandle": "1:device:str 2:container:str 3:name:str",
+    "RewriterConfig": "3:constant_folding:int 14:remapping:int 17:min_graph_nodes:int "
+    "19:disable_meta_optimizer:bool 21:fail_on_optimizer_errors:bool 28:use_plugin_optimizers:int",
     "RunMetadata": "1:step_stats:StepStats 3:partition_graphs:GraphDef* 4:function_graphs:FunctionGraphs*",
     "RunOptions": "1:trace_level:int 2:timeout_in_ms:int 5:output_partition_graphs:bool",
     "SavedModel": "1:saved_model_schema_version:int 2:meta_graphs:MetaGraph*",
@@ -63,6 +71,7 @@ _SCHEMA = {
     "Tensor": "1:dtype:int 2:tensor_shape:TensorShape 4:tensor_content:bytes 5:float_val:float* "
     "7:int_val:int* 8:string_val:bytes*",
     "TensorInfo": "1:name:str 2:dtype:int 3:tensor_shape:TensorShape",
+    "TensorProperties": "1:dtype:int 2:shape:TensorShape 3:value:Tensor",
     "TensorShape": "2:dim:Dim* 3:unknown_rank:bool",
     "VersionDef": "1:producer:int 2:min_consumer:int",
     # The parts of a SavedModel that tell which variables are trainable, and how to save them.

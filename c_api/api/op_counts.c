@@ -64,8 +64,8 @@ static Status *count_node(Counter *counter, const Node *node, const char *functi
     *item = (TFC_OpCount){.type = node->op, .has_kernel = true};
     TRY_ALLOC(map_put(&counter->by_type, str_of(node->op), item) && VEC_PUSH(&counter->counts->items, item));
   }
-  const OpKernel *op = kernel_find(str_of(node->op));
-  bool has_kernel = op && succeeded(kernel_check_types(op, &node->attrs));
+  const OpKernel *op;
+  bool has_kernel = succeeded(kernel_choose(node->op, &node->attrs, &op));
   if (!item->count++ || (item->has_kernel && !has_kernel))
     TRY_ALLOC((item->node = arena_strdup(arena, node->name)) &&
               (item->function = arena_strdup(arena, function)));

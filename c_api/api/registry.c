@@ -2,6 +2,7 @@
 #include "ops/registry.h"
 
 #include "api/graph.h"
+#include "core/added_kernels.h"
 #include "core/op_registry.h"
 
 enum { KERNEL_FIELD = 1 };
@@ -45,8 +46,11 @@ static Status *list_kernels(const char *name, TF_Buffer **buffer) {
   TRY(install_builtin_kernels());
   SCOPED(builder_free) StrBuilder bytes = {0};
   const OpKernel *op = name ? kernel_find(str_of(name)) : NULL;
-  if (op) add_kernel_def(op, &bytes);
+  if (op && !(op->flags & OP_ADDED)) add_kernel_def(op, &bytes);
   if (!name) kernels_visit(add_kernel_def, &bytes);
+  for (const AddedKernel *added = added_kernels(); added; added = added->next)
+    if (added->row.run && (!name || text_equal(name, added->row.name)))
+      wire_write_bytes(&bytes, KERNEL_FIELD, added->encoded);
   return buffer_export(&bytes, buffer);
 }
 
@@ -122,14 +126,13 @@ static Status *check_can_run(TF_AttrBuilder *builder, const char *device_type) {
   TRY(install_builtin_kernels());
   const OpDef *def = NULL;
   TRY(client_op_def(builder->op_name, &def));
-  const OpKernel *op = kernel_find(str_of(def->name));
-  REQUIRE_OR(NOT_FOUND, op && text_equal(device_type, "CPU"), "No registered '%s' OpKernel for %s devices",
+  REQUIRE_OR(NOT_FOUND, text_equal(device_type, "CPU"), "No registered '%s' OpKernel for %s devices",
              def->name, device_type);
   VEC_EACH (attr, &builder->attrs) {
     const AttrDef *attr_def = op_def_attr(def, (*attr)->name);
     if (attr_def) TRY(status_recode(op_def_check_attr(def, attr_def, *attr), NOT_FOUND));
   }
-  return kernel_check_types(op, &builder->attrs);
+  return kernel_choose(def->name, &builder->attrs, &(const OpKernel *){0});
 }
 
 void TF_AttrBuilderCheckCanRunOnDevice(TF_AttrBuilder *builder, const char *device_type, TF_Status *status) {

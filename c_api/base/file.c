@@ -11,9 +11,14 @@
 static Mutex registry_mutex;
 static VEC(const FileSystem *) registry;
 
-static Str scheme_of(const char *path) {
+static size_t scheme_length(const char *path) {
   size_t size = 0;
   while (is_letter(path[size]) || (size && (is_digit(path[size]) || path[size] == '.'))) size++;
+  return size;
+}
+
+static Str scheme_of(const char *path) {
+  size_t size = scheme_length(path);
   return (Str){path, strncmp(path + size, "://", 3) == 0 ? size : 0};
 }
 
@@ -24,11 +29,27 @@ static const FileSystem *registered(Str scheme) {
   return NULL;
 }
 
-Status *file_system_register(const FileSystem *system) {
+static Status *check_scheme(const char *scheme) {
+  REQUIRE_OR(ALREADY_EXISTS, !registered(str_of(scheme)), "File system for %s already registered", scheme);
+  REQUIRE(!scheme[scheme_length(scheme)],
+          "'%s' is no scheme: that is a letter, then letters, digits and dots", scheme);
+  return OK;
+}
+
+Status *file_system_check_scheme(const char *scheme) {
   LOCK(&registry_mutex);
-  REQUIRE_OR(ALREADY_EXISTS, !registered(str_of(system->scheme)), "File system for %s already registered",
-             system->scheme);
-  TRY_ALLOC(VEC_PUSH(&registry, system));
+  return check_scheme(scheme);
+}
+
+Status *file_systems_register(const FileSystem *const *systems, size_t count) {
+  LOCK(&registry_mutex);
+  size_t before = registry.count;
+  TRY_ALLOC(VEC_RESERVE(&registry, before + count));
+  for (size_t i = 0; i < count; i++) {
+    Status *status = check_scheme(systems[i]->scheme);
+    if (status) return registry.count = before, status;
+    registry.items[registry.count++] = systems[i];
+  }
   return OK;
 }
 
@@ -70,7 +91,12 @@ Status *file_read_at(File *file, uint64_t offset, void *data, size_t size) {
   return OK;
 }
 
-bool file_exists(const char *path) { return succeeded(file_info(path, &(FileInfo){0})); }
+bool file_exists(const char *path) {
+  const FileSystem *system;
+  return succeeded(system_for(path, &system)) &&
+         succeeded(system->exists ? system->exists(system, path)
+                                  : system->info(system, path, &(FileInfo){0}));
+}
 
 Status *file_read_all(const char *path, StrBuilder *contents) {
   SCOPED(file_drop_scoped) File *file = NULL;
@@ -97,6 +123,9 @@ static Status *write_whole(const char *path, Str contents) {
 }
 
 Status *file_replace(const char *path, Str contents) {
+  const FileSystem *system;
+  TRY(system_for(path, &system));
+  if (system->renames_by_copying) return write_whole(path, contents);
   SCOPED(mem_free_scoped) char *temporary = path_temporary(path);
   TRY_ALLOC(temporary);
   Status *status = write_whole(temporary, contents);
@@ -146,6 +175,10 @@ static Status *add_matching_children(const char *directory, const char *pattern,
 Status *file_glob(const char *pattern, PathList *paths) {
   const FileSystem *system;
   TRY(system_for(pattern, &system));
+  if (system->glob) {
+    TRY(system->glob(system, pattern, paths));
+    return sort_paths(paths), OK;
+  }
   size_t fixed = strcspn(pattern, "*?[\\");
   if (!pattern[fixed]) {
     TRY_ALLOC(!file_exists(pattern) || path_list_add(paths, str_of(pattern)));
@@ -170,13 +203,17 @@ Status *file_glob(const char *pattern, PathList *paths) {
 
 Status *directory_make_for(const char *file_path) {
   Str parent = path_directory(file_path);
-  if (!parent.size || parent.size == strlen(file_path) || str_ends_with(parent, ":/")) return OK;
+  size_t root_size = (size_t)(path_after_host(file_path) - file_path);
+  if (parent.size <= root_size || parent.size == strlen(file_path)) return OK;
   SCOPED(mem_free_scoped) char *path = mem_text(parent.data, parent.size);
   TRY_ALLOC(path);
   return directory_make_all(path);
 }
 
 Status *directory_make_all(const char *path) {
+  const FileSystem *system;
+  TRY(system_for(path, &system));
+  if (system->make_all) return system->make_all(system, path);
   FileInfo info;
   SCOPED(status_free_scoped) Status *absent = file_info(path, &info);
   if (!absent) return info.is_directory ? OK : fail(FAILED_PRECONDITION, "%s is not a directory", path);
@@ -194,6 +231,9 @@ static void keep_first(Status **first, Status *next) {
 }
 
 Status *directory_remove_all(const char *path, int64_t *files_left, int64_t *directories_left) {
+  const FileSystem *system = NULL;
+  if (succeeded(system_for(path, &system)) && system->remove_all)
+    return system->remove_all(system, path, files_left, directories_left);
   // Removing it as a file comes first, so that a link to a directory is never entered.
   SCOPED(status_free_scoped) Status *as_file = file_remove(path);
   if (!as_file) return OK;
@@ -241,4 +281,9 @@ Str path_directory(const char *path) {
 Str path_basename(const char *path) {
   const char *slash = strrchr(path, '/');
   return str_of(slash ? slash + 1 : path);
+}
+
+const char *path_after_host(const char *path) {
+  size_t size = scheme_of(path).size;
+  return size ? strchrnul(path + size + strlen("://"), '/') : path;
 }

@@ -38,11 +38,21 @@ typedef struct FileSystem {
   Status *(*make_directory)(const struct FileSystem *system, const char *path);
   Status *(*remove_directory)(const struct FileSystem *system, const char *path);
   Status *(*list)(const struct FileSystem *system, const char *path, PathList *names);
+
+  // Each of these may be NULL, and is then made of the others.
+  Status *(*exists)(const struct FileSystem *system, const char *path);
+  Status *(*glob)(const struct FileSystem *system, const char *pattern, PathList *paths);
+  Status *(*make_all)(const struct FileSystem *system, const char *path);
+  Status *(*remove_all)(const struct FileSystem *system, const char *path, int64_t *files_left,
+                        int64_t *directories_left);
+  bool renames_by_copying;  // So writing beside a file first would protect nothing.
 } FileSystem;
 
 extern const FileSystem local_file_system;
-// The table must last as long as the process.
-MUST_USE Status *file_system_register(const FileSystem *system);
+// Registers all or none. The tables must last as long as the process.
+MUST_USE Status *file_systems_register(const FileSystem *const *systems, size_t count);
+// Whether a file system could be registered under that scheme now.
+MUST_USE Status *file_system_check_scheme(const char *scheme);
 
 MUST_USE Status *file_open(const char *path, FileMode mode, File **file);
 // Reads exactly `size` bytes, or gives OUT_OF_RANGE. Many threads may read one file at once.
@@ -80,3 +90,4 @@ MUST_USE char *path_join(const char *directory, const char *name);
 MUST_USE char *path_temporary(const char *path);  // An unused name beside `path`.
 Str path_directory(const char *path);             // Empty if there is none.
 Str path_basename(const char *path);
+const char *path_after_host(const char *path);  // "/a" of "scheme://host/a"; all of a plain path.

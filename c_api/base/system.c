@@ -23,8 +23,17 @@ Status *shared_library_symbol(void *library, const char *name, void **symbol) {
   return *symbol ? OK : loader_error(name);
 }
 
+void *shared_library_loaded(const char *name) { return dlopen(name, RTLD_LAZY | RTLD_NOLOAD); }
+void *shared_library_find(void *library, const char *name) { return library ? dlsym(library, name) : NULL; }
+
+static const char landmark;
+
+void publish_own_symbols(void) {
+  Dl_info info;
+  if (dladdr(&landmark, &info)) dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
+}
+
 char *own_library_directory(void) {
-  static const char landmark;
   Dl_info info;
   // Links are followed, since the library may have been opened through one in another folder.
   SCOPED(mem_free_scoped) char *path = dladdr(&landmark, &info) ? realpath(info.dli_fname, NULL) : NULL;

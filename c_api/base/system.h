@@ -6,6 +6,13 @@
 // The library stays loaded for the life of the process.
 MUST_USE Status *shared_library_open(const char *path, void **library);
 MUST_USE Status *shared_library_symbol(void *library, const char *name, void **symbol);
+// A library of that name or path, if it is loaded already; with NULL, all that is loaded globally.
+void *shared_library_loaded(const char *name);
+void *shared_library_find(void *library, const char *name);  // Or NULL.
+// Lets libraries that are opened later take symbols from this one, though they do not name it.
+void publish_own_symbols(void);
+// The names of the libraries that a file asks for. Fails if it is no shared library of this machine's class.
+MUST_USE Status *shared_library_needs(const char *path, PathList *names);
 // The folder that holds this library, for mem_free. NULL if it cannot be told.
 MUST_USE char *own_library_directory(void);
 

@@ -1,6 +1,8 @@
 // Finding kernels, and making their instances.
 #include "core/kernel.h"
 
+#include "core/added_kernels.h"
+
 static Mutex install_mutex;
 static atomic_bool installed;
 static Map kernels;
@@ -19,7 +21,24 @@ Status *kernels_install(const OpFamily *const *families, size_t count) {
   return OK;
 }
 
-const OpKernel *kernel_find(Str op_name) { return installed ? map_get(&kernels, op_name) : NULL; }
+static const OpKernel *builtin_kernel(Str op_name) { return installed ? map_get(&kernels, op_name) : NULL; }
+
+const OpKernel *kernel_find(Str op_name) {
+  const OpKernel *op = builtin_kernel(op_name);
+  return op ? op : added_shape_rule(op_name);
+}
+
+Status *kernel_choose(const char *op_name, const Attrs *attrs, const OpKernel **op) {
+  *op = builtin_kernel(str_of(op_name));
+  if (*op && ((*op)->flags & OP_BY_RUNTIME)) return OK;
+  const AddedKernel *added = added_kernel_for(op_name, attrs);
+  SCOPED(status_free_scoped)
+  Status *unserved = *op ? kernel_check_types(*op, attrs)
+                         : fail(NOT_FOUND, "No OpKernel was registered to support Op '%s'", op_name);
+  if (!added) return TAKE(unserved);
+  if (unserved || added->def.priority >= 0 || added->def.label.size) *op = &added->row;
+  return OK;
+}
 
 void kernels_visit(void (*visit)(const OpKernel *op, void *context), void *context) {
   if (!installed) return;

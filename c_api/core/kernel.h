@@ -35,6 +35,8 @@ enum OpFlag {
   OP_BY_RUNTIME = 1 << 7,
   // `run` is given half and bfloat16 inputs and outputs as float32 tensors.
   OP_WIDEN_HALVES = 1 << 8,
+  // The row is that of an AddedKernel.
+  OP_ADDED = 1 << 15,
 };
 
 typedef struct OpKernel {
@@ -90,6 +92,7 @@ typedef struct RunState {
   Workspace *workspace;  // Or NULL.
   int64_t step_id;
   struct Collectives *collectives;
+  struct Runtime *runtime;  // For plugins' kernels. NULL while constants are folded.
 } RunState;
 
 struct OpContext {
@@ -186,7 +189,10 @@ MUST_USE Status *kernel_resource(Kernel *kernel, bool by_node_name, const Object
 
 // The built-in kernels, which api/ hands over before anything is looked up.
 MUST_USE Status *kernels_install(const OpFamily *const *families, size_t count);
-const OpKernel *kernel_find(Str op_name);  // Or NULL.
+// The built-in row, or the one that holds the shape rule of a plugin's op, or NULL.
+const OpKernel *kernel_find(Str op_name);
+// The row that runs the op with these attrs, which may be a plugin's. NOT_FOUND if there is none.
+MUST_USE Status *kernel_choose(const char *op_name, const Attrs *attrs, const OpKernel **op);
 void kernels_visit(void (*visit)(const OpKernel *op, void *context), void *context);
 
 // NOT_FOUND if the row does not serve the attrs' type.

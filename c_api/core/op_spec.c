@@ -16,6 +16,9 @@ bool attr_type_parse(Str type, AttrKind *kind, bool *is_list) {
 }
 
 static DType dtype_named(Str name) {
+  if (str_is(name, "float16")) return DT_HALF;
+  if (str_is(name, "float32")) return DT_FLOAT;
+  if (str_is(name, "float64")) return DT_DOUBLE;
   for (DType dtype = DT_FLOAT; dtype < DTYPE_COUNT; dtype++)
     if (str_is(name, dtype_name(dtype))) return dtype;
   return DT_INVALID;
@@ -36,10 +39,11 @@ static Str take_word(Str *rest) {
 }
 
 static Status *read_attr_value(AttrKind kind, bool is_list, Str value, Arena *arena, PbAttrValue **result) {
-  static const char *const fields[] = {
-      [ATTR_STRING] = "s",  [ATTR_INT] = "i",       [ATTR_FLOAT] = "f",       [ATTR_BOOL] = "b",
-      [ATTR_TYPE] = "type", [ATTR_SHAPE] = "shape", [ATTR_TENSOR] = "tensor", [ATTR_FUNC] = "func"};
-  const char *text = arena_format(arena, is_list ? "list { %s: %.*s }" : "%s: %.*s", fields[kind], STR_ARGS(value));
+  static const char *const fields[] = {[ATTR_STRING] = "s",      [ATTR_INT] = "i",     [ATTR_FLOAT] = "f",
+                                       [ATTR_BOOL] = "b",        [ATTR_TYPE] = "type", [ATTR_SHAPE] = "shape",
+                                       [ATTR_TENSOR] = "tensor", [ATTR_FUNC] = "func"};
+  const char *text =
+      arena_format(arena, is_list ? "list { %s: %.*s }" : "%s: %.*s", fields[kind], STR_ARGS(value));
   SCOPED(builder_free) StrBuilder wire = {0};
   TRY_ALLOC(text);
   TRY(pb_from_text(pb_AttrValue(), str_of(text), &wire));
@@ -48,9 +52,32 @@ static Status *read_attr_value(AttrKind kind, bool is_list, Str value, Arena *ar
   return PB_DECODE(AttrValue, kept, arena, *result);
 }
 
-// What follows an opening brace.
-static Status *read_allowed(Str *rest, Arena *arena, PbAttrDef *attr, AttrKind *kind) {
-  Str items = str_trim(str_cut(rest, '}'));
+static DTypeSet family_named(Str name) {
+  if (str_is(name, "numbertype") || str_is(name, "numerictype")) return NUMBER_TYPES | QUANTIZED_TYPES;
+  if (str_is(name, "realnumbertype") || str_is(name, "realnumerictype")) return REAL_TYPES;
+  return str_is(name, "quantizedtype") ? QUANTIZED_TYPES : 0;
+}
+
+// Takes the text up to the closing brace, which a quoted choice may hold too.
+static bool take_choices(Str *rest, Str *items) {
+  char quote = 0;
+  for (size_t i = 0; i < rest->size; i++) {
+    char c = rest->data[i];
+    if (quote) {
+      i += c == '\\';
+      if (c == quote) quote = 0;
+    } else if (c == '"' || c == '\'') {
+      quote = c;
+    } else if (c == '}') {
+      *items = str_trim(str_slice(*rest, 0, i));
+      *rest = str_slice(*rest, i + 1, rest->size);
+      return items->size;
+    }
+  }
+  return false;
+}
+
+static Status *read_allowed(Str items, Arena *arena, PbAttrDef *attr, AttrKind *kind) {
   *kind = str_starts_with(items, "\"") || str_starts_with(items, "'") ? ATTR_STRING : ATTR_TYPE;
   if (*kind == ATTR_STRING) {
     const char *list = arena_format(arena, "[%.*s]", STR_ARGS(items));
@@ -62,9 +89,14 @@ static Status *read_allowed(Str *rest, Arena *arena, PbAttrDef *attr, AttrKind *
   attr->allowed_values->list = list;
   while (items.size) {
     Str name = str_trim(str_cut(&items, ','));
-    int32_t *type = PB_ADD(&list->type, arena);
-    TRY_ALLOC(type);
-    REQUIRE((*type = (int32_t)dtype_named(name)), "Unrecognized type string '%.*s'", STR_ARGS(name));
+    DType named = dtype_named(name);
+    DTypeSet types = named ? (DTypeSet)1 << named : family_named(name);
+    REQUIRE(types, "Unrecognized type string '%.*s'", STR_ARGS(name));
+    for (; types; types &= types - 1) {
+      int32_t *type = PB_ADD(&list->type, arena);
+      TRY_ALLOC(type);
+      *type = __builtin_ctzll(types);
+    }
   }
   return OK;
 }
@@ -74,21 +106,25 @@ Status *op_spec_add_attr(PbOpDef *op, Str spec, Arena *arena) {
   PbAttrDef *attr = PB_ADD(&op->attr, arena);
   TRY_ALLOC(attr);
   attr->name = take_word(&rest);
-  REQUIRE(attr->name.size && skip(&rest, ":"), "Trouble parsing '<name>:' from Attr(\"%.*s\")", STR_ARGS(spec));
-  bool is_list = skip(&rest, "list(");
+  REQUIRE(attr->name.size && skip(&rest, ":"), "Trouble parsing '<name>:' from Attr(\"%.*s\")",
+          STR_ARGS(spec));
+  Str word = take_word(&rest);
+  bool is_list = str_is(word, "list") && skip(&rest, "(");
+  if (is_list) word = take_word(&rest);
   AttrKind kind = ATTR_STRING;
-  if (skip(&rest, "{"))
-    TRY(read_allowed(&rest, arena, attr, &kind));
+  if (family_named(word) || (!word.size && skip(&rest, "{") && take_choices(&rest, &word)))
+    TRY(read_allowed(word, arena, attr, &kind));
   else
-    REQUIRE(attr_type_parse(take_word(&rest), &kind, &(bool){false}),
-            "Trouble parsing type string from Attr(\"%.*s\")", STR_ARGS(spec));
+    REQUIRE(attr_type_parse(word, &kind, &(bool){false}), "Trouble parsing type string from Attr(\"%.*s\")",
+            STR_ARGS(spec));
   REQUIRE(!is_list || skip(&rest, ")"), "Expected ) to close 'list(' in Attr(\"%.*s\")", STR_ARGS(spec));
   const char *type = is_list ? arena_format(arena, "list(%s)", attr_kind_name(kind)) : attr_kind_name(kind);
   TRY_ALLOC(type);
   attr->type = str_of(type);
   attr->has_minimum = skip(&rest, ">=");
-  REQUIRE(attr->has_minimum ? parse_int64(str_cut(&rest, '='), &attr->minimum) : !rest.size || skip(&rest, "="),
-          "Trouble parsing what follows the type in Attr(\"%.*s\")", STR_ARGS(spec));
+  REQUIRE(
+      attr->has_minimum ? parse_int64(str_cut(&rest, '='), &attr->minimum) : !rest.size || skip(&rest, "="),
+      "Trouble parsing what follows the type in Attr(\"%.*s\")", STR_ARGS(spec));
   return rest.size ? read_attr_value(kind, is_list, rest, arena, &attr->default_value) : OK;
 }
 
@@ -112,7 +148,8 @@ Status *op_spec_add_arg(PbOpDef *op, bool is_input, Str spec, Arena *arena) {
     *(str_is(attr->type, "type") ? &arg->type_attr : &arg->type_list_attr) = type;
     return OK;
   }
-  return fail(INVALID_ARGUMENT, "Reference to unknown attr '%.*s' from \"%.*s\"", STR_ARGS(type), STR_ARGS(spec));
+  return fail(INVALID_ARGUMENT, "Reference to unknown attr '%.*s' from \"%.*s\"", STR_ARGS(type),
+              STR_ARGS(spec));
 }
 
 static Status *read_flags(Str flags, Arena *arena, PbOpDef *op) {

@@ -13,13 +13,17 @@ Status *graph_encode_versions(Graph *graph, StrBuilder *out) {
 }
 
 Status *graph_encode(Graph *graph, StrBuilder *out) {
-  VEC_EACH (node, &graph->nodes) {
+  return graph_encode_part(graph, &graph->nodes, graph->library, out);
+}
+
+Status *graph_encode_part(Graph *graph, const Nodes *nodes, FunctionLibrary *library, StrBuilder *out) {
+  VEC_EACH (node, nodes) {
     size_t begun = wire_begin(out, NODE_FIELD);
     TRY(node_encode(*node, out));
     wire_end(out, begun);
   }
   size_t begun = wire_begin(out, LIBRARY_FIELD);
-  TRY(library_encode(graph->library, out));
+  TRY(library_encode(library, out));
   wire_end(out, begun);
   begun = wire_begin(out, VERSIONS_FIELD);
   TRY(graph_encode_versions(graph, out));

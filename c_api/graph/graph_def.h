@@ -49,4 +49,7 @@ void graph_undo_import(Graph *graph, const ImportResults *results);
 
 // Append a GraphDef and a VersionDef.
 MUST_USE Status *graph_encode(Graph *graph, StrBuilder *out);
+// The same with just these of its nodes, and these functions.
+MUST_USE Status *graph_encode_part(Graph *graph, const Nodes *nodes, FunctionLibrary *library,
+                                   StrBuilder *out);
 MUST_USE Status *graph_encode_versions(Graph *graph, StrBuilder *out);

@@ -179,6 +179,15 @@ Status *port_merge_shape(Port port, const Shape *shape) {
   return OK;
 }
 
+Status *port_forget_value(Port port, bool keeps_shape) {
+  Facts *facts;
+  TRY(facts_to_change(port, &facts));
+  tensor_release(&facts->tensor);
+  facts->hints = NULL;
+  if (!keeps_shape) facts->tensor.shape = UNKNOWN_SHAPE;
+  return OK;
+}
+
 Status *port_handle_data(Port port, StrBuilder *out) {
   const Facts *facts;
   TRY(port_facts(port, &facts));

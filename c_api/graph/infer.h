@@ -15,6 +15,8 @@ typedef struct Facts {
 // The port must be valid.
 MUST_USE Status *port_facts(Port port, const Facts **facts);
 MUST_USE Status *port_merge_shape(Port port, const Shape *shape);
+// For a tensor that will be fed. It holds for the nodes that have not been inferred yet.
+MUST_USE Status *port_forget_value(Port port, bool keeps_shape);
 // What a resource or variant holds, as an encoded HandleData. Nothing is appended if nothing is known.
 MUST_USE Status *port_handle_data(Port port, StrBuilder *out);
 MUST_USE Status *port_set_handle_data(Port port, Str handle_data);

@@ -193,6 +193,7 @@ MESSAGE(RunOptions,
   ONE(5, BOOL, output_partition_graphs))
 
 MESSAGE(TensorDescription, ENUM(1, DataType, dtype) CHILD(2, TensorShapeProto, shape))
+MESSAGE(TensorProperties, ENUM(1, DataType, dtype) CHILD(2, TensorShapeProto, shape) CHILD(3, TensorProto, value))
 MESSAGE(NodeOutput, ONE(1, INT32, slot) CHILD(3, TensorDescription, tensor_description))
 MESSAGE(NodeExecStats,
   ONE(1, BYTES, node_name) ONE(2, INT64, all_start_micros) ONE(3, INT64, op_start_rel_micros)

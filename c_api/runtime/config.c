@@ -4,6 +4,25 @@
 
 enum { TOGGLE_OFF = 2 };
 
+static void read_rewrites(const PbConfigProto *config, Rewrites *rewrites) {
+  const PbRewriterConfig *proto = config->graph_options ? config->graph_options->rewrite_options : NULL;
+  if (!proto) return;
+  bool all_off = proto->disable_meta_optimizer;
+  *rewrites = (Rewrites){.no_folding = all_off || proto->constant_folding == TOGGLE_OFF,
+                         .no_fusion = all_off || proto->remapping == TOGGLE_OFF,
+                         .no_optimizers = all_off || proto->use_plugin_optimizers == TOGGLE_OFF,
+                         .optimizers_must_succeed = proto->fail_on_optimizer_errors,
+                         .min_graph_nodes = proto->min_graph_nodes};
+}
+
+Status *rewrites_parse(Str bytes, Rewrites *rewrites) {
+  SCOPED(arena_free) Arena arena = {0};
+  PbConfigProto proto = {0};
+  TRY(status_prefix(PB_DECODE(ConfigProto, bytes, &arena, &proto), "Unparseable ConfigProto: "));
+  read_rewrites(&proto, rewrites);
+  return OK;
+}
+
 Status *config_parse(Str bytes, Config *config) {
   SCOPED(arena_free) Arena arena = {0};
   PbConfigProto proto = {0};
@@ -13,10 +32,6 @@ Status *config_parse(Str bytes, Config *config) {
                      .soft_placement = proto.allow_soft_placement};
   VEC_EACH (entry, &proto.device_count)
     if (str_is(entry->key, "CPU")) config->cpu_devices = entry->value;
-  const PbRewriterConfig *rewrites = proto.graph_options ? proto.graph_options->rewrite_options : NULL;
-  if (rewrites) {
-    config->no_folding = rewrites->disable_meta_optimizer || rewrites->constant_folding == TOGGLE_OFF;
-    config->no_fusion = rewrites->disable_meta_optimizer || rewrites->remapping == TOGGLE_OFF;
-  }
+  read_rewrites(&proto, &config->rewrites);
   return OK;
 }

@@ -65,7 +65,7 @@ static Status *prepare(Prepared *prepared, const EagerOp *op, const Inputs *inpu
   if (op->function || (row && (row->flags & OP_BY_RUNTIME)))
     return program_new(&op->context->runtime, &(Subject){.node = node, .device = prepared->device},
                        &prepared->program);
-  REQUIRE_OR(NOT_FOUND, row, "No OpKernel was registered to support Op '%s'", def->name);
+  TRY(kernel_choose(def->name, &node->attrs, &row));
   return kernel_new(row, def->name, &node->attrs, prepared->device, &prepared->kernel);
 }
 

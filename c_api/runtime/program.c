@@ -12,6 +12,8 @@ struct Program {
   Arena arena;
   Program *root;  // The program that a client asked for: this one, or one that calls it.
 
+  Rewriter *rewriter;  // A root's.
+
   Mutex plans_mutex;
   Plan *plans[EXACT_PLANS + 1];  // Any may be NULL.
 
@@ -22,14 +24,21 @@ struct Program {
   VEC(Program *) callees;
 };
 
-Status *program_new(Runtime *runtime, const Subject *subject, Program **program) {
+static Status *new_under(Program *root, Runtime *runtime, const Subject *subject, Program **program) {
   SCOPED(program_release_scoped) Program *made = NEW(Program);
   TRY_ALLOC(made);
-  *made = (Program){1, runtime, *subject, .root = made};
+  *made = (Program){1, runtime, *subject, .root = root ? root : made};
+  if (!root) TRY(rewriter_new(runtime, subject, &made->rewriter));
   if (subject->graph) TRY(request_keep(&made->subject.request, &made->arena));
   *program = TAKE(made);
   return OK;
 }
+
+Status *program_new(Runtime *runtime, const Subject *subject, Program **program) {
+  return new_under(NULL, runtime, subject, program);
+}
+
+Rewriter *program_rewriter(const Program *program) { return program->root->rewriter; }
 
 Program *program_share(Program *program) {
   ref_acquire(&program->refs);
@@ -45,6 +54,7 @@ void program_release(Program *program) {
   vec_free(&program->callees);
   map_free(&program->functions);
   vec_free(&program->replaced_functions);
+  rewriter_free(program->rewriter);
   arena_free(&program->arena);
   mem_free(program);
 }
@@ -76,8 +86,7 @@ Status *program_callee(Program *program, const Node *node, Device *device, Progr
     if ((*known)->subject.node == node && (*known)->subject.device == device) return OK;
   }
   TRY_ALLOC(VEC_RESERVE(&root->callees, root->callees.count + 1));
-  TRY(program_new(root->runtime, &(Subject){.node = node, .device = device}, callee));
-  (*callee)->root = root;
+  TRY(new_under(root, root->runtime, &(Subject){.node = node, .device = device}, callee));
   root->callees.items[root->callees.count++] = *callee;
   return OK;
 }

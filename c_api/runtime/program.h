@@ -3,7 +3,7 @@
 // run it at once.
 #pragma once
 
-#include "runtime/planner/planner.h"
+#include "runtime/rewriter.h"
 
 // What the subject points to must outlive the program, but for its request's arrays, which are copied.
 MUST_USE Status *program_new(Runtime *runtime, const Subject *subject, Program **program);
@@ -19,6 +19,7 @@ MUST_USE Status *program_run(Program *program, Run *run, const Tensor *const *ar
 // Whether it is, or its plans have used, a function of that name.
 bool program_may_call(Program *program, const char *function);
 
-// For the planner. Both last as long as the program.
+// For the planner. These last as long as the program.
+Rewriter *program_rewriter(const Program *program);
 MUST_USE Status *program_keep_function(Program *program, Function *function);
 MUST_USE Status *program_callee(Program *program, const Node *node, Device *device, Program **callee);

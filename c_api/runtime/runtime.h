@@ -18,6 +18,7 @@ typedef struct Runtime {
   Mutex mutex;  // Guards what follows.
   Map kernels;  // Those with state, by the path of their node, so that all plans share them.
   VEC(Workspace *) idle_workspaces;
+  Object *mailbox;  // Once a plugin's kernel has used one.
 } Runtime;
 
 // Call runtime_free even after a failure.

@@ -77,6 +77,7 @@ class Api:
         self._status_type = self.ffi.typeof("TF_Status *")
         self._owned: list[Any] = []
         self._kept: list[Any] = []
+        self._raised: list[BaseException] = []
 
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("TF"):
@@ -89,7 +90,10 @@ class Api:
         return self._kept[-1]
 
     def callback(self, ctype: str, function: Callable[..., Any]) -> Any:
-        self._kept.append(self.ffi.callback(ctype, function))
+        """An exception in `function` fails the case when it ends."""
+        self._kept.append(
+            self.ffi.callback(ctype, function, onerror=lambda _, error, __: self._raised.append(error))
+        )
         return self._kept[-1]
 
     def own(self, pointer: Any) -> Any:
@@ -97,6 +101,16 @@ class Api:
         if pointer and self._deleter(pointer):
             self._owned.append(pointer)
         return pointer
+
+    def disown(self, pointer: Any) -> Any:
+        """For an object that the case hands over to the library."""
+        if pointer in self._owned:
+            self._owned.remove(pointer)
+        return pointer
+
+    def check_callbacks(self) -> None:
+        if self._raised:
+            raise self._raised[0]
 
     def delete_all(self) -> None:
         while self._owned:

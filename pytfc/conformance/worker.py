@@ -32,7 +32,10 @@ def _describe(error: BaseException) -> str:
 
 def _attempt(api: Api, case: Case) -> tuple[str, str]:
     try:
-        case.function(api, *case.arguments)
+        try:
+            case.function(api, *case.arguments)
+        finally:
+            api.check_callbacks()
         api.delete_all()
     except Skip as reason:
         return "skipped", str(reason)

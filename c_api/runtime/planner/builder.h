@@ -18,6 +18,7 @@ typedef struct Findings {
 typedef struct Builder {
   Runtime *runtime;
   Program *owner;
+  const Rewrites *rewrites;
   Plan *plan;
   Findings *findings;
   Block *block;   // Where steps go.

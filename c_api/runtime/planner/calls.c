@@ -14,16 +14,15 @@ typedef struct Callee {
 } Callee;
 
 static Status *find_callee(Builder *builder, const Node *node, const FunctionRef *ref, Callee *callee) {
-  FunctionLibrary *library = builder->runtime->library;
-  SCOPED(function_release_scoped)
-  Function *function = ref ? library_find(library, str_of(ref->name)) : function_share(node->function);
+  Rewriter *rewriter = program_rewriter(builder->owner);
+  FunctionLibrary *library = NULL;
+  SCOPED(function_release_scoped) Function *function = rewriter_find_function(rewriter, node, ref, &library);
   builder->plan->is_provisional |= !function;
   REQUIRE_OR(NOT_FOUND, function, "Function '%s' is not defined", ref->name);
   TRY(program_keep_function(builder->owner, function));
   callee->function = function;
-  return status_prefix(
-      function_instantiate(function, library, ref ? &ref->attrs : &node->attrs, &callee->body),
-      "In function '%s': ", function_name(function));
+  return rewriter_instantiate(rewriter, function, library, ref ? &ref->attrs : &node->attrs, &callee->body,
+                              &builder->plan->is_provisional);
 }
 
 static Status *check_arguments(const Callee *callee, const DType *types, int count) {

@@ -1,4 +1,5 @@
 // Nodes that a kernel serves: inferring their shapes, and computing them now if they are constant.
+#include "core/added_kernels.h"
 #include "runtime/planner/builder.h"
 
 enum {
@@ -122,13 +123,29 @@ static Status *fold_hints(Builder *builder, Site *site, const Step *step) {
 }
 
 static Status *find_kernel(const Node *node, const OpKernel **op) {
-  *op = kernel_find(str_of(node->op));
-  REQUIRE(*op && !((*op)->flags & OP_BY_RUNTIME),
-          "No OpKernel was registered to support Op '%s' used by node '%s'", node->op, node->name);
   VEC_EACH (attr, &node->attrs)
     REQUIRE((*attr)->kind != ATTR_PLACEHOLDER, "Attr '%s' of node '%s' has no value", (*attr)->name,
             node->name);
-  return status_recode(kernel_check_types(*op, &node->attrs), INVALID_ARGUMENT);
+  Status *status = kernel_choose(node->op, &node->attrs, op);
+  if (!status && ((*op)->flags & OP_BY_RUNTIME))
+    status = fail(NOT_FOUND, "No OpKernel was registered to support Op '%s'", node->op);
+  if (!status || status->code == RESOURCE_EXHAUSTED) return status;
+  return status_recode(status_suffix(status, " used by node '%s'", node->name), INVALID_ARGUMENT);
+}
+
+static Status *add_input_names(Builder *builder, const Node *node, Step *step) {
+  Attrs *attrs = plan_new_attrs(builder->plan);
+  Str *names = ARENA_NEW(&builder->scratch, Str, node->num_inputs);
+  TRY_ALLOC(attrs && names);
+  for (int i = 0; i < node->num_inputs; i++) {
+    Port source = node->inputs[i];
+    const char *name = source.node->name;
+    if (source.index) TRY_ALLOC(name = arena_format(&builder->scratch, "%s:%d", name, source.index));
+    names[i] = str_of(name);
+  }
+  step->attrs = attrs;
+  TRY(attrs_put_all(attrs, &node->attrs));
+  return attrs_set(attrs, INPUT_NAMES_ATTR, ATTR_STRING, names, node->num_inputs);
 }
 
 static bool changes_nothing(const Step *step) {
@@ -146,6 +163,7 @@ Status *lower_kernel(Builder *builder, Site *site) {
   TRY(add_node_step(builder, site, STEP_KERNEL, site->inputs, node->num_inputs, &step));
   step->op = op;
   step->attrs = &node->attrs;
+  if ((op->flags & OP_ADDED) && node->graph) TRY(add_input_names(builder, node, step));
   Status *mistake = infer_step(builder, step);
   if (mistake) return builder->block->steps.count--, mistake;
 
@@ -163,7 +181,7 @@ Status *lower_kernel(Builder *builder, Site *site) {
     return note_writes(builder, step);
   }
   step->is_pure = true;
-  if (builder->runtime->config.no_folding) return OK;
+  if (builder->rewrites->no_folding) return OK;
   if (is_worth_folding(step)) return fold(builder, site, step);
   if (changes_nothing(step)) return pass_on(builder, site, step->inputs[0], &site->outputs[0]);
   return fold_hints(builder, site, step);

@@ -1,4 +1,5 @@
 #include "runtime/planner/builder.h"
+#include "runtime/program.h"
 
 // Gives the main block its arguments, and `seen` the values that the nodes will see for them.
 static Status *accept_arguments(Builder *builder, const Subject *subject, const Tensor *accepted,
@@ -100,7 +101,7 @@ static Status *attempt(Builder start, const Subject *subject, const Tensor *acce
   TRY((subject->graph ? lower_request : lower_lone_node)(&builder, subject, arguments));
   if (builder.findings->undo_the_plan) return OK;
   TRY(prune_plan(builder.plan));
-  if (!builder.runtime->config.no_fusion) {
+  if (!builder.rewrites->no_fusion) {
     TRY(fuse_plan(&builder));
     TRY(prune_plan(builder.plan));
   }
@@ -111,10 +112,13 @@ static Status *attempt(Builder start, const Subject *subject, const Tensor *acce
 
 Status *plan_build(Runtime *runtime, Program *owner, const Subject *subject, const Tensor *accepted,
                    Plan **plan) {
+  Rewriter *rewriter = program_rewriter(owner);
+  TRY(rewriter_subject(rewriter, &subject));
   SCOPED(mutex_unlock_scoped)
   __attribute__((unused)) Mutex *held = subject->graph ? mutex_locked(&subject->graph->mutex) : NULL;
   SCOPED(findings_free) Findings findings = {.is_ordered = subject->is_partial};
   for (*plan = NULL; !*plan; findings_restart(&findings))
-    TRY(attempt((Builder){runtime, owner, .findings = &findings}, subject, accepted, plan));
+    TRY(attempt((Builder){runtime, owner, rewriter_settings(rewriter), .findings = &findings}, subject,
+                accepted, plan));
   return OK;
 }

@@ -69,7 +69,7 @@ static bool may_fold(const Builder *builder, const VariableNote *note, DType dty
   // A loop may be waiting for another thread to set a flag or a counter.
   bool may_be_polled = builder->loop_depth && !dtype_in(dtype, FLOAT_TYPES);
   return !note->is_written && !findings->writes_unknown && !findings->is_ordered && !may_be_polled &&
-         dtype != DT_VARIANT && !builder->runtime->config.no_folding &&
+         dtype != DT_VARIANT && !builder->rewrites->no_folding &&
          note->variable->spoilt_plans < MAX_SPOILT_PLANS;
 }
 

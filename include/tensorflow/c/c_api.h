@@ -10,6 +10,7 @@
 #include "tf_c_api/graph_attrs.h"
 #include "tf_c_api/graph_builder.h"
 #include "tf_c_api/graph_import.h"
+#include "tf_c_api/plugin_library.h"
 #include "tf_c_api/registry.h"
 #include "tf_c_api/session.h"
 

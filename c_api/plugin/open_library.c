@@ -1,0 +1,74 @@
+#include "plugin/open_library.h"
+
+#include "base/memory.h"
+
+// TensorFlow's other names, for which there are stubs beside this library. A loaded stub keeps stock
+// TensorFlow from loading, so each is opened only for a plugin that asks for it.
+static const char *const stub_names[] = {"libtensorflow_framework.so.2", "libtensorflow_cc.so.2"};
+
+static Status *check_sole_tensorflow(const char *path, const void *own_version) {
+  for (size_t i = 0; i <= COUNT_OF(stub_names); i++) {
+    void *library = shared_library_loaded(i < COUNT_OF(stub_names) ? stub_names[i] : NULL);
+    bool is_other = shared_library_find(library, "TF_NewKernelBuilder") &&
+                    shared_library_find(library, "TF_Version") != own_version;
+    REQUIRE_OR(FAILED_PRECONDITION, !is_other,
+               "Cannot load %s: another TensorFlow library is loaded in this process, and the plugin's calls "
+               "would go to that one",
+               path);
+  }
+  return OK;
+}
+
+static Status *open_stub(const char *name) {
+  if (shared_library_loaded(name)) return OK;
+  SCOPED(mem_free_scoped) char *directory = own_library_directory();
+  SCOPED(mem_free_scoped) char *path = directory ? path_join(directory, name) : NULL;
+  TRY_ALLOC(path);
+  return shared_library_open(path, &(void *){0});
+}
+
+static Status *open_stubs_for(const char *path) {
+  // What a bare name stands for is known only to the loader.
+  bool is_bare = !strchr(path, '/');
+  SCOPED(path_list_free) PathList needs = {0};
+  if (!is_bare) TRY(shared_library_needs(path, &needs));
+  for (size_t i = 0; i < COUNT_OF(stub_names); i++) {
+    bool is_needed = is_bare;
+    VEC_EACH (name, &needs) is_needed |= text_equal(*name, stub_names[i]);
+    if (is_needed) TRY(open_stub(stub_names[i]));
+  }
+  return OK;
+}
+
+static const char *undefined_symbol(const Status *status) {
+  static const char words[] = "undefined symbol: ";
+  const char *found = status ? strstr(status->message, words) : NULL;
+  return found ? found + strlen(words) : "";
+}
+
+static bool is_of_cxx_api(const char *symbol) {
+  return str_starts_with(str_of(symbol), "_Z") &&
+         (strstr(symbol, "10tensorflow") || strstr(symbol, "3tsl") || strstr(symbol, "4absl"));
+}
+
+Status *plugin_open(const char *path, const void *own_version, void **library) {
+  REQUIRE(*path, "The plugin's path is empty");
+  TRY(check_sole_tensorflow(path, own_version));
+  TRY(open_stubs_for(path));
+  SCOPED(status_free_scoped) Status *status = shared_library_open(path, library);
+  if (str_starts_with(str_of(undefined_symbol(status)), "TF")) {
+    // The plugin names no TensorFlow library, and expects the process to have one.
+    publish_own_symbols();
+    status_free(status);
+    status = shared_library_open(path, library);
+  }
+  REQUIRE_OR(UNIMPLEMENTED, !is_of_cxx_api(undefined_symbol(status)),
+             "Cannot load %s: it needs TensorFlow's C++ API, and pytfc has only the C API (%s)", path,
+             status->message);
+  TRY(TAKE(status));
+  REQUIRE_OR(
+      UNIMPLEMENTED,
+      !shared_library_find(*library, "SE_InitPlugin") && !shared_library_find(*library, "TFNPD_InitPlugin"),
+      "Cannot load %s: it is the plugin of a hardware device, and pytfc runs on the CPU alone", path);
+  return OK;
+}

@@ -38,7 +38,7 @@ case $target in
     export PYTFC_LIBRARY="$work/core/lib/libtensorflow.so.2"
     export PYTFC_WORKER_PYTHON="qemu-aarch64 -cpu cortex-a72 -L $work/root $work/root/usr/bin/python3"
     ;;
-  no-avx) export PYTFC_WORKER_PYTHON="qemu-x86_64 -cpu Nehalem $python" ;;
+  no-avx) export PYTFC_WORKER_PYTHON="qemu-x86_64 -cpu Nehalem -E OPENBLAS_CORETYPE=Nehalem $python" ;;
   *) echo "unknown target: $target" >&2 && exit 2 ;;
 esac
 [ $# -gt 0 ] || set -- tests/ops

@@ -83,7 +83,7 @@ typedef struct DepthwiseLine {
 } DepthwiseLine;
 
 typedef struct DepthwiseLoops {
-  void (*forward)(const DepthwiseLine *line);
+  void (*forward)(const DepthwiseLine *lines, int count);  // Successive ones.
   void (*backward)(const DepthwiseLine *line);  // From a line of the axis's outputs to one of its inputs.
   // total[c] += a[i * a_step + c] * b[i * channels + c], for i in [0, count).
   void (*add_products)(float *total, const float *a, int64_t a_step, const float *b, int64_t count,

@@ -21,28 +21,35 @@ static double line_cycles(const Job *job) {
          (double)(window_taps(job->window) + 8) / 12;
 }
 
-static void forward_lines(void *context, int64_t begin, int64_t end, int worker) {
-  const Job *job = context;
+static DepthwiseLine forward_line(const Job *job, int64_t index) {
   const WindowAxis *h = &job->window->axes[HEIGHT_AXIS], *w = &job->window->axes[WIDTH_AXIS];
   int64_t channels = job->channels;
-  for (int64_t index = begin; index < end; index++) {
-    Line line = window_line(job->window, index);
-    Interval taps = axis_taps_inside(h, line.y);
-    DepthwiseLine work = {job->input,
-                          job->filter,
-                          taps.end - taps.begin,
-                          h->dilation * w->input * channels,
-                          w->taps * channels,
-                          channels,
-                          *w,
-                          job->output,
-                          index * w->output,
-                          w->dilation == 1 && job->fetches_ahead};
-    if (work.tap_lines) {
-      work.input += window_input_line(job->window, line, 0, taps.begin) * channels;
-      work.filter += taps.begin * work.filter_step;
-    }
-    ISA_PICK(depthwise_loops)->forward(&work);
+  Line line = window_line(job->window, index);
+  Interval taps = axis_taps_inside(h, line.y);
+  DepthwiseLine work = {job->input,
+                        job->filter,
+                        taps.end - taps.begin,
+                        h->dilation * w->input * channels,
+                        w->taps * channels,
+                        channels,
+                        *w,
+                        job->output,
+                        index * w->output,
+                        w->dilation == 1 && job->fetches_ahead};
+  if (work.tap_lines) {
+    work.input += window_input_line(job->window, line, 0, taps.begin) * channels;
+    work.filter += taps.begin * work.filter_step;
+  }
+  return work;
+}
+
+static void forward_lines(void *context, int64_t begin, int64_t end, int worker) {
+  enum { BAND = 8 };
+  DepthwiseLine lines[BAND];
+  for (int64_t first = begin; first < end; first += BAND) {
+    int count = (int)MIN(BAND, end - first);
+    for (int i = 0; i < count; i++) lines[i] = forward_line(context, first + i);
+    ISA_PICK(depthwise_loops)->forward(lines, count);
   }
 }
 

@@ -4,7 +4,7 @@
 #include "core/object.h"
 #include "core/tstring.h"
 
-enum { HUGE_SIZE = 2 << 20, LARGEST_WASTE = 8 };
+enum { HUGE_SIZE = 2 << 20, LARGEST_SPARE = 64 << 20, LARGEST_WASTE = 8 };
 
 typedef struct Derived {
   struct Derived *next;
@@ -15,11 +15,21 @@ typedef struct Derived {
 
 _Static_assert(sizeof(Buffer) <= ALIGNMENT, "a large buffer's data follows its header by ALIGNMENT");
 
+// The system clears each huge allocation afresh, which takes longer than most ops that fill one. So the last
+// that was freed waits for the next request, and goes before any other is made.
+static Buffer *_Atomic spare;
+
+static Buffer *allocate_huge(size_t size) {
+  Buffer *buffer = atomic_exchange(&spare, NULL);
+  if (buffer && buffer->size == size) return buffer;
+  mem_free(buffer);
+  return mem_aligned(size + ALIGNMENT);
+}
+
 Buffer *buffer_new(size_t size, DType cell_type) {
   if (size > SIZE_MAX / 2) return NULL;
   // Aligning by hand is several times quicker than an aligned allocation.
-  Buffer *buffer =
-      size < HUGE_SIZE ? mem_alloc(size + sizeof *buffer + ALIGNMENT) : mem_aligned(size + ALIGNMENT);
+  Buffer *buffer = size < HUGE_SIZE ? mem_alloc(size + sizeof *buffer + ALIGNMENT) : allocate_huge(size);
   if (!buffer) return NULL;
   char *data = (char *)(buffer + 1);
   *buffer = (Buffer){.refs = 1, .data = data + (-(uintptr_t)data & (ALIGNMENT - 1)), .size = size};
@@ -54,7 +64,9 @@ void buffer_destroy(Buffer *buffer) {
   }
   if (buffer->deallocator) buffer->deallocator(buffer->data, buffer->size, buffer->deallocator_argument);
   drop_derived(buffer);
-  mem_free(buffer);
+  bool is_spare = buffer->size >= HUGE_SIZE && buffer->size <= LARGEST_SPARE &&
+                  !buffer_has(buffer, BUFFER_BORROWED | BUFFER_CONSTANT);
+  mem_free(is_spare ? atomic_exchange(&spare, buffer) : buffer);
 }
 
 bool buffer_claim(Buffer *buffer) {

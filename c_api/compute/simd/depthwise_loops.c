@@ -2,14 +2,15 @@
 #include "compute/conv_methods.h"
 #include "compute/simd/finish.h"
 
-enum { MOST_PIXELS = 8, MOST_TAPS = 7 };
+enum { MOST_PIXELS = 8, MOST_TAPS = 7, L1_FLOATS = 8 << 10 };
 
 // A run of outputs whose windows overlap, so that each input is loaded once for all of them.
 typedef struct Block {
   int64_t first_input;   // In floats from the start of the line. It may lie in the padding.
-  int64_t first_output;  // A pixel.
+  int64_t first_output;  // A pixel of the line.
   int64_t count;         // How many of the outputs exist.
-  unsigned inside;       // Bit i: the i-th input exists.
+  Interval channels;
+  unsigned inside;  // Bit i: the i-th input exists.
 } Block;
 
 // A block goes across the channels first, an order that the CPU does not foresee. Only the last lines of its
@@ -19,8 +20,8 @@ SIMD_INLINE void fetch_next_block(const DepthwiseLine *line, const Block *block,
   if (c % 16 >= LANES) return;
   int64_t step = line->channels * (int64_t)sizeof(float),
           out_step = line->output->stride * (int64_t)sizeof(float);
-  uintptr_t out =
-      (uintptr_t)(line->output->data + c) + (uintptr_t)((block->first_output + pixels) * out_step);
+  uintptr_t out = (uintptr_t)(line->output->data + c) +
+                  (uintptr_t)((line->first_pixel + block->first_output + pixels) * out_step);
   UNROLL for (int p = 0; p < pixels; p++, out += (uintptr_t)out_step) fetch_address(out);
   UNROLL for (int y = 1; y <= stride; y++) {
     int64_t first = block->first_input + c + (line->tap_lines - y) * line->input_step;
@@ -34,9 +35,9 @@ SIMD_INLINE void convolve_block(const DepthwiseLine *line, const Block *block, i
                                 int pixels) {
   const Output output = *line->output;
   const int64_t channels = line->channels, spacing = line->axis.dilation, step = spacing * channels;
-  const int64_t count = block->count;
+  const int64_t count = block->count, first_output = line->first_pixel + block->first_output;
   const unsigned inside = block->inside;
-  for (int64_t next = 0; next < channels; next += LANES) {
+  for (int64_t next = block->channels.begin, end = block->channels.end; next < end; next += LANES) {
     int64_t c = MIN(next, channels - LANES);  // The last vector steps back, and makes some channels again.
     Floats sums[MOST_PIXELS], weights[MOST_TAPS];
     UNROLL for (int p = 0; p < pixels; p++) sums[p] = v_zero();
@@ -56,8 +57,8 @@ SIMD_INLINE void convolve_block(const DepthwiseLine *line, const Block *block, i
             sums[(i - t) / stride] = v_fma(x, weights[t], sums[(i - t) / stride]);
       }
     }
-    v_finish_rows(sums, pixels, count, &output.tail, block->first_output, spacing, c, LANES);
-    float *out = output.data + block->first_output * output.stride + c;
+    v_finish_rows(sums, pixels, count, &output.tail, first_output, spacing, c, LANES);
+    float *out = output.data + first_output * output.stride + c;
     UNROLL for (int p = 0; p < pixels; p++) if (p < count)
         v_store(out + p * spacing * output.stride, sums[p]);
   }
@@ -79,11 +80,14 @@ static const BlockFunction blocks[MOST_TAPS + 1][2][2] = {EACH_BLOCK(BLOCK_ENTRY
                                                               EACH_BLOCK(BLOCK_ENTRY, 8)};
 
 // At stride one, outputs a dilation apart share their inputs as neighbours do without dilation.
-static bool convolve_in_blocks(const DepthwiseLine *line) {
+// Each block goes down all the lines, with few enough channels that its inputs stay in the L1 cache.
+static bool convolve_in_blocks(const DepthwiseLine *line, int count) {
   const WindowAxis *axis = &line->axis;
   if (line->channels < LANES || axis->taps > MOST_TAPS || axis->stride > (axis->dilation == 1 ? 2 : 1) ||
       !blocks[axis->taps][axis->stride - 1][0])
     return false;
+  int64_t window = (axis->taps + axis->stride) * (MOST_PIXELS * axis->stride + axis->taps) + MOST_PIXELS;
+  int64_t span = round_up(ceil_div(line->channels, ceil_div(line->channels * window, L1_FLOATS)), 16);
   for (int64_t phase = 0; phase < MIN(axis->dilation, axis->output); phase++) {
     int64_t outputs = ceil_div(axis->output - phase, axis->dilation);
     int64_t pixels =
@@ -92,9 +96,13 @@ static bool convolve_in_blocks(const DepthwiseLine *line) {
       int64_t output = phase + done * axis->dilation, input = axis_input_at(axis, output, 0);
       Interval inside =
           interval_inside(input, axis->dilation, (pixels - 1) * axis->stride + axis->taps, axis->input);
-      Block block = {input * line->channels, line->first_pixel + output, outputs - done,
-                     (1U << inside.end) - (1U << inside.begin)};
-      blocks[axis->taps][axis->stride - 1][MOST_PIXELS - pixels](line, &block);
+      Block block = {input * line->channels, output, outputs - done,
+                     .inside = (1U << inside.end) - (1U << inside.begin)};
+      for (int64_t first = 0; first < line->channels; first += span) {
+        block.channels = (Interval){first, MIN(first + span, line->channels)};
+        for (int i = 0; i < count; i++)
+          blocks[axis->taps][axis->stride - 1][MOST_PIXELS - pixels](line + i, &block);
+      }
     }
   }
   return true;
@@ -126,18 +134,19 @@ static void convolve_pixel(const DepthwiseLine *line, const Taps *taps, int64_t 
   for (; c < line->channels; c += LANES) convolve_vectors(line, taps, pixel, c, 1, line->channels - c);
 }
 
-static void forward(const DepthwiseLine *line) {
+static void forward(const DepthwiseLine *line, int count) {
   const WindowAxis *axis = &line->axis;
   int64_t channels = line->channels;
-  if (!convolve_in_blocks(line))
-    for (int64_t x = 0; x < axis->output; x++) {
-      Interval inside = axis_taps_inside(axis, x);
-      Taps taps = {inside.end - inside.begin, axis_input_at(axis, x, inside.begin) * channels,
-                   axis->dilation * channels, inside.begin * channels, channels};
-      convolve_pixel(line, &taps, line->first_pixel + x);
-    }
+  if (!convolve_in_blocks(line, count))
+    for (int i = 0; i < count; i++)
+      for (int64_t x = 0; x < axis->output; x++) {
+        Interval inside = axis_taps_inside(axis, x);
+        Taps taps = {inside.end - inside.begin, axis_input_at(axis, x, inside.begin) * channels,
+                     axis->dilation * channels, inside.begin * channels, channels};
+        convolve_pixel(line + i, &taps, line[i].first_pixel + x);
+      }
   if (has_activation(&line->output->tail))
-    activate(line->output, line->first_pixel, axis->output, 0, channels);
+    activate(line->output, line->first_pixel, count * axis->output, 0, channels);
 }
 
 static void backward(const DepthwiseLine *line) {

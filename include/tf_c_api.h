@@ -7,6 +7,7 @@
 
 #include "tf_c_api/buffer.h"
 #include "tf_c_api/checkpoint.h"
+#include "tf_c_api/cluster.h"
 #include "tf_c_api/datatype.h"
 #include "tf_c_api/eager.h"
 #include "tf_c_api/env.h"

@@ -5,10 +5,14 @@ from __future__ import annotations
 import operator
 import threading
 from collections.abc import Hashable
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from pytfc._binding import Owner, Pointer, call, device_names, lib, milliseconds, own
+from pytfc._binding import Owner, Pointer, c_text, call, device_names, lib, milliseconds, own
 from pytfc._scope import Selectable
+from pytfc._status import Status
+
+if TYPE_CHECKING:
+    from pytfc._cluster import ClusterSpec, Tls
 
 _POLICIES = {
     "explicit": lib.TFE_DEVICE_PLACEMENT_EXPLICIT,
@@ -124,6 +128,54 @@ class Context(Selectable):
     def wait(self) -> None:
         """Waits for the calling thread's pending ops. Their first error is raised once, and cleared."""
         call(lib.TFE_ContextAsyncWait, self.pointer)
+
+    def connect(
+        self,
+        cluster: ClusterSpec,
+        *,
+        timeout: float | None = None,
+        retries: int = 0,
+        keep_alive: int = 600,
+        tls: Tls | None = None,
+    ) -> None:
+        """Becomes the cluster's own task, and makes the devices of the others usable through `pytfc.device`.
+
+        It waits for them to start, for `timeout` seconds each try. A worker drops what it holds for this
+        context after `keep_alive` seconds without hearing from it.
+        """
+        from pytfc._cluster import call_with_tls
+
+        if tls:
+            call_with_tls(lib.TFC_ContextSetTls, tls, self.pointer)
+        server_def = cluster.server_def()
+        with Status() as status:
+            lib.TFE_ContextSetServerDefWithTimeoutAndRetries(
+                self.pointer,
+                keep_alive,
+                server_def,
+                len(server_def),
+                milliseconds(timeout),
+                retries,
+                status.pointer,
+                False,
+            )
+            status.check()
+
+    def update(self, cluster: ClusterSpec, *, timeout: float | None = None, keep_alive: int = 600) -> None:
+        """Adds, removes and replaces workers, or takes up restarted ones. The others keep their tensors."""
+        server_def = cluster.server_def()
+        call(
+            lib.TFE_ContextUpdateServerDefWithTimeout,
+            self.pointer,
+            keep_alive,
+            server_def,
+            len(server_def),
+            milliseconds(timeout),
+        )
+
+    def is_alive(self, task: str) -> bool:
+        """Whether a task such as "/job:worker/task:1" answers."""
+        return bool(call(lib.TFE_ContextCheckAlive, self.pointer, c_text(task)))
 
     def close(self) -> None:
         super().close()

@@ -23,7 +23,7 @@ _SCHEMA = {
     "8:tensor:Tensor 9:placeholder:str 10:func:NameAttrList",
     "Config": "1:device_count:int{} 2:intra_op_parallelism_threads:int 5:inter_op_parallelism_threads:int "
     "6:gpu_options:GpuOptions 7:allow_soft_placement:bool 10:graph_options:GraphOptions "
-    "11:operation_timeout_in_ms:int",
+    "11:operation_timeout_in_ms:int 16:experimental:ExperimentalConfig",
     "DeviceStepStats": "1:device:str 2:node_stats:NodeExecStats*",
     "Dim": "1:size:int",
     "Endpoint": "1:name:str",
@@ -74,6 +74,17 @@ _SCHEMA = {
     "TensorProperties": "1:dtype:int 2:shape:TensorShape 3:value:Tensor",
     "TensorShape": "2:dim:Dim* 3:unknown_rank:bool",
     "VersionDef": "1:producer:int 2:min_consumer:int",
+    # Clusters.
+    "ServerDef": "1:cluster:ClusterDef 2:job_name:str 3:task_index:int 4:default_session_config:Config "
+    "5:protocol:str",
+    "ClusterDef": "1:job:JobDef*",
+    "JobDef": "1:name:str 2:tasks:TaskEntry*",
+    "TaskEntry": "1:key:int 2:value:str",
+    "ExperimentalConfig": "1:collective_group_leader:str 23:coordination_config:CoordinationConfig",
+    "CoordinationConfig": "1:service_type:str 2:service_leader:str 3:enable_health_check:bool "
+    "4:cluster_register_timeout_in_ms:int 5:heartbeat_timeout_in_ms:int",
+    "TaskList": "1:tasks:CoordinatedTask*",
+    "CoordinatedTask": "1:job_name:str 2:task_id:int",
     # The parts of a SavedModel that tell which variables are trainable, and how to save them.
     "StateOfModel": "2:meta_graphs:StateOfGraph*",
     "StateOfGraph": "1:meta_info_def:MetaInfo 3:saver_def:SaverDef 4:collection_def:Collection{} "

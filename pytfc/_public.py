@@ -1,8 +1,9 @@
 """Everything that `import pytfc` offers."""
 
-from pytfc import dtypes, errors, ops, optimizers
+from pytfc import collectives, dtypes, errors, ops, optimizers
 from pytfc._binding import ffi, lib, text
 from pytfc._checkpoint import CheckpointReader
+from pytfc._cluster import ClusterSpec, Server, Tls
 from pytfc._context import CancellationManager, Context, Executor, default_context
 from pytfc._control_flow import cond, while_loop
 from pytfc._custom_gradient import custom_gradient, stop_gradient
@@ -33,6 +34,7 @@ __all__ = [
     "Buffer",
     "CancellationManager",
     "CheckpointReader",
+    "ClusterSpec",
     "Context",
     "DType",
     "Executor",
@@ -44,18 +46,21 @@ __all__ = [
     "Operation",
     "Output",
     "PartialRun",
+    "Server",
     "Session",
     "Signature",
     "Status",
     "Tensor",
     "TensorHandle",
     "TensorSpec",
+    "Tls",
     "TracedFunction",
     "Value",
     "Variable",
     "__version__",
     "bfloat16",
     "bool_",
+    "collectives",
     "complex64",
     "complex128",
     "cond",

@@ -2,6 +2,7 @@
 #include "api/eager.h"
 #include "api/session.h"
 #include "autodiff/split.h"
+#include "cluster/client.h"
 #include "core/collectives.h"
 #include "ops/registry.h"
 
@@ -48,6 +49,7 @@ TFE_Context *TFE_NewContext(const TFE_ContextOptions *opts, TF_Status *status) {
 void TFE_DeleteContext(TFE_Context *ctx) {
   if (!ctx) return;
   context_close(ctx);
+  client_close(ctx);
   context_release(ctx);
 }
 
@@ -55,9 +57,19 @@ bool context_is_given(const TFE_Context *ctx, TF_Status *status) {
   return report(status, ctx ? OK : fail(INVALID_ARGUMENT, "ctx is NULL"));
 }
 
+static Status *list_all_devices(Context *ctx, TF_DeviceList **list) {
+  SCOPED(object_release_scoped) View *view = cluster_view(ctx);
+  SCOPED(vec_free) VEC(Device *) all = {0};
+  for (size_t task = 0; task <= (view ? view->links.count : 0); task++) {
+    const DeviceSet *devices = task ? &view->links.items[task - 1]->devices : &ctx->runtime.devices;
+    for (int i = 0; i < devices->count; i++) TRY_ALLOC(VEC_PUSH(&all, devices->devices[i]));
+  }
+  return device_list_export(&(DeviceSet){all.items, (int)all.count}, list);
+}
+
 TF_DeviceList *TFE_ContextListDevices(TFE_Context *ctx, TF_Status *status) {
   TF_DeviceList *list = NULL;
-  if (context_is_given(ctx, status)) report(status, device_list_export(&ctx->runtime.devices, &list));
+  if (context_is_given(ctx, status)) report(status, list_all_devices(ctx, &list));
   return list;
 }
 
@@ -75,7 +87,10 @@ void TFE_HostAddressSpace(TFE_Context *ctx, TF_Buffer *buf) {
   status_free(buffer_fill(buf, &text));
 }
 
-uint64_t TFE_GetContextId(TFE_Context *ctx) { return 0; }
+uint64_t TFE_GetContextId(TFE_Context *ctx) {
+  SCOPED(object_release_scoped) View *view = ctx ? cluster_view(ctx) : NULL;
+  return view ? view->context_id : 0;
+}
 
 void TFE_ContextSetThreadLocalDevicePlacementPolicy(TFE_Context *ctx,
                                                     TFE_ContextDevicePlacementPolicy policy) {

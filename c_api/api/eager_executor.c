@@ -1,5 +1,6 @@
 // Executors and cancellation managers.
 #include "api/eager.h"
+#include "cluster/cluster.h"
 
 TFE_Executor *TFE_NewExecutor(bool is_async, bool enable_streaming_enqueue, int in_flight_nodes_limit) {
   return executor_new(is_async, in_flight_nodes_limit);
@@ -27,12 +28,13 @@ TFE_Executor *TFE_ContextGetExecutorForThread(TFE_Context *ctx) {
 void TFE_ContextAsyncWait(TFE_Context *ctx, TF_Status *status) {
   if (!context_is_given(ctx, status)) return;
   Executor *executor = context_choice(ctx).executor;
-  if (!report(status, executor_wait(executor))) executor_clear_error(executor);
+  if (report(status, executor_wait(executor)))
+    report(status, cluster_wait(ctx));
+  else
+    executor_clear_error(executor);
 }
 
-TFE_CancellationManager *TFE_NewCancellationManager(void) {
-  return mem_copy(&(CancellationManager){.refs = 1}, sizeof(CancellationManager));
-}
+TFE_CancellationManager *TFE_NewCancellationManager(void) { return manager_new(); }
 
 void TFE_DeleteCancellationManager(TFE_CancellationManager *manager) {
   if (!manager) return;

@@ -1,6 +1,7 @@
 // The functions of an eager context, and the graphs that it collects.
 #include "api/eager.h"
 #include "api/graph.h"
+#include "cluster/cluster.h"
 #include "graph/function.h"
 #include "graph/graph_def.h"
 #include "runtime/prepared.h"
@@ -26,7 +27,9 @@ void TFE_ContextAddFunctionDef(TFE_Context *ctx, const char *serialized_function
 }
 
 void TFE_ContextRemoveFunction(TFE_Context *ctx, const char *name, TF_Status *status) {
-  if (context_is_given(ctx, status)) report(status, context_remove_function(ctx, name ? name : ""));
+  if (context_is_given(ctx, status) && report(status, context_remove_function(ctx, name ? name : "")) &&
+      !TFE_ContextHasFunction(ctx, name))
+    cluster_forget_function(ctx, name);
 }
 
 static Status *find_function(Context *ctx, const char *name, Function **function) {

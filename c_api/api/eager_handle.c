@@ -1,5 +1,6 @@
 #include "api/eager.h"
 #include "autodiff/recorder.h"
+#include "cluster/cluster.h"
 
 struct TFE_TensorDebugInfo {
   Shape shape;
@@ -12,6 +13,10 @@ static Status *check_handle(const Handle *handle) {
 
 static bool is_ready(Handle *handle, TF_Status *status) {
   return report(status, handle ? handle_wait(handle) : check_handle(handle));
+}
+
+static bool has_shape(Handle *handle, Shape *shape, TF_Status *status) {
+  return report(status, handle ? handle_shape(handle, shape) : check_handle(handle));
 }
 
 // Takes the tensor, if `made` says that there is one.
@@ -63,7 +68,9 @@ static Status *find_device(const Context *ctx, const char *name, Device **device
   for (int i = 0; i < devices->count; i++) {
     *device = devices->devices[i];
     const char *full = (*device)->name->text, *local = strstr(full, "/device:");
-    if (!*name || text_equal(name, full) || text_equal(name, local) ||
+    Str rest = str_of(name);
+    str_consume(&rest, LOCAL_TASK);
+    if (!*name || text_equal(name, full) || str_is(rest, local) ||
         text_equal(name, local + strlen("/device:")))
       return OK;
   }
@@ -114,12 +121,19 @@ TFE_TensorHandle *TFE_TensorHandleCopySharingTensor(TFE_TensorHandle *h, TF_Stat
   return report(status, check_handle(h)) ? handle_share(h) : NULL;
 }
 
+static Status *copy_to(Context *ctx, Handle *handle, const char *device_name, Handle **copy) {
+  Device *device = NULL;
+  TRY(check_handle(handle));
+  if (ctx) TRY(cluster_copy(ctx, handle, device_name, copy));
+  if (*copy) return OK;
+  TRY(find_device(ctx, device_name, &device));
+  return eager_copy(ctx, handle, device, copy);
+}
+
 TFE_TensorHandle *TFE_TensorHandleCopyToDevice(TFE_TensorHandle *h, TFE_Context *ctx, const char *device_name,
                                                TF_Status *status) {
-  Device *device = NULL;
   Handle *copy = NULL;
-  if (report(status, check_handle(h)) && report(status, find_device(ctx, device_name, &device)))
-    report(status, eager_copy(ctx, h, device, &copy));
+  report(status, copy_to(ctx, h, device_name, &copy));
   if (copy && may_be_recording() && !report(status, record_copy(ctx, h, copy))) handle_release(TAKE(copy));
   return copy;
 }
@@ -151,28 +165,31 @@ TF_Tensor *TFE_AllocateHostTensor(TFE_Context *ctx, TF_DataType dtype, const int
 TF_DataType TFE_TensorHandleDataType(TFE_TensorHandle *h) { return h ? (TF_DataType)h->tensor.dtype : 0; }
 
 int TFE_TensorHandleNumDims(TFE_TensorHandle *h, TF_Status *status) {
-  return is_ready(h, status) ? tensor_rank(&h->tensor) : -1;
+  return TFC_TensorHandleShape(h, NULL, 0, status);
 }
 
 int64_t TFE_TensorHandleDim(TFE_TensorHandle *h, int dim_index, TF_Status *status) {
-  if (!is_ready(h, status)) return -1;
-  if (dim_index >= 0 && dim_index < tensor_rank(&h->tensor)) return tensor_dim(&h->tensor, dim_index);
-  report(status, fail(INVALID_ARGUMENT, "A tensor of shape %s has no dimension %d",
-                      SHAPE_TEXT(&h->tensor.shape), dim_index));
+  Shape shape;
+  if (!has_shape(h, &shape, status)) return -1;
+  if (dim_index >= 0 && dim_index < shape.rank) return shape.dims[dim_index];
+  report(status,
+         fail(INVALID_ARGUMENT, "A tensor of shape %s has no dimension %d", SHAPE_TEXT(&shape), dim_index));
   return -1;
 }
 
 int TFC_TensorHandleShape(TFE_TensorHandle *h, int64_t *dims, int max_dims, TF_Status *status) {
-  int rank = TFE_TensorHandleNumDims(h, status);
-  for (int i = 0; dims && i < MIN(rank, max_dims); i++) dims[i] = h->tensor.shape.dims[i];
-  return rank;
+  Shape shape;
+  if (!has_shape(h, &shape, status)) return -1;
+  for (int i = 0; dims && i < MIN(shape.rank, max_dims); i++) dims[i] = shape.dims[i];
+  return shape.rank;
 }
 
 int64_t TFE_TensorHandleNumElements(TFE_TensorHandle *h, TF_Status *status) {
-  return is_ready(h, status) ? tensor_count(&h->tensor) : -1;
+  Shape shape;
+  return has_shape(h, &shape, status) ? shape_count(&shape) : -1;
 }
 
-void TFE_TensorHandleGetStatus(TFE_TensorHandle *h, TF_Status *status) { is_ready(h, status); }
+void TFE_TensorHandleGetStatus(TFE_TensorHandle *h, TF_Status *status) { has_shape(h, &(Shape){0}, status); }
 
 static const DeviceName *device_of(const Handle *handle, TF_Status *status) {
   const DeviceName *device = NULL;

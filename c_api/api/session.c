@@ -9,8 +9,10 @@
 
 static Status *check_target(const TF_SessionOptions *options) {
   const char *target = options ? options->target : NULL;
-  REQUIRE_OR(UNIMPLEMENTED, !target || !str_starts_with(str_of(target), "grpc://"),
-             "A TF_Session runs in this process alone, and cannot use the target '%s'", target);
+  REQUIRE_OR(
+      UNIMPLEMENTED, !target || !str_starts_with(str_of(target), "grpc://"),
+      "A TF_Session cannot use the remote target '%s': use the eager API, with TFE_ContextSetServerDef",
+      target);
   REQUIRE_OR(NOT_FOUND, !target, "No session factory registered for the target '%s'", target);
   return OK;
 }

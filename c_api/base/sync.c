@@ -55,6 +55,11 @@ void condition_broadcast(Condition *condition) {
   if (condition->sleepers) futex_wake_all(&condition->sequence);
 }
 
+void condition_wake_one(Condition *condition) {
+  condition->sequence++;
+  if (condition->sleepers) syscall(SYS_futex, &condition->sequence, FUTEX_WAKE_PRIVATE, 1);
+}
+
 Status *thread_start(Thread *thread, size_t stack_size, void *(*function)(void *), void *argument) {
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);

@@ -34,6 +34,7 @@ typedef struct Condition {
 // May wake for no reason. Returns false once monotonic_ns() has passed the deadline.
 bool condition_wait(Condition *condition, Mutex *mutex, int64_t deadline_ns);
 void condition_broadcast(Condition *condition);
+void condition_wake_one(Condition *condition);
 
 // Sleeps while *word is `expected`, until a wake or the deadline.
 void futex_wait(atomic_uint *word, unsigned expected, int64_t deadline_ns);

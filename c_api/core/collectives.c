@@ -15,6 +15,7 @@ struct Collectives {
   Mutex mutex;
   Condition changed;
   Status *aborted;
+  CollectiveTransport *transport;
   Map open;  // The meetings that still lack members.
 };
 
@@ -23,11 +24,26 @@ Collectives *collectives_new(void) { return NEW(Collectives); }
 void collectives_free(Collectives *collectives) {
   if (!collectives) return;
   status_free(collectives->aborted);
+  object_release(collectives->transport);
   map_free(&collectives->open);
   mem_free(collectives);
 }
 
+void collectives_connect(Collectives *collectives, CollectiveTransport *transport) {
+  SCOPED(object_release_scoped) CollectiveTransport *other = object_share(transport);
+  LOCK(&collectives->mutex);
+  SWAP(collectives->transport, other);
+  status_free(TAKE(collectives->aborted));
+}
+
+CollectiveTransport *collectives_transport(Collectives *collectives) {
+  LOCK(&collectives->mutex);
+  return object_share(collectives->transport);
+}
+
 void collectives_abort(Collectives *collectives, Status *reason) {
+  SCOPED(object_release_scoped) CollectiveTransport *transport = collectives_transport(collectives);
+  if (transport) transport->abort(transport, reason);
   LOCK(&collectives->mutex);
   if (collectives->aborted)
     status_free(reason);

@@ -25,3 +25,27 @@ typedef struct MeetingKey {
 // releases their values. Members must agree on `kind`.
 MUST_USE Status *collectives_meet(Collectives *collectives, MeetingKey key, int size, const char *kind,
                                   const Offer *own, const Stop *stop, Offer *all);
+
+// One member's part in a collective among tasks.
+typedef struct Collective {
+  enum { COLLECTIVE_REDUCE, COLLECTIVE_BROADCAST, COLLECTIVE_GATHER } kind;  // Numbered as on the wire.
+  MeetingKey key;
+  int size;
+  const Device *device;
+  const Tensor *input;  // NULL for a member that only receives.
+  Tensor *output;       // Allocated.
+  // For a reduction. The first sets into = a op b, and the second turns a total into the result.
+  void (*merge)(void *into, const void *a, const void *b, int64_t count);
+  void (*finish)(DType dtype, void *total, int64_t count, double size);  // Or NULL.
+} Collective;
+
+// What carries collectives between tasks. Once there is one, every collective goes through it.
+typedef struct CollectiveTransport {
+  Object object;
+  Status *(*run)(struct CollectiveTransport *transport, const Collective *collective, const Stop *stop);
+  void (*abort)(struct CollectiveTransport *transport, const Status *reason);
+} CollectiveTransport;
+
+// Shares the transport, which may be NULL, and starts afresh after any abort.
+void collectives_connect(Collectives *collectives, CollectiveTransport *transport);
+CollectiveTransport *collectives_transport(Collectives *collectives);  // A new reference, or NULL.

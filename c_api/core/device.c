@@ -149,30 +149,57 @@ void device_forget(Device *device, const Resource *resource) {
     object_release(map_remove(&device->resources, resource_key(resource)));
 }
 
-Status *device_set_grow(DeviceSet *set, const char *task, int count) {
-  REQUIRE(count <= MAX_DEVICES, "%d devices are past the limit of %d", count, MAX_DEVICES);
+Status *device_set_add(DeviceSet *set, Str name, uint64_t incarnation) {
+  REQUIRE(set->count < MAX_DEVICES, "A task has more devices than the limit of %d", MAX_DEVICES);
   // The array never moves, so a device can be added while others are in use.
   if (!set->devices) TRY_ALLOC(set->devices = NEW_ARRAY(Device *, MAX_DEVICES));
+  SCOPED(mem_free_scoped) Device *device = NEW(Device);
+  TRY_ALLOC(device);
+  TRY(device_name_intern(name, &device->name));
+  device->incarnation = incarnation;
+  set->devices[set->count] = TAKE(device);
+  set->count++;
+  return OK;
+}
+
+static Status *cpu_name(const char *task, int index, const DeviceName **name) {
+  SCOPED(builder_free) StrBuilder text = {0};
+  builder_format(&text, "%s/device:CPU:%d", task, index);
+  TRY_ALLOC(!text.failed);
+  return device_name_intern(builder_str(&text), name);
+}
+
+Status *device_set_grow(DeviceSet *set, const char *task, int count) {
+  REQUIRE(count <= MAX_DEVICES, "%d devices are past the limit of %d", count, MAX_DEVICES);
   while (set->count < count) {
-    SCOPED(builder_free) StrBuilder text = {0};
-    SCOPED(mem_free_scoped) Device *device = NEW(Device);
-    builder_format(&text, "%s/device:CPU:%d", task, set->count);
-    TRY_ALLOC(device && !text.failed);
-    TRY(device_name_intern(builder_str(&text), &device->name));
-    device->incarnation = random_seed() | 1;
-    set->devices[set->count] = TAKE(device);
-    set->count++;
+    const DeviceName *name = NULL;
+    TRY(cpu_name(task, set->count, &name));
+    TRY(device_set_add(set, str_of(name->text), random_seed() | 1));
   }
   return OK;
 }
 
+Status *device_set_rename(DeviceSet *set, const char *task) {
+  for (int i = 0; i < set->count; i++) TRY(cpu_name(task, i, &set->devices[i]->name));
+  return OK;
+}
+
+void device_set_borrow(DeviceSet *set, const DeviceSet *other) {
+  device_set_free(set);
+  *set = (DeviceSet){other->devices, other->count, .is_borrowed = true};
+}
+
 Device *device_set_find(const DeviceSet *set, const DeviceSpec *spec) {
+  DeviceSpec wanted = *spec;
+  if (str_is(spec->job, "localhost") && spec->task <= 0)
+    wanted = (DeviceSpec){{0}, spec->type, spec->replica, -1, spec->index};
   for (int i = 0; i < set->count; i++)
-    if (device_spec_matches(spec, &set->devices[i]->name->spec)) return set->devices[i];
+    if (device_spec_matches(&wanted, &set->devices[i]->name->spec)) return set->devices[i];
   return NULL;
 }
 
 void device_set_free(DeviceSet *set) {
+  if (set->is_borrowed) *set = (DeviceSet){0};
   for (int i = 0; i < set->count; i++) {
     device_drop_resources(set->devices[i], NULL);
     map_free(&set->devices[i]->resources);

@@ -65,11 +65,16 @@ void device_forget(Device *device, const Resource *resource);
 typedef struct DeviceSet {
   Device **devices;
   int count;
+  bool is_borrowed;
 } DeviceSet;
 
 // Adds CPUs under a task such as "/job:localhost/replica:0/task:0", until there are `count` devices.
 MUST_USE Status *device_set_grow(DeviceSet *set, const char *task, int count);
-// The first device that matches, or NULL.
+MUST_USE Status *device_set_add(DeviceSet *set, Str name, uint64_t incarnation);
+MUST_USE Status *device_set_rename(DeviceSet *set, const char *task);
+// Replaces the set's devices by those of another, which outlives it.
+void device_set_borrow(DeviceSet *set, const DeviceSet *other);
+// The first device that matches, or NULL. The job "localhost" stands for the set's own task.
 Device *device_set_find(const DeviceSet *set, const DeviceSpec *spec);
 void device_set_free(DeviceSet *set);
 

@@ -35,6 +35,8 @@ enum OpFlag {
   OP_BY_RUNTIME = 1 << 7,
   // `run` is given half and bfloat16 inputs and outputs as float32 tensors.
   OP_WIDEN_HALVES = 1 << 8,
+  // It takes and gives dead values, which have no data.
+  OP_DEAD_VALUES = 1 << 9,
   // The row is that of an AddedKernel.
   OP_ADDED = 1 << 15,
 };
@@ -92,7 +94,8 @@ typedef struct RunState {
   Workspace *workspace;  // Or NULL.
   int64_t step_id;
   struct Collectives *collectives;
-  struct Runtime *runtime;  // For plugins' kernels. NULL while constants are folded.
+  const struct Rendezvous *rendezvous;  // Or NULL.
+  struct Runtime *runtime;              // For plugins' kernels. NULL while constants are folded.
 } RunState;
 
 struct OpContext {

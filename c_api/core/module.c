@@ -4,8 +4,8 @@
 #include "base/sync.h"
 #include "base/system.h"
 
-static const ModuleHost host = {MODULE_VERSION, mem_alloc,     mem_resize,     mem_free,
-                                fail,           out_of_memory, builder_extend, builder_append};
+static const ModuleHost host = {MODULE_VERSION, mem_alloc,      mem_resize,     mem_free,   fail,
+                                out_of_memory,  builder_extend, builder_append, status_free};
 
 static Status *open_module(Module *module) {
   static Mutex mutex;
@@ -29,7 +29,7 @@ static Status *open_module(Module *module) {
 Status *module_load(Module *module, void *table_pointer) {
   Status *status = module->table ? OK : open_module(module);
   if (status && status->code == NOT_FOUND)
-    return status_recode(status_prefix(status, "This op needs the %s module. Install %s, and build again. ",
+    return status_recode(status_prefix(status, "This needs the %s module. Install %s, and build again. ",
                                        module->name, module->packages),
                          UNIMPLEMENTED);
   *(const void **)table_pointer = module->table;

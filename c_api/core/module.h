@@ -20,6 +20,7 @@ typedef struct ModuleHost {
   Status *(*out_of_memory)(void);
   char *(*builder_extend)(StrBuilder *builder, size_t size);
   void (*builder_append)(StrBuilder *builder, const void *data, size_t size);
+  void (*status_free)(Status *status);
 } ModuleHost;
 
 typedef struct ModuleHeader {

@@ -209,7 +209,7 @@ Status *op_run(OpContext *ctx) {
     return_buffer(ctx, buffer);
   }
   for (int i = 0; !status && i < ctx->num_outputs; i++)
-    if (UNLIKELY(!OUT(i)->buffer))
+    if (UNLIKELY(!OUT(i)->buffer) && !(ctx->op->flags & OP_DEAD_VALUES))
       status = fail(INTERNAL, "The %s kernel gave no output %d", ctx->op->name, i);
   for (int i = 0; status && i < ctx->num_outputs; i++) tensor_release(OUT(i));
   return status;

@@ -177,10 +177,14 @@ static Status *find_effects(FunctionBody *body, const PbFunctionDef *proto) {
     REQUIRE(node, "Control output '%.*s' is not found", STR_ARGS(entry->value));
     TRY_ALLOC(VEC_PUSH(&body->effects, node));
   }
+  // Another task is waiting for each of these.
+  VEC_EACH (node, &body->graph->nodes)
+    if (node_is(*node, "_Send")) TRY_ALLOC(VEC_PUSH(&body->effects, *node));
+  size_t certain = body->effects.count;
   for (size_t i = body->arguments.count; !proto->control_ret.count && i < body->graph->nodes.count; i++) {
     Node *node = body->graph->nodes.items[i];
-    if (node_is(node, "Switch") || node_is(node, "RefSwitch")) return vec_free(&body->effects), OK;
-    if (node->def->is_stateful) TRY_ALLOC(VEC_PUSH(&body->effects, node));
+    if (node_is(node, "Switch") || node_is(node, "RefSwitch")) return body->effects.count = certain, OK;
+    if (node->def->is_stateful && !node_is(node, "_Send")) TRY_ALLOC(VEC_PUSH(&body->effects, node));
   }
   return OK;
 }

@@ -183,11 +183,21 @@ MESSAGE(GraphOptions,
   CHILD(10, RewriterConfig, rewrite_options))
 MESSAGE(DeviceCountEntry, ONE(1, BYTES, key) OPTIONAL(2, INT32, value))
 MESSAGE(GPUOptions, ONE(4, BOOL, allow_growth))
+MESSAGE(CoordinatedJob, ONE(1, BYTES, name) ONE(2, INT32, num_tasks))
+MESSAGE(CoordinationConfig,
+  ONE(1, BYTES, service_type) ONE(2, BYTES, service_leader) ONE(3, BOOL, enable_health_check)
+  ONE(4, INT64, cluster_register_timeout_in_ms) ONE(5, INT64, heartbeat_timeout_in_ms)
+  ONE(7, INT64, shutdown_barrier_timeout_in_ms) ONE(8, BOOL, agent_destruction_without_shutdown)
+  MANY(9, BYTES, recoverable_jobs) CHILDREN(10, CoordinatedJob, coordinated_job_list)
+  ONE(11, BOOL, allow_new_incarnation_to_reconnect) ONE(12, BOOL, force_disable))
+MESSAGE(ExperimentalConfig,
+  ONE(1, BYTES, collective_group_leader) CHILD(23, CoordinationConfig, coordination_config))
 MESSAGE(ConfigProto,
   CHILDREN(1, DeviceCountEntry, device_count) ONE(2, INT32, intra_op_parallelism_threads)
   MANY(4, BYTES, device_filters) ONE(5, INT32, inter_op_parallelism_threads) CHILD(6, GPUOptions, gpu_options)
   ONE(7, BOOL, allow_soft_placement) ONE(8, BOOL, log_device_placement) ONE(9, BOOL, use_per_session_threads)
-  CHILD(10, GraphOptions, graph_options) ONE(11, INT64, operation_timeout_in_ms) OPAQUE(16, experimental))
+  CHILD(10, GraphOptions, graph_options) ONE(11, INT64, operation_timeout_in_ms) 
+  CHILD(16, ExperimentalConfig, experimental))
 MESSAGE(RunOptions,
   ONE(1, INT32, trace_level) ONE(2, INT64, timeout_in_ms) ONE(3, INT32, inter_op_thread_pool)
   ONE(5, BOOL, output_partition_graphs))
@@ -209,3 +219,96 @@ MESSAGE(FunctionGraphs,
 MESSAGE(RunMetadata,
   CHILD(1, StepStats, step_stats) LAZIES(3, GraphDef, partition_graphs)
   CHILDREN(4, FunctionGraphs, function_graphs))
+
+// Clusters: remote execution.
+
+MESSAGE(TaskEntry, OPTIONAL(1, INT32, key) ONE(2, BYTES, value))
+MESSAGE(JobDef, ONE(1, BYTES, name) CHILDREN(2, TaskEntry, tasks))
+MESSAGE(ClusterDef, CHILDREN(1, JobDef, job))
+MESSAGE(ServerDef,
+  CHILD(1, ClusterDef, cluster) ONE(2, BYTES, job_name) ONE(3, INT32, task_index)
+  LAZY(4, ConfigProto, default_session_config) ONE(5, BYTES, protocol) ONE(6, INT32, port))
+MESSAGE(DeviceAttributes,
+  ONE(1, BYTES, name) ONE(2, BYTES, device_type) ONE(4, INT64, memory_limit) ONE(6, FIXED64, incarnation))
+MESSAGE(DeviceList, CHILDREN(1, DeviceAttributes, devices))  // The reply to GetStatus and to UpdateContext.
+MESSAGE(CreateContextRequest,
+  LAZY(1, ServerDef, server_def) ONE(2, BOOL, async) ONE(3, INT64, keep_alive_secs)
+  CHILDREN(6, DeviceAttributes, cluster_devices) ONE(7, FIXED64, context_id) ONE(8, FIXED64, context_view_id)
+  ONE(10, BOOL, clear_existing_contexts))
+MESSAGE(CreateContextResponse, CHILDREN(2, DeviceAttributes, devices))
+MESSAGE(UpdateContextRequest,
+  LAZY(1, ServerDef, server_def) CHILDREN(2, DeviceAttributes, cluster_devices) ONE(3, FIXED64, context_id)
+  ONE(4, FIXED64, context_view_id))
+MESSAGE(ContextRef, ONE(1, FIXED64, context_id) ONE(2, FIXED64, context_view_id))
+MESSAGE(KeepAliveResponse, ONE(1, FIXED64, context_view_id))
+
+MESSAGE(RemoteHandle,
+  ONE(1, INT64, op_id) ONE(2, INT32, output_num) ONE(3, BYTES, device) ONE(4, BYTES, op_device)
+  ENUM(5, DataType, dtype) CHILDREN(6, DtypeAndShape, resource_dtypes_and_shapes))
+MESSAGE(OperationInput, CHILD(1, RemoteHandle, remote_handle) CHILD(2, TensorProto, tensor))
+MESSAGE(Operation,
+  ONE(1, INT64, id) ONE(2, BYTES, name) CHILDREN(5, AttrEntry, attrs) ONE(6, BYTES, device)
+  ONE(7, BOOL, is_component_function) ONE(8, INT64, func_step_id) ONE(9, BOOL, is_function)
+  CHILDREN(10, OperationInput, op_inputs))
+MESSAGE(SendTensor, ONE(1, INT64, op_id) CHILDREN(2, TensorProto, tensors) ONE(3, BYTES, device_name))
+MESSAGE(PackedPart, OPAQUE(1, local_handle) CHILD(2, RemoteHandle, remote_handle))
+MESSAGE(SendPackedHandle, ONE(1, INT64, op_id) CHILDREN(2, PackedPart, handles) ONE(3, BYTES, device_name))
+MESSAGE(RegisterFunction,
+  LAZY(1, FunctionDef, function_def) ONE(2, BOOL, is_component_function) CHILD(3, FunctionDefLibrary, library))
+MESSAGE(CleanupFunction, ONE(1, INT64, step_id))
+MESSAGE(RemoveFunction, ONE(1, BYTES, function_name))
+MESSAGE(QueueItem,
+  CHILD(1, RemoteHandle, handle_to_decref) CHILD(2, Operation, operation) CHILD(3, SendTensor, send_tensor)
+  CHILD(4, RegisterFunction, register_function) CHILD(5, CleanupFunction, cleanup_function) OPAQUE(6, sync)
+  CHILD(7, SendPackedHandle, send_packed_handle) CHILD(8, RemoveFunction, remove_function))
+MESSAGE(QueueResponse,
+  CHILDREN(1, TensorShapeProto, shape) CHILDREN(2, TensorProto, tensor) MANY(3, BYTES, device))
+MESSAGE(EnqueueRequest, ONE(1, FIXED64, context_id) CHILDREN(3, QueueItem, queue))
+MESSAGE(EnqueueResponse, CHILDREN(1, QueueResponse, queue_response))
+MESSAGE(RunComponentRequest,
+  ONE(1, FIXED64, context_id) CHILD(2, Operation, operation) MANY(3, INT32, output_num))
+MESSAGE(RecvTensorRequest, ONE(1, INT64, step_id) ONE(2, BYTES, rendezvous_key) ONE(7, INT64, request_id))
+MESSAGE(RecvTensorResponse, CHILD(1, TensorProto, tensor) ONE(2, BOOL, is_dead))
+
+// Clusters: collectives.
+
+MESSAGE(CompleteGroupRequest,
+  ONE(1, INT32, group_key) ONE(2, INT32, group_size) ONE(3, BYTES, device_type) ONE(5, INT32, collective_type)
+  CHILD(6, DeviceAttributes, device))
+MESSAGE(CompleteGroupResponse,
+  ONE(1, INT32, group_key) ONE(2, INT32, group_size) ONE(3, BYTES, device_type) ONE(4, INT32, num_tasks)
+  CHILDREN(8, DeviceAttributes, devices))
+MESSAGE(CompleteInstanceRequest,
+  ONE(1, BYTES, name) ONE(2, INT32, type) ENUM(3, DataType, data_type) CHILD(4, TensorShapeProto, shape)
+  ONE(5, INT32, group_key) ONE(6, INT32, group_size) ONE(7, INT32, instance_key) ONE(8, BYTES, device_type)
+  MANY(9, INT32, subdiv_offset) ONE(10, BYTES, device) ONE(11, BOOL, is_source) ONE(12, INT64, step_id))
+MESSAGE(CompleteInstanceResponse, ONE(1, INT32, instance_key) ONE(2, INT32, source_rank))
+MESSAGE(RecvBufRequest,
+  ONE(1, INT64, step_id) ONE(2, BYTES, key) ONE(3, INT64, num_bytes) ONE(8, BYTES, src_device)
+  ONE(9, BYTES, dst_device) ONE(10, INT64, request_id) ONE(11, UINT64, src_incarnation))
+
+// Clusters: coordination. Requests that differ only in which fields they use share a message.
+
+MESSAGE(CoordinatedTask, ONE(1, BYTES, job_name) ONE(2, INT32, task_id))
+MESSAGE(TaskList, CHILDREN(1, CoordinatedTask, tasks))
+MESSAGE(RegisterTaskRequest, ONE(3, FIXED64, incarnation) CHILD(5, CoordinatedTask, source_task))
+MESSAGE(HeartbeatRequest, ONE(3, FIXED64, incarnation) CHILD(4, CoordinatedTask, source_task))
+MESSAGE(WaitForAllTasksRequest, CHILD(5, CoordinatedTask, source_task) OPAQUE(6, device_info))
+MESSAGE(LeaderResponse, ONE(1, FIXED64, leader_incarnation) OPAQUE(4, device_info))
+MESSAGE(ErrorOrigin, ONE(3, BOOL, is_reported_error) CHILD(4, CoordinatedTask, source_task))
+MESSAGE(ErrorToTask, ONE(1, INT32, error_code) ONE(2, BYTES, error_message) CHILD(5, ErrorOrigin, origin))
+MESSAGE(ErrorToService,
+  ONE(1, INT32, error_code) ONE(2, BYTES, error_message) CHILD(5, CoordinatedTask, origin))
+MESSAGE(TaskState,
+  CHILD(1, CoordinatedTask, task) ONE(2, INT32, state) ONE(3, INT32, error_code) ONE(4, BYTES, error_message)
+  CHILD(5, ErrorOrigin, origin) ONE(6, FIXED64, incarnation))
+MESSAGE(TaskStates, CHILDREN(1, TaskState, states))
+MESSAGE(KeyRequest, ONE(1, BYTES, key) ONE(2, INT64, number))  // An increment, or whether it is a directory.
+MESSAGE(KeyValue, CHILD(1, StringEntry, entry) ONE(2, BOOL, allow_overwrite))
+MESSAGE(KeyValueDirectory, ONE(1, BYTES, key) CHILDREN(2, StringEntry, entries))
+MESSAGE(BarrierRequest,
+  ONE(1, BYTES, barrier_id) ONE(2, INT64, timeout_in_ms) CHILDREN(3, CoordinatedTask, tasks)
+  CHILD(4, CoordinatedTask, source_task) ONE(5, INT64, counter))
+MESSAGE(BarrierResponse, ONE(1, INT64, counter))
+MESSAGE(CancelBarrierRequest,
+  ONE(1, BYTES, barrier_id) CHILD(2, CoordinatedTask, source_task) ONE(3, INT64, counter))

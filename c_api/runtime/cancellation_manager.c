@@ -2,6 +2,10 @@
 
 #include "base/memory.h"
 
+CancellationManager *manager_new(void) {
+  return mem_copy(&(CancellationManager){.refs = 1}, sizeof(CancellationManager));
+}
+
 void manager_release(CancellationManager *manager) {
   if (!ref_release(&manager->refs)) return;
   cancellation_reset(&manager->cancellation);

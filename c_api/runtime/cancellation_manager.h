@@ -12,7 +12,6 @@ typedef struct CancelCallback {
 
 typedef enum ManagerState { MANAGER_LIVE, MANAGER_CANCELLING, MANAGER_CANCELLED } ManagerState;
 
-// All zeros but for `refs` is a new one.
 typedef struct TFE_CancellationManager {
   RefCount refs;
   Cancellation cancellation;
@@ -25,6 +24,7 @@ typedef struct TFE_CancellationManager {
   VEC(CancelCallback) callbacks;
 } CancellationManager;
 
+MUST_USE CancellationManager *manager_new(void);  // NULL without memory.
 void manager_release(CancellationManager *manager);
 void manager_cancel(CancellationManager *manager);
 // Both give false once cancellation has begun.

@@ -38,6 +38,7 @@ void context_release(Context *context) {
   VEC_EACH (choice, &context->choices) executor_release(choice->executor);
   vec_free(&context->choices);
   executor_release(context->defaults.executor);
+  object_release(context->remote);
   MAP_EACH (entry, &context->additions) mem_free(entry->value);
   map_free(&context->additions);
   runtime_free(&context->runtime);

@@ -14,10 +14,22 @@ typedef struct ThreadChoice {
   CopyPolicy policy;
 } ThreadChoice;
 
+struct EagerOp;
+struct Inputs;
+struct TFE_TensorHandle;
+
+// Is offered each op first, and sets `is_done` if it has run it on other tasks.
+typedef struct RemoteHook {
+  Object object;
+  Status *(*execute)(struct RemoteHook *hook, const struct EagerOp *op, const struct Inputs *inputs,
+                     struct TFE_TensorHandle **results, int *count, bool *is_done);
+} RemoteHook;
+
 typedef struct TFE_Context {
   RefCount refs;
   Runtime runtime;
   ThreadChoice defaults;
+  RemoteHook *_Atomic remote;  // Set at most once.
   atomic_bool soft_placement, logs_placement, collects_graphs, has_choices;
 
   Mutex mutex;  // Guards what follows.

@@ -195,6 +195,12 @@ static Status *check_copies(const EagerOp *op, const Inputs *inputs, const Devic
 Status *eager_execute(const EagerOp *op, const Inputs *inputs, Handle **results, int *count) {
   Context *context = op->context;
   if (UNLIKELY(context->runtime.closing.reason)) return status_copy(context->runtime.closing.reason);
+  RemoteHook *remote = atomic_load_explicit(&context->remote, memory_order_acquire);
+  if (UNLIKELY(remote)) {
+    bool is_done = false;
+    TRY(remote->execute(remote, op, inputs, results, count, &is_done));
+    if (is_done) return OK;
+  }
   Device *device = NULL;
   TRY(place(op, inputs, &device));
   if (UNLIKELY(context->logs_placement))

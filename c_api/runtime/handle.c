@@ -14,6 +14,7 @@ Handle *handle_new_pending(DType dtype, const DeviceName *device) {
   atomic_init(&handle->state, HANDLE_PENDING);
   atomic_init(&handle->device, device);
   atomic_init(&handle->id, 0);
+  handle->elsewhere = NULL;
   handle->error = NULL;
   handle->byte_size = 0;
   handle->tensor.dtype = dtype;
@@ -34,9 +35,17 @@ Status *handle_new(Tensor *tensor, const DeviceName *device, Handle **handle) {
   return OK;
 }
 
+Status *handle_new_elsewhere(DType dtype, const DeviceName *device, Elsewhere *elsewhere, Handle **handle) {
+  TRY_ALLOC(*handle = handle_new_pending(dtype, device));
+  (*handle)->elsewhere = object_share(elsewhere);
+  (*handle)->state = HANDLE_ELSEWHERE;
+  return OK;
+}
+
 void handle_release(Handle *handle) {
   if (!handle || !ref_release(&handle->refs)) return;
   buffer_release(handle->tensor.buffer);
+  if (handle->elsewhere) object_release(handle->elsewhere);
   if (handle->error) status_free(handle->error);
   mem_free(handle);
 }
@@ -62,7 +71,30 @@ void handle_fail(Handle *handle, Status *error) {
 
 static bool is_settled(void *handle) { return ((Handle *)handle)->state != HANDLE_PENDING; }
 
+static Status *fetch(Handle *handle) {
+  SCOPED(tensor_release) Tensor fetched = {0};
+  TRY(handle->elsewhere->fetch(handle->elsewhere, &fetched));
+  LOCK(&mutex);
+  if (handle->state == HANDLE_READY) return OK;
+  handle->tensor.shape = fetched.shape;
+  handle->tensor.buffer = TAKE(fetched.buffer);
+  handle->tensor.data = fetched.data;
+  handle->state = HANDLE_READY;
+  return OK;
+}
+
+Status *handle_shape(Handle *handle, Shape *shape) {
+  if (UNLIKELY(handle->state == HANDLE_ELSEWHERE)) {
+    TRY(handle->elsewhere->await_shape(handle->elsewhere, shape));
+    if (shape_is_known(shape)) return OK;
+  }
+  TRY(handle_wait(handle));
+  *shape = handle->tensor.shape;
+  return OK;
+}
+
 Status *handle_wait_slowly(Handle *handle) {
+  if (handle->elsewhere) return fetch(handle);
   LOCK(&mutex);
   TRY(stop_wait(NULL, &mutex, &settled, is_settled, handle));
   return status_copy(handle->error);

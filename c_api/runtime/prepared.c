@@ -9,6 +9,7 @@ void prepared_release(Prepared *prepared) {
   program_release(prepared->program);
   kernel_release(prepared->kernel);
   object_release(prepared->derivatives);
+  object_release(prepared->cluster_facts);
   if (prepared->node.function) function_release(prepared->node.function);
   attrs_free(&prepared->node.attrs);
   attrs_free(&prepared->given);
@@ -50,7 +51,10 @@ static Status *check_enough_inputs(const OpDef *def, const Inputs *inputs) {
 static Status *prepare(Prepared *prepared, const EagerOp *op, const Inputs *inputs) {
   Node *node = &prepared->node;
   const OpDef *def = op->def;
-  *node = (Node){.name = def->name, .op = def->name, .device = prepared->device->name->text, .def = def};
+  *node = (Node){.name = def->name,
+                 .op = def->name,
+                 .device = prepared->device ? prepared->device->name->text : "",
+                 .def = def};
   if (op->function) node->function = function_share(op->function);
   TRY(check_enough_inputs(def, inputs));
   TRY(attrs_put_all(&prepared->given, &op->attrs));
@@ -60,6 +64,7 @@ static Status *prepare(Prepared *prepared, const EagerOp *op, const Inputs *inpu
   TRY(list_types(def->inputs, def->num_inputs, &node->attrs, &node->input_types, &node->num_inputs));
   TRY(list_types(def->outputs, def->num_outputs, &node->attrs, &node->output_types, &node->num_outputs));
   TRY(check_inputs(node, inputs));
+  if (!prepared->device) return OK;
 
   const OpKernel *row = op->function ? NULL : kernel_find(str_of(def->name));
   if (op->function || (row && (row->flags & OP_BY_RUNTIME)))
@@ -116,14 +121,15 @@ static void write_key(const EagerOp *op, const Inputs *inputs, const Device *dev
 
 static bool release_if_pure(void *value, const void *context) {
   Prepared *prepared = value;
-  bool keeps_state = prepared->program || (prepared->node.def->is_stateful && prepared->kernel->state);
+  bool keeps_state =
+      prepared->program || (prepared->kernel && prepared->node.def->is_stateful && prepared->kernel->state);
   if (!keeps_state) prepared_release(prepared);
   return !keeps_state;
 }
 
 static bool release_if_it_calls(void *value, const void *name) {
   Prepared *prepared = value;
-  bool calls = prepared->program && program_may_call(prepared->program, name);
+  bool calls = prepared->program ? program_may_call(prepared->program, name) : !prepared->kernel;
   if (calls) prepared_release(prepared);
   return calls;
 }

@@ -8,14 +8,15 @@ typedef struct Prepared {
   RefCount refs;
   Node node;  // In no graph, and with no edges. Its attrs are whole.
   Device *device;
-  Kernel *kernel;               // For a plain op.
-  struct Program *program;      // For a function or control flow.
-  Object *_Atomic derivatives;  // What autodiff/ keeps with a function.
-  Attrs given;                  // The attrs as the caller set them.
+  Kernel *kernel;                 // For a plain op.
+  struct Program *program;        // For a function or control flow.
+  Object *_Atomic derivatives;    // What autodiff/ keeps with a function.
+  Object *_Atomic cluster_facts;  // And what cluster/ does.
+  Attrs given;                    // The attrs as the caller set them.
   Str key;
 } Prepared;
 
-// Gives a new reference.
+// Gives a new reference. With no device it is only checked, and has neither a kernel nor a program.
 MUST_USE Status *prepared_find(const EagerOp *op, const Inputs *inputs, Device *device, Prepared **prepared);
 void prepared_release(Prepared *prepared);
 DEFINE_SCOPED(Prepared, prepared_release)

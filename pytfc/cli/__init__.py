@@ -104,6 +104,23 @@ def _commands() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPar
     bench.add_argument("--trace", metavar="FILE", help="write one run as a Chrome trace")
     bench.add_argument("--json", action="store_true", help="print JSON")
 
+    serve = command("serve", "be one worker of a cluster, until SIGTERM or Ctrl-C", has_model=False)
+    about = "one job's tasks, as in worker=a:2222,b:2222; give it once for each job (default: from TF_CONFIG)"
+    serve.add_argument("--cluster", action="append", metavar="JOB=ADDRESSES", help=about)
+    serve.add_argument("--job", metavar="NAME", help="this worker's job, if there are several")
+    serve.add_argument("--task", type=int, metavar="N", help="this worker's place in its job (default: 0)")
+    serve.add_argument("--threads", type=int, metavar="N", help="default: one for each core")
+    serve.add_argument("--cpus", type=int, default=1, metavar="N", help="logical devices (default: 1)")
+    for part, about in {
+        "authority": "the certificate that signs those of all tasks",
+        "certificate": "this task's certificate",
+        "key": "its private key",
+    }.items():
+        serve.add_argument(f"--tls-{part}", metavar="PEM", help=f"for mutual TLS: {about}")
+    serve.add_argument(
+        "--insecure", action="store_true", help="allow plain text on an address that other machines can reach"
+    )
+
     config = command("config", "print what a C program needs to build against the library", has_model=False)
     for flag, about in {
         "libdir": "the folder of libtensorflow.so.2",

@@ -103,7 +103,7 @@ class Api:
         return pointer
 
     def disown(self, pointer: Any) -> Any:
-        """For an object that the case hands over to the library."""
+        """For an object that the case hands over to the library, or leaves until the process ends."""
         if pointer in self._owned:
             self._owned.remove(pointer)
         return pointer

@@ -40,25 +40,33 @@ static Status *check_offer(const Offer *offer, DType dtype, const Shape *shape) 
   return OK;
 }
 
-static Status *reduce(OpContext *ctx, const Offer *offers, int size) {
+static RowLoop merge_loop(const OpContext *ctx) {
   const Attrs *attrs = ctx->attrs;
   BinaryOp op = attr_is(attrs, "merge_op", "Add")   ? BINARY_ADD
                 : attr_is(attrs, "merge_op", "Mul") ? BINARY_MUL
                 : attr_is(attrs, "merge_op", "Max") ? BINARY_MAX
                                                     : BINARY_MIN;
+  return row_loop(op, OUT(0)->dtype);
+}
+
+static void average(DType dtype, void *total, int64_t count, double size) {
+  uint16_t *halves = total;
+  if (!dtype_in(dtype, HALF_TYPES)) return divide_row(dtype, total, count, size);
+  for (int64_t i = 0; i < count; i++)
+    halves[i] = dtype == DT_HALF ? float_to_half(half_to_float(halves[i]) / (float)size)
+                                 : float_to_bfloat16(bfloat16_to_float(halves[i]) / (float)size);
+}
+
+static Status *reduce(OpContext *ctx, const Offer *offers, int size) {
   Tensor *total = OUT(0);
-  TRY(op_alloc(ctx, 0, IN_SHAPE(0)));
   memcpy(total->data, offers[0].value.data, tensor_bytes(total));
   for (int i = 1; i < size; i++)
-    row_loop(op, total->dtype)(total->data, total->data, offers[i].value.data, tensor_count(total));
-  if (attr_is(attrs, "final_op", "Div")) divide_row(total->dtype, total->data, tensor_count(total), size);
+    merge_loop(ctx)(total->data, total->data, offers[i].value.data, tensor_count(total));
+  if (attr_is(ctx->attrs, "final_op", "Div")) average(total->dtype, total->data, tensor_count(total), size);
   return OK;
 }
 
 static Status *gather(OpContext *ctx, const Offer *offers, int size) {
-  Shape shape = *IN_SHAPE(0);
-  shape.dims[0] = dim_multiply(shape.dims[0], size);
-  TRY(op_alloc(ctx, 0, &shape));
   for (int i = 0; i < size; i++)
     memcpy(tensor_at(OUT(0), i * tensor_count(IN(0))), offers[i].value.data, tensor_bytes(IN(0)));
   return OK;
@@ -72,7 +80,7 @@ static Status *broadcast(OpContext *ctx, const Offer *offers, int size) {
   }
   REQUIRE_OR(INTERNAL, source, "A broadcast has no source");
   TRY(check_offer(source, OUT(0)->dtype, OUT_SHAPE(0)));
-  return tensor_copy(OUT(0), &source->value);
+  return copy_elements(OUT(0)->dtype, OUT(0)->data, source->value.data, tensor_count(OUT(0)));
 }
 
 static Status *combine(OpContext *ctx, const Offer *offers, int size) {
@@ -82,30 +90,47 @@ static Status *combine(OpContext *ctx, const Offer *offers, int size) {
   return (role == REDUCE ? reduce : gather)(ctx, offers, size);
 }
 
-static Status *run_collective(OpContext *ctx) {
-  static const char *const kinds[] = {"reduction", "gathering", "broadcast", "broadcast"};
-  int64_t size = group_setting(ctx, 0);
-  REQUIRE(size > 0 && size <= MAX_GROUP_SIZE, "group_size must be between 1 and %d, but is %ld",
-          MAX_GROUP_SIZE, size);
-  Offer own = {ctx->kernel->device->name}, *offers = SCRATCH(Offer, size);
+static Status *meet_here(OpContext *ctx, const Collective *collective, const Stop *stop) {
+  static const char *const kinds[] = {"reduction", "broadcast", "gathering"};
+  Offer own = {collective->device->name}, *offers = SCRATCH(Offer, collective->size);
   TRY_ALLOC(offers);
-  if (ctx->op->variant != RECEIVE) own.value = *IN(0);
-  double timeout_ms = MIN(attr_float(ctx->attrs, "timeout_seconds") * 1000.0, (double)INT32_MAX);
-  Stop stop = {NULL, deadline_after_ms(timeout_ms > 0 ? (int64_t)timeout_ms + 1 : 0), ctx->run->stop};
-  MeetingKey key = {(int32_t)group_setting(ctx, 1), (int32_t)group_setting(ctx, 2)};
-  TRY(collectives_meet(ctx->run->collectives, key, (int)size, kinds[ctx->op->variant], &own, &stop, offers));
-  Status *status = combine(ctx, offers, (int)size);
-  for (int i = 0; i < size; i++) tensor_release(&offers[i].value);
+  if (collective->input) own.value = *collective->input;
+  TRY(collectives_meet(ctx->run->collectives, collective->key, collective->size, kinds[collective->kind],
+                       &own, stop, offers));
+  Status *status = combine(ctx, offers, collective->size);
+  for (int i = 0; i < collective->size; i++) tensor_release(&offers[i].value);
   return status;
 }
 
-#define COLLECTIVE(name, role, more_flags) \
-  {name, shape_collective, run_collective, \
-   .flags = OP_BLOCKS | OP_OWN_OUTPUTS | OP_READS_RESOURCES | (more_flags), .variant = (role)}
+static Status *run_collective(OpContext *ctx) {
+  Role role = (Role)ctx->op->variant;
+  int64_t size = group_setting(ctx, 0);
+  REQUIRE(size > 0 && size <= MAX_GROUP_SIZE, "group_size must be between 1 and %d, but is %ld",
+          MAX_GROUP_SIZE, size);
+  if (role == GATHER) OUT_SHAPE(0)->dims[0] = dim_multiply(tensor_dim(IN(0), 0), size);
+  TRY(op_alloc(ctx, 0, OUT_SHAPE(0)));
+  Collective collective = {role == REDUCE   ? COLLECTIVE_REDUCE
+                           : role == GATHER ? COLLECTIVE_GATHER
+                                            : COLLECTIVE_BROADCAST,
+                           {(int32_t)group_setting(ctx, 1), (int32_t)group_setting(ctx, 2)},
+                           (int)size,
+                           ctx->kernel->device,
+                           role == RECEIVE ? NULL : IN(0),
+                           OUT(0),
+                           role == REDUCE ? merge_loop(ctx) : NULL,
+                           attr_is(ctx->attrs, "final_op", "Div") ? average : NULL};
+  double timeout_ms = MIN(attr_float(ctx->attrs, "timeout_seconds") * 1000.0, (double)INT32_MAX);
+  Stop stop = {NULL, deadline_after_ms(timeout_ms > 0 ? (int64_t)timeout_ms + 1 : 0), ctx->run->stop};
+  SCOPED(object_release_scoped) CollectiveTransport *transport = collectives_transport(ctx->run->collectives);
+  return transport ? transport->run(transport, &collective, &stop) : meet_here(ctx, &collective, &stop);
+}
+
+#define COLLECTIVE(name, role)                                                                       \
+  {name, shape_collective, run_collective, .flags = OP_BLOCKS | OP_OWN_OUTPUTS | OP_READS_RESOURCES, \
+   .variant = (role)}
 
 OP_FAMILY(collective_ops,  //
-          COLLECTIVE("CollectiveReduce", REDUCE, OP_WIDEN_HALVES),
-          COLLECTIVE("CollectiveReduceV2", REDUCE, OP_WIDEN_HALVES),
-          COLLECTIVE("CollectiveGather", GATHER, 0), COLLECTIVE("CollectiveGatherV2", GATHER, 0),
-          COLLECTIVE("CollectiveBcastSend", SEND, 0), COLLECTIVE("CollectiveBcastSendV2", SEND, 0),
-          COLLECTIVE("CollectiveBcastRecv", RECEIVE, 0), COLLECTIVE("CollectiveBcastRecvV2", RECEIVE, 0));
+          COLLECTIVE("CollectiveReduce", REDUCE), COLLECTIVE("CollectiveReduceV2", REDUCE),
+          COLLECTIVE("CollectiveGather", GATHER), COLLECTIVE("CollectiveGatherV2", GATHER),
+          COLLECTIVE("CollectiveBcastSend", SEND), COLLECTIVE("CollectiveBcastSendV2", SEND),
+          COLLECTIVE("CollectiveBcastRecv", RECEIVE), COLLECTIVE("CollectiveBcastRecvV2", RECEIVE));

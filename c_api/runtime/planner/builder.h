@@ -113,6 +113,11 @@ MUST_USE Status *lower_kernel(Builder *builder, Site *site);
 // Runs the step's shape rule on what is known of its inputs, and settles how a run will use it.
 MUST_USE Status *infer_step(Builder *builder, Step *step);
 
+// --- expand.c ---
+
+bool is_expanded(const Node *node);
+MUST_USE Status *lower_expanded(Builder *builder, Site *site);
+
 // --- calls.c ---
 
 MUST_USE Status *lower_call(Builder *builder, Site *site);

@@ -155,6 +155,14 @@ static bool changes_nothing(const Step *step) {
          shape_equal(&input->shape, &step->outputs[0]->tensor.shape);
 }
 
+static Status *let_dead_values_through(const Builder *builder, Step *step) {
+  REQUIRE_OR(UNIMPLEMENTED, !builder->loop_depth,
+             "%s is inside a loop, and a loop's body cannot be cut between tasks so", step->op_name);
+  if (step->num_inputs) step_never_dies(step);
+  for (int i = 0; i < step->num_outputs; i++) step->outputs[i]->may_be_dead = true;
+  return OK;
+}
+
 Status *lower_kernel(Builder *builder, Site *site) {
   const Node *node = site->node;
   const OpKernel *op;
@@ -165,6 +173,7 @@ Status *lower_kernel(Builder *builder, Site *site) {
   step->attrs = &node->attrs;
   if ((op->flags & OP_ADDED) && node->graph) TRY(add_input_names(builder, node, step));
   Status *mistake = infer_step(builder, step);
+  if (!mistake && (op->flags & OP_DEAD_VALUES)) mistake = let_dead_values_through(builder, step);
   if (mistake) return builder->block->steps.count--, mistake;
 
   if (op->flags & OP_BLOCKS) {

@@ -79,6 +79,7 @@ static const Lowering lowerings[] = {
 
 static Status *lower_op(Builder *builder, Site *site) {
   if (site->node->function) return lower_call(builder, site);
+  if (is_expanded(site->node)) return lower_expanded(builder, site);
   for (size_t i = 0; i < COUNT_OF(lowerings); i++)
     if (node_is(site->node, lowerings[i].op)) return lowerings[i].lower(builder, site);
   return lower_kernel(builder, site);
@@ -91,7 +92,7 @@ static bool is_always_dead(const Builder *builder, const Site *site) {
   for (int i = 0; i < node->num_inputs; i++) dead += site->inputs[i] == builder->plan->dead;
   if (is_merge) return dead == node->num_inputs;
   for (int i = 0; i < site->num_guards; i++) dead += site->guards[i] == builder->plan->dead;
-  return dead && !node_is(node, "ControlTrigger");
+  return dead && !node_is(node, "ControlTrigger") && !node_is(node, "_Send");
 }
 
 static Status *check_references(const Site *site) {

@@ -5,6 +5,7 @@
 #include "tensorflow/c/tf_attrtype.h"
 #include "tensorflow/c/tf_buffer.h"
 #include "tensorflow/c/tf_tstring.h"
+#include "tf_c_api/cluster.h"
 #include "tf_c_api/env.h"
 #include "tf_c_api/function.h"
 #include "tf_c_api/graph_attrs.h"

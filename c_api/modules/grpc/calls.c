@@ -1,0 +1,150 @@
+// The module's entry, and what a call can do on either side.
+#include <grpc/byte_buffer_reader.h>
+#include <grpc/support/log.h>
+
+#include "modules/grpc/adapter.h"
+
+enum { PATIENCE_PERIOD_MS = 30, WORTH_LENDING = 4096 };
+
+const ModuleHost *host;
+
+void *zeroed(size_t size) {
+  void *memory = host->mem_alloc(size);
+  return memory ? memset(memory, 0, size) : NULL;
+}
+
+grpc_arg integer_argument(const char *name, int value) {
+  return (grpc_arg){GRPC_ARG_INTEGER, (char *)name, {.integer = value}};
+}
+
+RpcCall *call_new(void) {
+  RpcCall *call = zeroed(sizeof *call);
+  if (!call) return NULL;
+  call->queue = grpc_completion_queue_create_for_pluck(NULL);
+  grpc_metadata_array_init(&call->first_metadata);
+  grpc_metadata_array_init(&call->last_metadata);
+  grpc_call_details_init(&call->request);
+  call->details = grpc_empty_slice();
+  return call;
+}
+
+static grpc_event pluck(RpcCall *call, void *tag, gpr_timespec deadline) {
+  return grpc_completion_queue_pluck(call->queue, tag, deadline, NULL);
+}
+
+static void wait_for_end(RpcCall *call) {
+  if (call->awaits_end) pluck(call, &call->awaits_end, gpr_inf_future(GPR_CLOCK_MONOTONIC));
+  call->awaits_end = false;
+}
+
+static void cancel(RpcCall *call) { grpc_call_cancel(call->call, NULL); }
+
+static void call_free(RpcCall *call) {
+  if (call->awaits_end && !call->is_server) cancel(call);
+  wait_for_end(call);
+  if (call->call) grpc_call_unref(call->call);
+  grpc_metadata_array_destroy(&call->first_metadata);
+  grpc_metadata_array_destroy(&call->last_metadata);
+  grpc_call_details_destroy(&call->request);
+  grpc_slice_unref(call->details);
+  grpc_completion_queue_destroy(call->queue);
+  host->mem_free(call);
+}
+
+void await_end(RpcCall *call, const grpc_op *op) {
+  call->awaits_end = grpc_call_start_batch(call->call, op, 1, &call->awaits_end, NULL) == GRPC_CALL_OK;
+}
+
+static bool is_cancelled(RpcCall *call) {
+  if (call->awaits_end &&
+      pluck(call, &call->awaits_end, gpr_inf_past(GPR_CLOCK_MONOTONIC)).type == GRPC_OP_COMPLETE)
+    call->awaits_end = false;
+  return !call->awaits_end && call->was_cancelled;
+}
+
+bool run_batch(RpcCall *call, const grpc_op *ops, size_t count, Patience patience, Status **failure) {
+  void *tag = (void *)ops;
+  if (grpc_call_start_batch(call->call, ops, count, tag, NULL) != GRPC_CALL_OK) return false;
+  for (;;) {
+    gpr_timespec deadline = gpr_inf_future(GPR_CLOCK_MONOTONIC);
+    if (patience.check && !*failure)
+      deadline =
+          gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), gpr_time_from_millis(PATIENCE_PERIOD_MS, GPR_TIMESPAN));
+    grpc_event event = pluck(call, tag, deadline);
+    if (event.type != GRPC_QUEUE_TIMEOUT) return event.success && !*failure;
+    if (patience.check && (*failure = patience.check(patience.context))) cancel(call);
+  }
+}
+
+grpc_byte_buffer *buffer_of(const RpcMessage *message) {
+  Str body = message->body;
+  bool lends = message->release && body.size >= WORTH_LENDING;
+  grpc_slice slices[] = {
+      grpc_slice_from_copied_buffer(message->head.data, message->head.size),
+      lends ? grpc_slice_new_with_user_data((void *)body.data, body.size, message->release, message->owner)
+            : grpc_slice_from_copied_buffer(body.data, body.size)};
+  if (message->release && !lends) message->release(message->owner);
+  grpc_byte_buffer *buffer = grpc_raw_byte_buffer_create(slices, body.size ? 2 : 1);
+  for (size_t i = 0; i < COUNT_OF(slices); i++) grpc_slice_unref(slices[i]);
+  return buffer;
+}
+
+Status *take_buffer(grpc_byte_buffer *buffer, StrBuilder *into) {
+  grpc_byte_buffer_reader reader;
+  char *next = host->builder_extend(into, grpc_byte_buffer_length(buffer));
+  if (next && grpc_byte_buffer_reader_init(&reader, buffer)) {
+    for (grpc_slice *slice; grpc_byte_buffer_reader_peek(&reader, &slice); next += GRPC_SLICE_LENGTH(*slice))
+      memcpy(next, GRPC_SLICE_START_PTR(*slice), GRPC_SLICE_LENGTH(*slice));
+    grpc_byte_buffer_reader_destroy(&reader);
+  }
+  grpc_byte_buffer_destroy(buffer);
+  return next ? OK : host->out_of_memory();
+}
+
+Status *status_of_call(const RpcCall *call) {
+  if (call->code == GRPC_STATUS_OK) return OK;
+  Code code = call->code <= GRPC_STATUS_UNAUTHENTICATED && call->code > 0 ? (Code)call->code : UNKNOWN_ERROR;
+  return host->fail(code, "%.*s", (int)GRPC_SLICE_LENGTH(call->details), GRPC_SLICE_START_PTR(call->details));
+}
+
+static bool send_message(RpcCall *call, const RpcMessage *message, Patience patience) {
+  grpc_op ops[] = {{GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = buffer_of(message)},
+                   {GRPC_OP_SEND_INITIAL_METADATA}};
+  Status *failure = OK;
+  bool is_sent = run_batch(call, ops, call->has_sent ? 1 : 2, patience, &failure);
+  call->has_sent = true;
+  grpc_byte_buffer_destroy(ops[0].data.send_message.send_message);
+  host->status_free(failure);
+  return is_sent;
+}
+
+static Status *receive(RpcCall *call, Patience patience, StrBuilder *message, bool *has_ended) {
+  grpc_byte_buffer *buffer = NULL;
+  grpc_op ops[] = {{GRPC_OP_RECV_MESSAGE, .data.recv_message.recv_message = &buffer},
+                   {GRPC_OP_RECV_INITIAL_METADATA,
+                    .data.recv_initial_metadata.recv_initial_metadata = &call->first_metadata}};
+  Status *failure = OK;
+  run_batch(call, ops, call->has_received || call->is_server ? 1 : 2, patience, &failure);
+  call->has_received = true;
+  *has_ended = !buffer || failure;
+  if (!*has_ended) return take_buffer(buffer, message);
+  if (buffer) grpc_byte_buffer_destroy(buffer);
+  if (failure || call->is_server) return failure;
+  wait_for_end(call);
+  return call->code ? status_of_call(call) : host->fail(UNAVAILABLE, "The peer closed the stream");
+}
+
+static void log_nothing(gpr_log_func_args *arguments) {}
+
+GrpcModule module = {{MODULE_VERSION}, .send = send_message,   .receive = receive,
+                     .cancel = cancel, .call_free = call_free, .is_cancelled = is_cancelled};
+
+const ModuleHeader *pytfc_module_entry(const ModuleHost *given) {
+  host = given;
+  if (given->version != MODULE_VERSION) return NULL;
+  gpr_set_log_function(log_nothing);
+  grpc_init();
+  fill_client_half();
+  fill_server_half();
+  return &module.header;
+}

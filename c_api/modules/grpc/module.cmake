@@ -1,0 +1,1 @@
+add_module(grpc HEADERS grpc/grpc.h LIBRARIES grpc gpr)

@@ -1,0 +1,42 @@
+"""`pytfc serve`."""
+
+import argparse
+import signal
+
+from pytfc._cluster import ClusterSpec, Server, Tls
+
+_ENDINGS = {signal.SIGTERM, signal.SIGINT}
+
+
+def _cluster(options: argparse.Namespace) -> ClusterSpec:
+    if options.cluster:
+        jobs = {}
+        for text in options.cluster:
+            job, _, addresses = text.rpartition("=")
+            jobs[job.strip() or "worker"] = [address for address in addresses.split(",") if address.strip()]
+        return ClusterSpec(jobs, options.job, options.task or 0)
+    try:
+        cluster = ClusterSpec.from_tf_config()
+    except ValueError as error:
+        raise ValueError(f"Describe the cluster with --cluster, or in TF_CONFIG. {error}") from None
+    return cluster.for_task(
+        options.job or cluster.job, cluster.task if options.task is None else options.task
+    )
+
+
+def main(options: argparse.Namespace) -> int:
+    cluster, files = _cluster(options), (options.tls_authority, options.tls_certificate, options.tls_key)
+    if any(files) and not all(files):
+        raise ValueError("TLS needs all of --tls-authority, --tls-certificate and --tls-key")
+    if not (all(files) or cluster.is_loopback or options.insecure):
+        raise ValueError(
+            f"Whoever can reach {cluster.address} could run any op here, and read and write files. "
+            "Give the --tls options, or --insecure on a network that you trust"
+        )
+    signal.pthread_sigmask(signal.SIG_BLOCK, _ENDINGS)
+    with Server(
+        cluster, threads=options.threads, cpus=options.cpus, tls=Tls(*files) if all(files) else None
+    ) as server:
+        print(f"Serving {cluster.name} at {server.target}", flush=True)
+        signal.sigwait(_ENDINGS)
+    return 0

@@ -14,6 +14,11 @@ typedef struct ElementLoops {
 } ElementLoops;
 ISA_DECLARE(ElementLoops, element_loops);
 
+typedef struct DoubleLoops {
+  __typeof__(doubles_unary) *unary;
+} DoubleLoops;
+ISA_DECLARE(DoubleLoops, double_loops);
+
 typedef struct RowLoops {
   __typeof__(floats_sum) *sum, *max, *min;
   __typeof__(floats_dot) *dot;

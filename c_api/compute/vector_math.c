@@ -19,6 +19,9 @@ double floats_unary_cycles(UnaryOp op) {
   return (1 + extra_quarters[op]) * 0.25;
 }
 
+void doubles_unary(UnaryOp op, double *out, const double *in, int64_t count) {
+  ISA_PICK(double_loops)->unary(op, out, in, count);
+}
 void floats_accumulate_scaled(float *total, const float *in, float scale, int64_t count) {
   elements()->accumulate_scaled(total, in, scale, count);
 }

@@ -78,6 +78,8 @@ static inline void floats_with_scalar(BinaryOp op, float *out, const float *a, f
 static inline void floats_accumulate(float *total, const float *in, int64_t count) {
   floats_binary(BINARY_ADD, total, total, in, count);
 }
+// For UNARY_EXP, UNARY_TANH and UNARY_SIGMOID alone.
+void doubles_unary(UnaryOp op, double *out, const double *in, int64_t count);
 // total += scale * in
 void floats_accumulate_scaled(float *total, const float *in, float scale, int64_t count);
 

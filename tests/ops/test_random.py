@@ -87,7 +87,7 @@ def test_skip():
 
 
 def test_shuffle():
-    for dtype, shape in itertools.product((f32, string), [(), (0,), (1, 3), (30,), (9, 2, 2)]):
+    for dtype, shape in itertools.product((f32, string), [(), (0,), (1, 3), (30,), (700,), (9, 2, 2)]):
         seeds = fresh_seeds()
         for _ in range(2):
             check("RandomShuffle", rand(dtype, *shape), **seeds)

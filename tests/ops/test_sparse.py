@@ -93,6 +93,8 @@ def test_fill_empty_rows():
             refuse(op, [3], rand(f32, 3))
     for rows in (0, 3):
         check("SparseFillEmptyRows", *sparse(f32, rows, 2, density=0), 1.0)
+    for rows in (2, 3):
+        check("SparseFillEmptyRows", [[0, 1], [1, 0], [1, 1]], [1.0, 2.0, 3.0], [rows, 2], 9.0)
     for row in (-1, 3):
         refuse("SparseFillEmptyRows", [[row, 0]], [1.0], [3, 2], 1.0)
         refuse("RaggedFillEmptyRows", [row], [1.0], 3, 1.0)

@@ -53,6 +53,13 @@ def test_wide_range(op):
     check(op, edges(f32), tol=4)
 
 
+@pytest.mark.usefixtures("every_isa")
+@pytest.mark.parametrize("op", ["Exp", "Tanh", "Sigmoid"])
+def test_wide_range_of_doubles(op):
+    x = rand(f64, 5001, low=-7, high=7) * 10.0 ** rand(i32, 5001, low=-9, high=3)
+    check(op, x, floor=0, tol=0.1)
+
+
 @pytest.mark.parametrize("op", GRADIENTS)
 def test_gradient(op):
     for dtype in dtypes(op):

@@ -39,7 +39,24 @@ static Status *shape_bins(OpContext *ctx) {
   return OK;
 }
 
+// The commonest case, without the passes that the general one needs.
+static Status *count_int32s(OpContext *ctx) {
+  const int32_t *values = IN(0)->data;
+  int64_t size = tensor_count(OUT(0)), *counts = SCRATCH(int64_t, size);
+  TRY_ALLOC(counts);
+  memset(counts, 0, (size_t)size * sizeof *counts);
+  for (int64_t i = 0, count = tensor_count(IN(0)); i < count; i++) {
+    REQUIRE(values[i] >= 0, "Input arr must be non-negative!");
+    if (values[i] < size) counts[values[i]]++;
+  }
+  convert_row(OUT(0)->dtype, OUT(0)->data, DT_INT64, counts, size);
+  return OK;
+}
+
 static Status *run_bins(OpContext *ctx) {
+  if (tensor_rank(OUT(0)) == 1 && IN(0)->dtype == DT_INT32 && !tensor_count(IN(2)) &&
+      !attr_bool(ctx->attrs, "binary_output"))
+    return count_int32s(ctx);
   int input = ctx->num_inputs - 3;
   int64_t count = tensor_count(IN(input)), size = tensor_dim(OUT(0), -1), rows = tensor_count(OUT(0)) / size,
           *bins = SCRATCH(int64_t, count);

@@ -7,15 +7,25 @@
   VECTOR_ELEMENTWISE(name, vector_unary_span, EACH, UNARY_LOOP, expression, __VA_ARGS__)
 #define FUNCTION(name, expression) ELEMENTWISE(name, EACH_INEXACT, UNARY_LOOP, T, expression, 30)
 
+static bool vector_double_span(const Span *span) {
+  doubles_unary(*(const int *)span->parameters, span->out, span->in[0], span->count);
+  return true;
+}
+// With vector code for doubles too.
+#define EXPONENTIAL(name, expression)           \
+  EACH_COMPLEX(UNARY_LOOP, name, T, expression) \
+  static const Elementwise name = {             \
+      {[DT_FLOAT] = vector_unary_span, [DT_DOUBLE] = vector_double_span, EACH_COMPLEX(LOOP_ENTRY, name)}, 3}
+
 VECTOR_UNARY(negate, EACH_OTHER_NUMBER, -a);
 VECTOR_UNARY(square, EACH_OTHER_NUMBER, (a * a));
 VECTOR_UNARY(reciprocal, EACH_OTHER_INEXACT, 1 / a, 1);
 VECTOR_UNARY(square_root, EACH_OTHER_INEXACT, sqrt(a), 1);
 VECTOR_UNARY(reciprocal_root, EACH_OTHER_INEXACT, 1 / sqrt(a), 1);
-VECTOR_UNARY(exponential, EACH_OTHER_INEXACT, exp(a), 3);
+EXPONENTIAL(exponential, exp(a));
 VECTOR_UNARY(logarithm, EACH_OTHER_INEXACT, log(a), 3);
-VECTOR_UNARY(hyperbolic_tangent, EACH_OTHER_INEXACT, tanh(a), 3);
-VECTOR_UNARY(sigmoid, EACH_OTHER_INEXACT, 1 / (1 + exp(-a)), 3);
+EXPONENTIAL(hyperbolic_tangent, tanh(a));
+EXPONENTIAL(sigmoid, 1 / (1 + exp(-a)));
 VECTOR_UNARY(error_function, ONLY_DOUBLE, erf(a), 3);
 VECTOR_UNARY(error_complement, ONLY_DOUBLE, erfc(a), 3);
 

@@ -6,16 +6,18 @@
 #include "ops/drivers/strided.h"
 
 enum { SOFTMAX, LOG_SOFTMAX };
-enum { BLOCK_ELEMENTS = 4096 };
+enum { BLOCK_ELEMENTS = 4096, PIECE = 256 };
 
 static void doubles_softmax(int kind, double *out, const double *in, int64_t rows, int64_t width) {
   for (; rows > 0; rows--, in += width, out += width) {
     double top = in[0], sum = 0;
     for (int64_t i = 1; i < width; i++) top = MAX(top, in[i]);
-    for (int64_t i = 0; i < width; i++) {
-      double shifted = in[i] - top, power = exp(shifted);
-      out[i] = kind == SOFTMAX ? power : shifted;
-      sum += power;
+    for (int64_t i = 0; i < width; i++) out[i] = in[i] - top;
+    for (int64_t first = 0; first < width; first += PIECE) {
+      double own[PIECE], *powers = kind == SOFTMAX ? out + first : own;
+      int64_t count = MIN(PIECE, width - first);
+      doubles_unary(UNARY_EXP, powers, out + first, count);
+      for (int64_t i = 0; i < count; i++) sum += powers[i];
     }
     double correction = kind == SOFTMAX ? 1 / sum : log(sum);
     for (int64_t i = 0; i < width; i++) out[i] = kind == SOFTMAX ? out[i] * correction : out[i] - correction;
@@ -32,7 +34,7 @@ static void softmax(int kind, const Tensor *out, const Tensor *in, int64_t begin
 }
 
 static double row_cycles(const Tensor *logits) {
-  return 60 + (double)tensor_dim(logits, -1) * (logits->dtype == DT_DOUBLE ? 20 : 1.5);
+  return 60 + (double)tensor_dim(logits, -1) * (logits->dtype == DT_DOUBLE ? 8 : 1.5);
 }
 
 static Status *shape_softmax(OpContext *ctx) {

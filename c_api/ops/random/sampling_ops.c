@@ -1,6 +1,7 @@
 // Random orders and choices, and the ops that hand out a generator's state.
 #include <math.h>
 
+#include "compute/vector_math.h"
 #include "core/variable.h"
 #include "ops/drivers/arguments.h"
 #include "ops/drivers/convert.h"
@@ -18,14 +19,19 @@ static Status *run_shuffle(OpContext *ctx) {
     op_share(ctx, 0, IN(0));
     return OK;
   }
-  Words words = {0};
+  enum { BATCH = 256 };  // Drawn first, so that the swaps' cache misses overlap.
+  Philox philox;
   int64_t *order = SCRATCH(int64_t, rows);
   TRY_ALLOC(order);
-  TRY(op_philox(ctx, 1, (uint64_t)ceil_div(rows - 1, 4), &words.philox));
+  TRY(op_philox(ctx, 1, (uint64_t)ceil_div(rows - 1, 4), &philox));
   for (int64_t i = 0; i < rows; i++) order[i] = i;
-  for (int64_t i = 0; i < rows - 1; i++) {
-    int64_t other = i + next_word(&words) % (rows - i);
-    SWAP(order[i], order[other]);
+  for (int64_t first = 0; first < rows - 1; first += BATCH) {
+    uint32_t words[BATCH];
+    int64_t count = MIN(BATCH, rows - 1 - first);
+    philox_fill(&philox, words, ceil_div(count, 4));
+    for (int64_t i = 0; i < count; i++)
+      if (rows - first - i <= UINT32_MAX) words[i] %= (uint32_t)(rows - first - i);
+    for (int64_t i = 0; i < count; i++) SWAP(order[first + i], order[first + i + words[i]]);
   }
   return op_output_rows(ctx, 0, IN(0), order, rows);
 }
@@ -42,8 +48,9 @@ static void accumulate_weights(double *totals, int64_t classes) {
   double largest = -INFINITY, total = 0;
   for (int64_t i = 0; i < classes; i++)
     if (isfinite(totals[i])) largest = MAX(largest, totals[i]);
-  for (int64_t i = 0; i < classes; i++)
-    totals[i] = total += isfinite(totals[i]) ? exp(totals[i] - largest) : 0;
+  for (int64_t i = 0; i < classes; i++) totals[i] = isfinite(totals[i]) ? totals[i] - largest : -INFINITY;
+  doubles_unary(UNARY_EXP, totals, totals, classes);
+  for (int64_t i = 0; i < classes; i++) totals[i] = total += totals[i];
 }
 
 static int64_t first_above(const double *sorted, int64_t count, double value) {

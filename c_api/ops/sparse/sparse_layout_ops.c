@@ -233,11 +233,26 @@ static Status *shape_fill_rows(OpContext *ctx) {
   return require_rank(ctx, 3, 0);
 }
 
+// Whether the entries are in order of row, and each row has one.
+static bool has_every_row(const int64_t *indices, int64_t count, int64_t rank, int64_t rows) {
+  int64_t last = -1;
+  for (int64_t entry = 0; entry < count; last = indices[entry++ * rank])
+    if (indices[entry * rank] != last + 1 && (indices[entry * rank] != last || !entry)) return false;
+  return last + 1 == rows;
+}
+
 static Status *run_fill_rows(OpContext *ctx) {
   int64_t count = tensor_count(IN(1)), rank = tensor_count(IN(2)), rows = tensor_int(IN(2), 0), total = count;
   TRY(op_alloc(ctx, 2, &SHAPE(rows)));
   TRY(op_alloc(ctx, 3, &SHAPE(count)));
-  int64_t *owners = SCRATCH(int64_t, count), *places = OUT(3)->data;
+  int64_t *places = OUT(3)->data;
+  if (has_every_row(IN(0)->data, count, rank, rows)) {
+    for (int i = 0; i < 2; i++) op_share(ctx, i, IN(i));
+    memset(OUT(2)->data, 0, tensor_bytes(OUT(2)));
+    for (int64_t entry = 0; entry < count; entry++) places[entry] = entry;
+    return OK;
+  }
+  int64_t *owners = SCRATCH(int64_t, count);
   TRY_ALLOC(owners);
   for (int64_t entry = 0; entry < count; entry++)
     owners[entry] = ((const int64_t *)IN(0)->data)[entry * rank];

@@ -22,7 +22,8 @@ MUST_USE View *view_new(Spec *spec, uint64_t context_id, uint64_t id);  // NULL 
 
 typedef struct Cluster {
   RemoteHook hook;
-  _Atomic int64_t last_op_id;
+  bool is_guest;
+  _Atomic int64_t num_ops;
   Mutex mutex;
   View *view;  // Or NULL.
 
@@ -33,6 +34,14 @@ typedef struct Cluster {
   Ticker ticker;
   int64_t keep_alive_ms, next_keep_alive_ns;
 } Cluster;
+
+// A client numbers its ops from 1, and a worker from a random place in the upper half of what 31 bits hold.
+// Stock's workers keep no more bits than that.
+enum { GUEST_OP_IDS = 1 << 30 };
+static inline int64_t next_op_id(Cluster *cluster) {
+  int64_t count = ++cluster->num_ops;
+  return cluster->is_guest ? GUEST_OP_IDS + count % GUEST_OP_IDS : count;
+}
 
 // Borrowed. Makes it if the context has none.
 MUST_USE Status *cluster_of(Context *context, Cluster **cluster);

@@ -150,7 +150,6 @@ static uint64_t view_id_of(Guest *guest) {
 }
 
 static Status *new_guest(Server *server, const PbCreateContextRequest *request, Guest **guest) {
-  enum { OWN_OP_IDS_BIT = 62 };
   const Runtime *host = &server->host->runtime;
   Cluster *cluster;
   TRY_ALLOC(*guest = object_new(&guest_type));
@@ -161,8 +160,8 @@ static Status *new_guest(Server *server, const PbCreateContextRequest *request, 
   device_set_borrow(&(*guest)->context->runtime.devices, &host->devices);
   (*guest)->context->runtime.write_gradient = host->write_gradient;
   TRY(cluster_of((*guest)->context, &cluster));
-  // The client counts its ops from 1, and each worker from far away.
-  cluster->last_op_id = (int64_t)(random_seed() >> 3 | (uint64_t)1 << OWN_OP_IDS_BIT);
+  cluster->is_guest = true;
+  cluster->num_ops = (int64_t)(random_seed() % GUEST_OP_IDS);
   return OK;
 }
 

@@ -38,7 +38,7 @@ static PbRemoteHandle *new_handle_proto(Dispatch *dispatch, const RemoteTensor *
 // Gives the part of a packed handle that is on the op's task. A function may be given several.
 static Status *narrow_packed(Dispatch *dispatch, const Packed *packed, bool is_call,
                              const RemoteTensor **remote) {
-  PbSendPackedHandle parts = {.op_id = ++dispatch->cluster->last_op_id};
+  PbSendPackedHandle parts = {.op_id = next_op_id(dispatch->cluster)};
   VEC_EACH (component, &packed->components) {
     const RemoteTensor *part = remote_resource_of(component);
     if (!part || part->link != dispatch->place.link || (!is_call && part->device != dispatch->place.device))
@@ -98,7 +98,7 @@ static Status *execute_there(Cluster *cluster, Place place, const EagerOp *op, c
   for (int i = 0; i < inputs->count; i++)
     TRY(write_input(&dispatch, inputs->handles[i], callee, &written[i]));
   TRY(attrs_to_proto(&node->attrs, &dispatch.arena, &operation.attrs));
-  operation.id = ++cluster->last_op_id;
+  operation.id = next_op_id(cluster);
   return send_item(&dispatch, &(PbQueueItem){.operation = &operation}, operation.id, node->output_types,
                    node->num_outputs, results);
 }

@@ -56,6 +56,7 @@ bench: $(VENV)/.bench-tools build
 benchmark: $(VENV)/.dev-tools build
 	$(BIN)/python benchmarks/python_overhead.py
 	$(BIN)/python benchmarks/training.py
+	$(BIN)/python benchmarks/cluster.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/kernels.py
 
 dist: $(VENV)/.build-tools deps

@@ -5,7 +5,6 @@ the best of the rounds, and stock's the better of with and without oneDNN. Exits
 """
 
 import argparse
-import importlib.util
 import json
 import os
 import statistics
@@ -17,35 +16,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from engines import ENGINES
+from linking import HERE, QUIET, WORK, compiled, compiled_for_both
 
 from pytfc import _paths
 
-HERE = Path(__file__).resolve().parent
-WORK = HERE.parent / "build/bench"
 USUAL = ["mlp", "mobilenet_v2", "resnet50", "efficientnet_b0", "unet", "lstm", "transformer"]
 TOLERANCE = 1e-3  # As a share of the range of stock's result.
-QUIET = {"TF_CPP_MIN_LOG_LEVEL": "3"}
 
 
 class Figures(NamedTuple):
     run_ms: float
     first_answer_ms: float
     peak_mb: float
-
-
-def compiled(source: str, name: str, library: Path, *flags: str) -> Path:
-    program, folder = WORK / name, library.parent
-    command = ["cc", "-O2", *flags, f"-I{_paths.include_dir()}", str(HERE / source), "-o", str(program)]
-    others = map(str, folder.glob("libtensorflow_framework.so.2")) if name == "stock" else ()
-    subprocess.run([*command, str(library), *others, f"-Wl,-rpath,{folder}"], check=True)
-    return program
-
-
-def stock_library() -> Path:
-    spec = importlib.util.find_spec("tensorflow")
-    if spec is None or spec.origin is None:
-        sys.exit("stock TensorFlow is not installed: run `make bench`")
-    return Path(spec.origin).parent / "libtensorflow_cc.so.2"
 
 
 def time_program(
@@ -129,9 +111,7 @@ def chart(rows: dict[str, Row]) -> str:
 
 def show_peak_share(library: Path) -> None:
     flags = ["-mavx2", "-mfma"] if os.environ.get("TFC_ISA") == "avx2" else ["-march=native"]
-    subprocess.run(
-        [compiled("peak_share.c", "peak_share", library, "-ffp-contract=fast", *flags)], check=True
-    )
+    subprocess.run([compiled("peak_share.c", "ours", library, "-ffp-contract=fast", *flags)], check=True)
 
 
 def main() -> int:
@@ -152,8 +132,7 @@ def main() -> int:
             stdout=sys.stderr,
             env=os.environ | QUIET,
         )
-    libraries = {"ours": Path(_paths.core_library()), "stock": stock_library()}
-    programs = {name: compiled("time_model.c", name, library) for name, library in libraries.items()}
+    programs = compiled_for_both("time_model.c")
     print("| Model | Run, ms | First answer, ms | Peak, MB | Fastest peer | Run: stock | Run: peer ", end="")
     print("| First answer: stock | Peak: stock |\n|---|--:|--:|--:|---|--:|--:|--:|--:|")
     rows = {}
@@ -169,7 +148,7 @@ def main() -> int:
         print(f"| {' | '.join(cells)} |", flush=True)
     means = map(statistics.geometric_mean, zip(*(row.ratios() for row in rows.values()), strict=True))
     print(f"| Geometric mean | | | | | {' | '.join(f'{mean:.2f}x' for mean in means)} |\n", flush=True)
-    show_peak_share(libraries["ours"])
+    show_peak_share(Path(_paths.core_library()))
     if options.chart:
         options.chart.write_text(chart(rows), encoding="utf-8")
     return int(not all(row.is_right for row in rows.values()))

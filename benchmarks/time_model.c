@@ -5,14 +5,10 @@
 // It writes the output's size and bytes as soon as it has them, and later a line with the median milliseconds
 // of a run and the peak memory in MB.
 #define _POSIX_C_SOURCE 200809L
-#include <string.h>
-
 #include "timing.h"
 
 enum { FOLDER = 1, THREADS, SECONDS, INPUT, OUTPUT, DTYPE, DIMENSIONS };
 enum { MAX_RANK = 8, FEWEST_RUNS = 5, MOST_RUNS = 50000 };
-
-static int number(const char *text) { return (int)strtol(text, NULL, 10); }
 
 static TF_Output find_port(TF_Graph *graph, char *name) {
   char *colon = strrchr(name, ':');
@@ -28,22 +24,6 @@ static TF_Tensor *read_input(TF_DataType dtype, char **sizes, int rank) {
   TF_Tensor *tensor = TF_AllocateTensor(dtype, dims, rank, bytes);
   require(fread(TF_TensorData(tensor), 1, bytes, stdin) == bytes, "the input is too short");
   return tensor;
-}
-
-// Unlike getrusage's figure, this does not start from the parent's.
-static double peak_megabytes(void) {
-  FILE *file = fopen("/proc/self/status", "r");
-  require(file, "cannot read the process's status");
-  char line[256];
-  double kilobytes = 0;
-  while (fgets(line, sizeof line, file))
-    if (strncmp(line, "VmHWM:", 6) == 0) kilobytes = strtod(line + 6, NULL);
-  fclose(file);
-  return kilobytes / 1024;
-}
-
-static int ascending(const void *a, const void *b) {
-  return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
 }
 
 int main(int argc, char **argv) {
@@ -72,7 +52,7 @@ int main(int argc, char **argv) {
     }
     TF_DeleteTensor(result);
   }
-  qsort(times, runs, sizeof *times, ascending);
-  printf("%g %g\n", times[runs / 2], peak_megabytes());
+
+  printf("%g %g\n", median(times, runs), peak_megabytes());
   return 0;
 }

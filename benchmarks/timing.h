@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <tf_c_api.h>
 #include <time.h>
 
@@ -30,4 +31,27 @@ static inline TF_SessionOptions *options_with_threads(int threads, TF_Status *st
   TF_SetConfig(options, config, sizeof config, status);
   check(status);
   return options;
+}
+
+static inline int number(const char *text) { return (int)strtol(text, NULL, 10); }
+
+// Unlike getrusage's figure, this does not start from the parent's.
+static inline double peak_megabytes(void) {
+  FILE *file = fopen("/proc/self/status", "r");
+  require(file, "cannot read the process's status");
+  char line[256];
+  double kilobytes = 0;
+  while (fgets(line, sizeof line, file))
+    if (strncmp(line, "VmHWM:", 6) == 0) kilobytes = strtod(line + 6, NULL);
+  fclose(file);
+  return kilobytes / 1024;
+}
+
+static inline int ascending(const void *a, const void *b) {
+  return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
+}
+
+static inline float median(float *values, size_t count) {
+  qsort(values, count, sizeof *values, ascending);
+  return values[count / 2];
 }

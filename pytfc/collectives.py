@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Hashable
 from typing import Any, Literal
 
-from pytfc import _proto, errors, ops
+from pytfc import _proto, _scope, errors, ops
 from pytfc._binding import buffer_of, c_text, call, call_for_bytes, ffi, lib, milliseconds
 from pytfc._cluster import ClusterSpec, Tls, call_with_tls, task_name
 from pytfc._context import Context, default_context
@@ -45,11 +45,8 @@ class Group:
         coordinate: bool = False,
         tls: Tls | None = None,
     ) -> None:
-        self.cluster, self.context, self._timeout_ms = (
-            cluster,
-            context or default_context(),
-            milliseconds(timeout),
-        )
+        self.cluster, self._timeout_ms = cluster, milliseconds(timeout)
+        self.context = context or _scope.current().context or default_context()
         self.size, self.rank = len(cluster.tasks), cluster.tasks.index(cluster.name)
         self._numbers = itertools.count(1)
         self._instances: dict[Hashable, int] = {}

@@ -8,6 +8,7 @@ import pytest
 from programs import DIGITS, config, python, run
 
 EXAMPLES = libraries.ROOT / "examples"
+CLUSTER_PAGE = pytest.param("docs/cluster.md", marks=libraries.needs_module("grpc"))
 OUTPUTS = {
     "c/eager.c": "5 11 11 25\n",
     "c/graph.c": "144\n",
@@ -53,7 +54,7 @@ def test_fine_tuning(tmp_path):
     assert (tmp_path / "tuned/saved_model.pb").exists()
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/training.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/training.md", CLUSTER_PAGE])
 def test_the_python_in_the_manual_runs(page):
     blocks = re.findall(
         r"```python\n(.*?)```", (libraries.ROOT / page).read_text(encoding="utf-8"), re.DOTALL

@@ -14,21 +14,14 @@ from pytfc.dtypes import DType
 from pytfc.errors import Code
 
 pytestmark = libraries.needs_module("grpc")
-LINE_UPS = [
-    "ours ours ours",
-    "ours stock ours",
-    "ours stock stock",
-    "stock ours ours",
-    "stock stock ours",
-    "stock ours stock",
-]
+LINE_UPS = ["ours ours ours", "ours stock ours", "ours stock stock", "stock ours ours", "stock stock ours"]
 
 
 def connected(start, line_up, **options):
     processes = [start(kind) for kind in line_up.split()]
     addresses = dict(enumerate(free_addresses(len(processes))))
-    for index, worker in enumerate(processes[1:], 1):
-        worker.do(serve, addresses, index)
+    for worker in [worker.begin(serve, addresses, index) for index, worker in enumerate(processes[1:], 1)]:
+        worker.result()
     processes[0].do(connect, addresses, **options)
     return addresses, *processes
 

@@ -19,6 +19,7 @@
 #include "tf_c_api/graph_builder.h"
 #include "tf_c_api/graph_import.h"
 #include "tf_c_api/monitoring.h"
+#include "tf_c_api/plugin_devices.h"
 #include "tf_c_api/plugin_entry_inline.h"
 #include "tf_c_api/plugin_files.h"
 #include "tf_c_api/plugin_kernels.h"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _CPLUSPLUS = re.compile(r"^#ifdef __cplusplus\n.*?^#(?:else|endif)", re.DOTALL | re.MULTILINE)
-_DIRECTIVE = re.compile(r"^#(?:.*\\\n)*.*|TFC_(?:BEGIN|END)_DECLS", re.MULTILINE)
+_DIRECTIVE = re.compile(r"^#(?:.*\\\n)*.*|TFC_(?:BEGIN|END)_DECLS|TFC_DEFAULT\(\w+\)", re.MULTILINE)
 _INCLUDE = re.compile(r'^#include "(.+)"', re.MULTILINE)
 
 

@@ -1,6 +1,7 @@
 #include "api/eager.h"
 #include "autodiff/recorder.h"
 #include "cluster/cluster.h"
+#include "runtime/custom_device.h"
 
 struct TFE_TensorDebugInfo {
   Shape shape;
@@ -94,27 +95,31 @@ TFE_TensorHandle *TFE_NewTensorHandleFromDeviceMemory(TFE_Context *ctx, const ch
   return publish(tensor_over_client(&tensor, dtype, dims, num_dims, &memory), &tensor, device->name, status);
 }
 
-static Status *pack(Handle *const *handles, const int *count, Tensor *tensor, const DeviceName **device) {
+static Status *pack(Handle *const *handles, const int *count, Handle **result) {
   REQUIRE(handles && count && *count > 0, "There are no handles to pack");
+  for (int i = 0; i < *count; i++) TRY(check_handle(handles[i]));
+  TRY(custom_pack(handles, *count, result));
+  if (*result) return OK;
   SCOPED(object_release_scoped) Packed *packed = object_new(&packed_type);
   TRY_ALLOC(packed && VEC_RESERVE(&packed->components, (size_t)*count));
   for (int i = 0; i < *count; i++) {
-    TRY(check_handle(handles[i]));
     TRY(handle_wait(handles[i]));
     REQUIRE(tensor_resource(&handles[i]->tensor), "Only resource handles can be packed, and input %d is a %s",
             i, dtype_name(handles[i]->tensor.dtype));
     tensor_share(&packed->components.items[packed->components.count++], &handles[i]->tensor);
   }
-  TRY(device_name_intern(str_of(LOCAL_TASK "/device:COMPOSITE:0"), device));
-  return tensor_from_object(tensor, DT_RESOURCE, packed);
+  Tensor tensor = {0};
+  const DeviceName *device = NULL;
+  TRY(device_name_intern(str_of(LOCAL_TASK "/device:COMPOSITE:0"), &device));
+  TRY(tensor_from_object(&tensor, DT_RESOURCE, packed));
+  return handle_new(&tensor, device, result);
 }
 
 TFE_TensorHandle *TFE_CreatePackedTensorHandle(TFE_Context *ctx, TFE_TensorHandle **handles, int *num_handles,
                                                TF_Status *status) {
-  Tensor tensor = {0};
-  const DeviceName *device = NULL;
-  Status *made = pack(handles, num_handles, &tensor, &device);
-  return publish(made, &tensor, device, status);
+  Handle *packed = NULL;
+  report(status, pack(handles, num_handles, &packed));
+  return packed;
 }
 
 TFE_TensorHandle *TFE_TensorHandleCopySharingTensor(TFE_TensorHandle *h, TF_Status *status) {
@@ -124,7 +129,8 @@ TFE_TensorHandle *TFE_TensorHandleCopySharingTensor(TFE_TensorHandle *h, TF_Stat
 static Status *copy_to(Context *ctx, Handle *handle, const char *device_name, Handle **copy) {
   Device *device = NULL;
   TRY(check_handle(handle));
-  if (ctx) TRY(cluster_copy(ctx, handle, device_name, copy));
+  if (ctx && device_name) TRY(custom_copy(ctx, handle, device_name, copy));
+  if (ctx && !*copy) TRY(cluster_copy(ctx, handle, device_name, copy));
   if (*copy) return OK;
   TRY(find_device(ctx, device_name, &device));
   return eager_copy(ctx, handle, device, copy);
@@ -217,6 +223,8 @@ int TFE_TensorHandleDeviceID(TFE_TensorHandle *h, TF_Status *status) {
 }
 
 void *TFE_TensorHandleDevicePointer(TFE_TensorHandle *h, TF_Status *status) {
+  const CustomTensor *custom = h ? custom_tensor_of(h) : NULL;
+  if (custom) return report(status, OK), custom->data;
   if (!is_ready(h, status)) return NULL;
   buffer_mark(h->tensor.buffer, BUFFER_EXPOSED);
   return h->tensor.data;

@@ -4,10 +4,9 @@
 #include "graph/build.h"
 
 static Status *describe(Handle *handle, Sym *sym) {
-  TRY(handle_wait(handle));
+  TRY(handle_shape(handle, &sym->shape));
   sym->dtype = handle->tensor.dtype;
-  sym->shape = handle->tensor.shape;
-  sym->value = handle->tensor.data ? &handle->tensor : NULL;
+  sym->value = handle->state == HANDLE_READY && handle->tensor.data ? &handle->tensor : NULL;
   sym->handle = handle;
   return OK;
 }

@@ -3,11 +3,12 @@
 #include "autodiff/derivative.h"
 #include "autodiff/eager_emitter.h"
 #include "core/variable.h"
+#include "runtime/custom_device.h"
 
 // A variable's id is its address, which is even. Whoever counts on it holds a handle of the variable.
 uint64_t handle_id(Handle *handle) {
   static _Atomic uint64_t next_id = 1;
-  if (handle->tensor.dtype == DT_RESOURCE && succeeded(handle_wait(handle)) &&
+  if (handle->tensor.dtype == DT_RESOURCE && !custom_tensor_of(handle) && succeeded(handle_wait(handle)) &&
       tensor_resource(&handle->tensor))
     return (uintptr_t)tensor_resource(&handle->tensor);
   uint64_t id = handle->id, fresh = id ? id : atomic_fetch_add(&next_id, 2);
@@ -15,6 +16,9 @@ uint64_t handle_id(Handle *handle) {
 }
 
 Status *handle_facts(Handle *handle, DType *dtype, Shape *shape) {
+  const CustomTensor *custom = custom_tensor_of(handle);
+  if (custom && custom->likeness) return handle_facts(custom->likeness, dtype, shape);
+  if (custom && custom->dtype != DT_RESOURCE) return *dtype = custom->dtype, handle_shape(handle, shape);
   TRY(handle_wait(handle));
   const Tensor *tensor = &handle->tensor;
   SCOPED(tensor_release) Tensor value = {0};
@@ -33,10 +37,11 @@ Status *check_goes_with(Handle *given, Handle *tensor, const char *what) {
   DType dtype;
   Shape shape;
   TRY(handle_facts(tensor, &dtype, &shape));
-  TRY(handle_wait(given));
-  REQUIRE(given->tensor.dtype == dtype && shape_equal(&given->tensor.shape, &shape),
+  Shape given_shape;
+  TRY(handle_shape(given, &given_shape));
+  REQUIRE(given->tensor.dtype == dtype && shape_equal(&given_shape, &shape),
           "The %s is %s %s, but its tensor is %s %s", what, dtype_name(given->tensor.dtype),
-          SHAPE_TEXT(&given->tensor.shape), dtype_name(dtype), SHAPE_TEXT(&shape));
+          SHAPE_TEXT(&given_shape), dtype_name(dtype), SHAPE_TEXT(&shape));
   return OK;
 }
 
@@ -83,8 +88,9 @@ Status *entry_describe(Entry *entry, Handle *const *inputs, int num_inputs, Hand
     bool is_input = i < num_inputs;
     int index = is_input ? i : i - num_inputs;
     Handle *handle = (is_input ? inputs : outputs)[index];
-    TRY(handle_wait(handle));
-    entry->inputs[i] = (Operand){handle_id(handle), handle->tensor.dtype, handle->tensor.shape};
+    Shape shape;
+    TRY(handle_shape(handle, &shape));
+    entry->inputs[i] = (Operand){handle_id(handle), handle->tensor.dtype, shape};
     if (is_needed(entry, is_input, index, handle->tensor.dtype))
       entry->inputs[i].handle = handle_share(handle);
   }

@@ -1,5 +1,6 @@
 #include "runtime/context.h"
 
+#include "runtime/custom_device.h"
 #include "runtime/prepared.h"
 
 typedef struct Addition {
@@ -39,6 +40,7 @@ void context_release(Context *context) {
   vec_free(&context->choices);
   executor_release(context->defaults.executor);
   object_release(context->remote);
+  custom_devices_free(context);
   MAP_EACH (entry, &context->additions) mem_free(entry->value);
   map_free(&context->additions);
   runtime_free(&context->runtime);
@@ -49,6 +51,7 @@ void context_release(Context *context) {
 void context_close(Context *context) {
   cancellation_fire(&context->runtime.closing, fail(CANCELLED, "The context has been deleted."));
   status_free(executor_wait(context->defaults.executor));
+  custom_devices_close(context);
   context_clear_caches(context);
   for (int i = 0; i < context->runtime.devices.count; i++)
     device_drop_resources(context->runtime.devices.devices[i], NULL);

@@ -29,7 +29,8 @@ typedef struct TFE_Context {
   RefCount refs;
   Runtime runtime;
   ThreadChoice defaults;
-  RemoteHook *_Atomic remote;  // Set at most once.
+  struct CustomDevice *_Atomic custom_devices;  // The newest. None is ever taken out.
+  RemoteHook *_Atomic remote;                   // Set at most once.
   atomic_bool soft_placement, logs_placement, collects_graphs, has_choices;
 
   Mutex mutex;  // Guards what follows.

@@ -1,5 +1,6 @@
 // Running an eager op, now or on an executor's thread.
 #include "base/log.h"
+#include "runtime/custom_device.h"
 #include "runtime/prepared.h"
 #include "runtime/program.h"
 
@@ -195,6 +196,11 @@ static Status *check_copies(const EagerOp *op, const Inputs *inputs, const Devic
 Status *eager_execute(const EagerOp *op, const Inputs *inputs, Handle **results, int *count) {
   Context *context = op->context;
   if (UNLIKELY(context->runtime.closing.reason)) return status_copy(context->runtime.closing.reason);
+  if (UNLIKELY(atomic_load_explicit(&context->custom_devices, memory_order_relaxed))) {
+    bool is_done = false;
+    TRY(custom_execute(op, inputs, results, count, &is_done));
+    if (is_done) return OK;
+  }
   RemoteHook *remote = atomic_load_explicit(&context->remote, memory_order_acquire);
   if (UNLIKELY(remote)) {
     bool is_done = false;

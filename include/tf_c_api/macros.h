@@ -24,6 +24,13 @@
 #define TFC_END_DECLS
 #endif
 
+// The default value of a struct's member, which C++ callers count on.
+#ifdef __cplusplus
+#define TFC_DEFAULT(value) = value
+#else
+#define TFC_DEFAULT(value)
+#endif
+
 #ifndef TF_Bool
 #define TF_Bool unsigned char
 #endif

@@ -26,6 +26,9 @@ GLUE_DECLARATIONS = """
     void pytfc_add_helpers(void);
     void pytfc_end_loan(void *, size_t, void *);
     void pytfc_release(void *);
+    void *malloc(size_t);
+    void *calloc(size_t, size_t);
+    void free(void *);
 """
 
 

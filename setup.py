@@ -13,6 +13,8 @@ import build
 class BuildNative(build_ext):  # type: ignore[misc]
     def run(self) -> None:
         build.build_package(Path(self.get_ext_fullpath("pytfc._capi")).resolve().parent)
+        # A Python that starts in the checkout imports the checkout, so that has to work too.
+        build.build_package(build.ROOT / "pytfc")
 
 
 setup(

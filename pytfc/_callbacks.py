@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pytfc import _capi
-from pytfc._binding import Pointer, callback_errors, ffi, lib
+from pytfc._binding import Pointer, buffer_of, callback_errors, ffi, lib
 from pytfc.errors import Code, Error
 
 RELEASE = ffi.addressof(lib, "pytfc_release")
@@ -34,6 +34,13 @@ def borrowed(loan: Pointer) -> Any:
     return _capi.borrowed(int(ffi.cast("uintptr_t", loan)))
 
 
+def fill(buffer: Pointer, data: bytes) -> None:
+    """Puts a copy of `data` into an empty TF_Buffer."""
+    source = buffer_of(data)
+    buffer[0] = source[0]
+    source.data_deallocator = ffi.NULL
+
+
 def report(status: Pointer, error: BaseException) -> None:
     message = f"{type(error).__name__}: {error}".replace("\0", "").encode(errors="replace")
     code = next((code for kind, code in _CODES.items() if isinstance(error, kind)), Code.UNKNOWN)
@@ -44,14 +51,16 @@ def report(status: Pointer, error: BaseException) -> None:
 
 
 def callback(c_type: Any, function: Callable[..., Any], failure: Any = None) -> Pointer:
-    """For a C function whose last parameter is a status, which `function` does not take."""
+    """For a C function with a status among its parameters, which `function` does not take."""
+    c_type = ffi.typeof(c_type) if isinstance(c_type, str) else c_type
+    place = c_type.args.index(ffi.typeof("TF_Status *"))
 
     def guarded(*arguments: Any) -> Any:
         try:
-            lib.TF_SetStatus(arguments[-1], Code.OK, b"")
-            return function(*arguments[:-1])
+            lib.TF_SetStatus(arguments[place], Code.OK, b"")
+            return function(*arguments[:place], *arguments[place + 1 :])
         except BaseException as error:
-            report(arguments[-1], error)
+            report(arguments[place], error)
             return failure
 
     return ffi.callback(c_type, guarded)

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Literal
 
+from pytfc import _proto
 from pytfc._binding import Owner, Pointer, c_text, call, device_names, lib, milliseconds, own
 from pytfc._scope import Selectable
 from pytfc._status import Status
@@ -27,6 +28,12 @@ def checked_count(name: str, count: int) -> int:
     if not 1 <= operator.index(count) <= _MAX_COUNT:
         raise ValueError(f"{name} must be from 1 to {_MAX_COUNT}, but is {count}")
     return count
+
+
+def strict_config() -> tuple[bytes, int]:
+    """The arguments that set a ConfigProto under which a graph optimizer's error fails the run."""
+    data = _proto.encode("Config", {"graph_options": {"rewrite_options": {"fail_on_optimizer_errors": True}}})
+    return data, len(data)
 
 
 def thread_count(threads: int | None) -> int:
@@ -96,10 +103,13 @@ class Context(Selectable):
         asynchronous: bool = False,
         placement: Literal["explicit", "warn", "silent", "silent_for_int32"] = "silent",
         soft_placement: bool = False,
+        fail_on_optimizer_errors: bool = False,
     ) -> None:
         if placement not in _POLICIES:
             raise ValueError(f"placement must be one of {', '.join(_POLICIES)}, but is {placement!r}")
         options = own(lib.TFE_NewContextOptions(), lib.TFE_DeleteContextOptions)
+        if fail_on_optimizer_errors:
+            call(lib.TFE_ContextOptionsSetConfig, options, *strict_config())
         lib.TFC_ContextOptionsSetThreads(options, thread_count(threads))
         lib.TFC_ContextOptionsSetTimeout(options, milliseconds(timeout))
         lib.TFC_ContextOptionsSetCpuDevices(options, checked_count("cpus", cpus))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import operator
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -272,7 +271,6 @@ class Op:
         return find_op, (self.__name__,)
 
 
-@functools.cache
 def op_names() -> list[str]:
     op_list = _proto.decode("OpList", buffer_bytes(own(lib.TF_GetAllOpList(), lib.TF_DeleteBuffer)))
     return [op["name"] for op in op_list["op"] if is_public(op["name"])]

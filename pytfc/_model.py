@@ -20,6 +20,7 @@ from pytfc._model_source import ModelSource, open_model
 from pytfc._session import Port, session_options, take_results
 from pytfc._spec import Shape, TensorSpec, describe, shapes_fit
 from pytfc._tensor import new_tensor
+from pytfc._url_path import is_url
 from pytfc._value import TensorLike, Value
 from pytfc._variable import Variable
 from pytfc.dtypes import DType
@@ -199,6 +200,8 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the SavedModel with its present weights. An old one is replaced whole or not at all."""
+        if is_url(os.fspath(path)):
+            raise InvalidArgumentError(f"{path} is a URL. Save to a local folder, and upload that")
         self._source.save(Path(path))
 
     @property

@@ -7,9 +7,11 @@ import os
 import re
 from pathlib import Path
 
+from pytfc._url_path import ModelPath, UrlPath, is_url, model_files
 from pytfc.errors import InvalidArgumentError, NotFoundError
 
 _SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
+_HEAD_SIZE = 512
 _LFS_POINTER = b"version https://git-lfs"
 _EXPORT = (
     "Export it as a SavedModel where TensorFlow is installed: keras.models.load_model(PATH).export(FOLDER)"
@@ -17,7 +19,7 @@ _EXPORT = (
 _KERAS = f"a Keras model, whose layers are Python code. {_EXPORT}"
 _TFLITE = "a TensorFlow Lite model. Run it with LiteRT, or give the SavedModel that it was converted from"
 _ONNX = "an ONNX model. Run it with ONNX Runtime, or give the SavedModel that it was converted from"
-_ARCHIVE = "an archive. Unpack it, and give the folder that holds saved_model.pb"
+_ARCHIVE = "an archive. Unpack it, or with fsspec installed give it as zip://::PATH or tar://::PATH"
 _CHECKPOINT = (
     "part of a checkpoint, which is not a whole model. Give a SavedModel, or read its weights with "
     "pytfc.CheckpointReader"
@@ -43,15 +45,15 @@ _BY_CONTENT = {
 }
 
 
-def _head(path: Path) -> bytes:
+def _head(path: ModelPath) -> bytes:
     with path.open("rb") as file:
-        head = file.read(512)
+        head = file.read(_HEAD_SIZE)
     if head.removeprefix(codecs.BOM_UTF8).startswith(_LFS_POINTER):
         raise InvalidArgumentError(f"{path} is a Git LFS pointer, not the file itself. Run `git lfs pull`")
     return head
 
 
-def _check_graph_file(path: Path) -> None:
+def _check_graph_file(path: ModelPath) -> None:
     head = _head(path)
     if not head:
         raise InvalidArgumentError(f"{path} is empty")
@@ -61,13 +63,13 @@ def _check_graph_file(path: Path) -> None:
         raise InvalidArgumentError(f"{path} is {what}")
 
 
-def _is_saved_model(folder: Path) -> bool:
+def _is_saved_model(folder: ModelPath) -> bool:
     return any((folder / name).is_file() for name in _SAVED_MODEL_FILES)
 
 
-def _inside(folder: Path) -> Path:
+def _inside(folder: ModelPath) -> ModelPath:
     """The newest of numbered versions, as TensorFlow Serving keeps them, or else the folder's only model."""
-    entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
+    entries = sorted((entry for entry in folder.iterdir() if not entry.name.startswith(".")), key=str)
     models = [entry for entry in entries if _is_saved_model(entry)]
     if versions := [entry for entry in models if entry.name.isascii() and entry.name.isdigit()]:
         return max(versions, key=lambda entry: int(entry.name))
@@ -86,12 +88,12 @@ def _inside(folder: Path) -> Path:
     raise NotFoundError(f"{folder} holds no saved_model.pb, no numbered versions and no frozen graph")
 
 
-def locate(given: str | os.PathLike[str]) -> Path:
+def locate(given: str | os.PathLike[str]) -> ModelPath:
     """The folder of a SavedModel, or the file of a frozen graph."""
     name = os.fsdecode(given)
-    if re.match(r"(?!file:)\w+://", name):
-        raise InvalidArgumentError(f"{name} is a URL. Download the model, and give its path")
-    path = Path(name.removeprefix("file://")).expanduser()
+    if re.match(r"https?://", name):
+        raise InvalidArgumentError(f"{name} is a web address. Download the model, and give its path")
+    path = UrlPath.reach(name) if is_url(name) else Path(name.removeprefix("file://")).expanduser()
     if not name or not path.exists():
         if Path(f"{path}.index").exists():
             raise InvalidArgumentError(f"{path} is {_CHECKPOINT}")
@@ -103,8 +105,8 @@ def locate(given: str | os.PathLike[str]) -> Path:
     if path.is_dir() and not _is_saved_model(path):
         path = _inside(path)
     if path.is_dir():
-        for part in (*path.glob("saved_model.pb*"), *path.glob("variables/*"), *path.glob("assets/*")):
-            if part.is_file() and not _head(part) and part.name in _SAVED_MODEL_FILES:
+        for part in model_files(path):
+            if part.stat().st_size < _HEAD_SIZE and not _head(part) and part.name in _SAVED_MODEL_FILES:
                 raise InvalidArgumentError(f"{part} is empty")
     elif path.is_file():
         _check_graph_file(path)
@@ -120,7 +122,7 @@ def decode_text(data: bytes) -> str:
     )
 
 
-def read_graph_def(path: Path) -> bytes | str:
+def read_graph_def(path: ModelPath) -> bytes | str:
     """Bytes for the binary format, and a str for the text format."""
     data = path.read_bytes()
     # Every binary node starts with a tag and a length, and has the tag of its op, 0x12, soon after.

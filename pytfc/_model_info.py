@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from pytfc._binding import NULL, Pointer, c_path, c_text, call, ffi, lib, own, text
 from pytfc._graph import Graph, Output, find_node, port_of
 from pytfc._model_files import read_graph_def
 from pytfc._spec import TensorSpec
+from pytfc._url_path import ModelPath
 from pytfc.dtypes import DType
 from pytfc.errors import Error, InvalidArgumentError, NotFoundError
 
@@ -67,23 +67,23 @@ def c_tags(tags: Iterable[str]) -> list[Pointer]:
     return [ffi.new("char[]", c_text(tag)) for tag in tags]
 
 
-def _read_info(folder: Path) -> Pointer:
+def _read_info(folder: ModelPath) -> Pointer:
     return own(call(lib.TFC_ReadModelInfo, c_path(folder)), lib.TFC_DeleteModelInfo)
 
 
-def all_meta_graphs(folder: Path) -> list[MetaGraph]:
+def all_meta_graphs(folder: ModelPath) -> list[MetaGraph]:
     info, found = _read_info(folder), list[MetaGraph]()
     while pointer := lib.TFC_ModelInfoMetaGraph(info, len(found)):
         found.append(MetaGraph(info, pointer))
     return found
 
 
-def find_meta_graph(folder: Path, tags: str | Iterable[str] | None) -> MetaGraph:
+def find_meta_graph(folder: ModelPath, tags: str | Iterable[str] | None) -> MetaGraph:
     info, names = _read_info(folder), c_tags(tags.split(",") if isinstance(tags, str) else tags or ())
     return MetaGraph(info, call(lib.TFC_FindMetaGraph, info, names or NULL, len(names)))
 
 
-def read_frozen_graph(path: Path) -> Graph:
+def read_frozen_graph(path: ModelPath) -> Graph:
     try:
         return Graph.from_graph_def(read_graph_def(path))
     except Error as error:
@@ -163,7 +163,9 @@ def choose_signature(signatures: Mapping[str, object], key: str | None) -> str:
     )
 
 
-def check_weights(folder: Path, graph: Graph, restore_op: str, signatures: Iterable[SignatureInfo]) -> bool:
+def check_weights(
+    folder: ModelPath, graph: Graph, restore_op: str, signatures: Iterable[SignatureInfo]
+) -> bool:
     """Whether a SavedModel has a checkpoint. Unlike the C API, raises if one is needed and absent."""
     index = folder / "variables/variables.index"
     if index.exists():

@@ -12,10 +12,11 @@ from pytfc._graph import Graph
 from pytfc._model_info import SignatureInfo
 from pytfc._model_state import ModelState
 from pytfc._session import Session
+from pytfc._url_path import ModelPath
 from pytfc.errors import ClosedError, FailedPreconditionError
 
 
-def _stamp(file: Path) -> tuple[int, int] | None:
+def _stamp(file: ModelPath) -> tuple[int, int] | None:
     return (file.stat().st_size, file.stat().st_mtime_ns) if file.exists() else None
 
 
@@ -23,7 +24,7 @@ class ModelSource:
     """Training and saving need more of saved_model.pb than a session keeps. They read it again."""
 
     def __init__(
-        self, path: Path, session: Session, tags: tuple[str, ...] = (), file: Path | None = None
+        self, path: ModelPath, session: Session, tags: tuple[str, ...] = (), file: ModelPath | None = None
     ) -> None:
         self.path, self.session, self.tags, self.is_frozen = path, session, tags, file is None
         self._file = file and file.absolute()
@@ -70,7 +71,7 @@ class ModelSource:
 
 
 def open_model(
-    path: Path, tags: str | Iterable[str] | None, options: Pointer
+    path: ModelPath, tags: str | Iterable[str] | None, options: Pointer
 ) -> tuple[ModelSource, dict[str, SignatureInfo]]:
     session = Session.__new__(Session)
     if not path.is_dir():

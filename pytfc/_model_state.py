@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 
-from pytfc import _proto, _scope, ops
+from pytfc import _proto, ops
 from pytfc._binding import NULL, call, ffi, lib, own
 from pytfc._context import Context, default_context
 from pytfc._dispatch import convert
@@ -30,7 +30,7 @@ def _holds_state(node: Operation) -> bool:
     )
 
 
-def _fetch_handles(session: Session, nodes: Sequence[Operation]) -> list[TensorHandle]:
+def _fetch_handles(session: Session, nodes: Sequence[Operation]) -> dict[str, TensorHandle]:
     """A resource tensor holds its resource, so these work in any context."""
     outputs = []
     for node in nodes:
@@ -50,7 +50,8 @@ def _fetch_handles(session: Session, nodes: Sequence[Operation]) -> list[TensorH
             lib.TF_SessionRun, session.pointer, NULL, NULL, NULL, 0, ports, results, len(ports), NULL, 0, NULL
         )
     tensors = [own(tensor, lib.TF_DeleteTensor) for tensor in results]
-    return [wrap(call(lib.TFE_NewTensorHandle, tensor), default_context()) for tensor in tensors]
+    handles = [wrap(call(lib.TFE_NewTensorHandle, tensor), default_context()) for tensor in tensors]
+    return {node.name: handle for node, handle in zip(nodes, handles, strict=True)}
 
 
 def _trainable_nodes(graph: Graph, meta_graph: _proto.Message) -> dict[str, bool]:
@@ -86,23 +87,19 @@ class ModelState:
         self.meta_graph: _proto.Message = next(
             (meta for meta in graphs if set(meta.get("meta_info_def", {}).get("tags", ())) == set(tags)), {}
         )
-        nodes = [node for node in session.graph.operations if _holds_state(node)]
-        by_name = {node.name: node for node in nodes if node.type in _VARIABLES}
-        with _scope.changed(observers=()):
-            self._handles = dict(
-                zip((node.name for node in nodes), _fetch_handles(session, nodes), strict=True)
-            )
+        by_name = {node.name: node for node in session.graph.operations if node.type in _VARIABLES}
+        handles = _fetch_handles(session, list(by_name.values()))
         trainable, self.variables = _trainable_nodes(session.graph, self.meta_graph), dict[str, Variable]()
         for name in (name for name in {**trainable, **by_name} if name in by_name):
             spec = TensorSpec(by_name[name].attr("shape"), by_name[name].attr("dtype"), name)
             self.variables[name] = Variable._over(
-                self._handles[name], spec, spec.dtype.has_gradient and trainable.get(name, not trainable)
+                handles[name], spec, spec.dtype.has_gradient and trainable.get(name, not trainable)
             )
-        self._functions: dict[tuple[tuple[str, ...], ...], tuple[Function, list[tuple[str, DType]]]] = {}
+        self._functions: dict[tuple[tuple[str, ...], ...], tuple[Function, list[tuple[Value, DType]]]] = {}
 
     def _make_function(
         self, feeds: Iterable[str], fetches: Iterable[str]
-    ) -> tuple[Function, list[tuple[str, DType]]]:
+    ) -> tuple[Function, list[tuple[Value, DType]]]:
         graph = self.session.graph
         inputs, outputs = [graph.output(name) for name in feeds], [graph.output(name) for name in fetches]
         state: dict[Operation, None] = {}
@@ -111,7 +108,7 @@ class ModelState:
         pending = [output.operation for output in outputs if output not in fed]
         while pending:
             node = pending.pop()
-            if node.name in self._handles:
+            if _holds_state(node):
                 state[node] = None
             elif node not in body:
                 body[node] = None
@@ -120,7 +117,9 @@ class ModelState:
                 ] + node.control_inputs
         inputs += [node.outputs[0] for node in state]
         function = Function(graph, f"signature_{next(_serial)}", inputs, outputs, body=list(body))
-        return function, [(node.name, node.outputs[0].dtype) for node in state]
+        others = _fetch_handles(self.session, [node for node in state if node.name not in self.variables])
+        held: dict[str, Value] = {**others, **self.variables}
+        return function, [(held[node.name], node.outputs[0].dtype) for node in state]
 
     def call(
         self, feeds: Mapping[str, Value], fetches: Sequence[str], place: Graph | Context
@@ -130,5 +129,5 @@ class ModelState:
         if key not in self._functions:
             self._functions[key] = self._make_function(*key)
         function, state = self._functions[key]
-        held = [convert(self.variables.get(name, self._handles[name]), dtype, place) for name, dtype in state]
+        held = [convert(value, dtype, place) for value, dtype in state]
         return function._call(place, [*feeds.values(), *held])

@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from pytfc._url_path import ModelPath
 from pytfc.errors import AlreadyExistsError
 
 # The fingerprint covers the old weights. Loaders do without it.
@@ -16,14 +17,15 @@ _REPLACED = ("saved_model.pb", "saved_model.pbtxt", "fingerprint.pb", "variables
 _FROM_CURRENT_FOLDER, _EXCHANGE = -100, 2
 
 
-def _copy(source: Path, target: Path) -> None:
+def _copy(source: ModelPath, target: Path) -> None:
     """Without the permissions, since models often lie in read-only places."""
     if source.is_dir():
         target.mkdir()
         for entry in source.iterdir():
             _copy(entry, target / entry.name)
     else:
-        shutil.copyfile(source, target)
+        with source.open("rb") as original, target.open("wb") as copy:
+            shutil.copyfileobj(original, copy)
 
 
 def _flush(path: Path) -> None:
@@ -48,7 +50,7 @@ def _exchange(new: Path, old: Path) -> None:
 
 
 def write(
-    target: Path, file_name: str, contents: bytes, source: Path, write_checkpoint: Callable[[Path], None]
+    target: Path, file_name: str, contents: bytes, source: ModelPath, write_checkpoint: Callable[[Path], None]
 ) -> None:
     """Takes the assets from `source`. Files in `target` that are no part of a model stay."""
     target = target.expanduser().resolve()

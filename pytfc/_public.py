@@ -7,10 +7,15 @@ from pytfc._cluster import ClusterSpec, Server, Tls
 from pytfc._context import CancellationManager, Context, Executor, default_context
 from pytfc._control_flow import cond, while_loop
 from pytfc._custom_gradient import custom_gradient, stop_gradient
+from pytfc._file_system import FileInfo, FileSystem
+from pytfc._fsspec import FsspecFileSystem
 from pytfc._function import Function
 from pytfc._graph import Graph, Operation, Output
+from pytfc._graph_optimizer import GraphItem, GraphOptimizer
 from pytfc._handle import TensorHandle, from_dlpack, tensor
 from pytfc._model import Model, Signature, load
+from pytfc._numpy_op import numpy_op
+from pytfc._plugin_libraries import load_file_system, load_op_library, load_pluggable_library
 from pytfc._scope import device
 from pytfc._session import PartialRun, Session
 from pytfc._spec import TensorSpec
@@ -38,10 +43,15 @@ __all__ = [
     "Context",
     "DType",
     "Executor",
+    "FileInfo",
+    "FileSystem",
     "ForwardAccumulator",
+    "FsspecFileSystem",
     "Function",
     "GradientTape",
     "Graph",
+    "GraphItem",
+    "GraphOptimizer",
     "Model",
     "Operation",
     "Output",
@@ -81,6 +91,10 @@ __all__ = [
     "int64",
     "lib",
     "load",
+    "load_file_system",
+    "load_op_library",
+    "load_pluggable_library",
+    "numpy_op",
     "ops",
     "optimizers",
     "resource",

@@ -33,7 +33,8 @@ current = _current.get
 
 
 def enter(changes: dict[str, Any]) -> None:
-    _current.set(current()._replace(**changes, outer=current()))
+    changes["outer"] = current()
+    _current.set(current()._replace(**changes))
 
 
 def leave() -> None:
@@ -47,6 +48,11 @@ def changed(**changes: Any) -> Iterator[None]:
         yield
     finally:
         leave()
+
+
+def at_top(context: Context | None = None) -> contextlib.AbstractContextManager[None]:
+    """For code that the library calls back, which must not inherit its caller's graph or device."""
+    return changed(**Scope(context=context)._asdict())
 
 
 def device(name: str) -> contextlib.AbstractContextManager[None]:

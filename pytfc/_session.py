@@ -25,7 +25,7 @@ from pytfc._binding import (
     milliseconds,
     own,
 )
-from pytfc._context import checked_count, thread_count
+from pytfc._context import checked_count, strict_config, thread_count
 from pytfc._graph import Graph, Operation, Output, find_node, port_of
 from pytfc._steps import Step, steps_of
 from pytfc._tensor import new_tensor, tensor_array
@@ -43,8 +43,12 @@ def _delete_session(session: Pointer, delete: Any = lib.TF_DeleteSession, no_sta
     delete(session, no_status)
 
 
-def session_options(threads: int | None, timeout: float | None, cpus: int = 1) -> Pointer:
+def session_options(
+    threads: int | None, timeout: float | None, cpus: int = 1, is_strict: bool = False
+) -> Pointer:
     options = own(lib.TF_NewSessionOptions(), lib.TF_DeleteSessionOptions)
+    if is_strict:
+        call(lib.TF_SetConfig, options, *strict_config())
     lib.TFC_SessionOptionsSetThreads(options, thread_count(threads))
     lib.TFC_SessionOptionsSetTimeout(options, milliseconds(timeout))
     lib.TFC_SessionOptionsSetCpuDevices(options, checked_count("cpus", cpus))
@@ -69,9 +73,22 @@ class Session(Owner):
     """
 
     def __init__(
-        self, graph: Graph, *, threads: int | None = None, timeout: float | None = None, cpus: int = 1
+        self,
+        graph: Graph,
+        *,
+        threads: int | None = None,
+        timeout: float | None = None,
+        cpus: int = 1,
+        fail_on_optimizer_errors: bool = False,
     ) -> None:
-        self._take(graph, call(lib.TF_NewSession, graph.pointer, session_options(threads, timeout, cpus)))
+        self._take(
+            graph,
+            call(
+                lib.TF_NewSession,
+                graph.pointer,
+                session_options(threads, timeout, cpus, fail_on_optimizer_errors),
+            ),
+        )
 
     def _take(self, graph: Graph, new_session: Pointer) -> None:
         self._pointer = own(new_session, _delete_session)

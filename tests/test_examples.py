@@ -54,7 +54,9 @@ def test_fine_tuning(tmp_path):
     assert (tmp_path / "tuned/saved_model.pb").exists()
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/training.md", CLUSTER_PAGE])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/training.md", "docs/python-plugins.md", CLUSTER_PAGE]
+)
 def test_the_python_in_the_manual_runs(page):
     blocks = re.findall(
         r"```python\n(.*?)```", (libraries.ROOT / page).read_text(encoding="utf-8"), re.DOTALL

@@ -63,7 +63,7 @@ def main(program: str, path: str) -> None:
     load = pytfc.load
     start = time.perf_counter()
     model = load(path)
-    is_ours = model.path.resolve() == OUR_MODEL
+    is_ours = Path(model.path).resolve() == OUR_MODEL
     if is_ours:
         pixels = [[255 * (mark == "#") for mark in row] for row in DRAWING.split()]
         inputs = {"image": np.array(pixels, np.float32).reshape(1, 16, 16, 1)}

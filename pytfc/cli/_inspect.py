@@ -1,12 +1,12 @@
 """The graphs of a model, as the options of `show` and `check` choose them. No weights are read."""
 
 import argparse
-from pathlib import Path
 from typing import NamedTuple
 
 from pytfc import _model_info
 from pytfc._graph import Graph
 from pytfc._model_info import SignatureInfo
+from pytfc._url_path import ModelPath
 
 
 class Inspected(NamedTuple):
@@ -33,7 +33,7 @@ def _narrowed(found: Inspected, options: argparse.Namespace, is_frozen: bool) ->
     return found._replace(signatures=signatures)
 
 
-def inspect(path: Path, options: argparse.Namespace, every_graph: bool) -> list[Inspected]:
+def inspect(path: ModelPath, options: argparse.Namespace, every_graph: bool) -> list[Inspected]:
     if not path.is_dir():
         return [_narrowed(Inspected(_model_info.read_frozen_graph(path), {}), options, is_frozen=True)]
     if every_graph and not (options.tags or options.signature or options.inputs or options.outputs):

@@ -3,22 +3,19 @@
 import argparse
 import json
 import textwrap
-from pathlib import Path
 from typing import Any
 
 from pytfc._model_files import locate
 from pytfc._model_info import count_ops
 from pytfc._spec import TensorSpec, describe
+from pytfc._url_path import ModelPath, model_files
 from pytfc.cli import _dot
 from pytfc.cli._inspect import Inspected, inspect
 from pytfc.cli._text import plain, print_table, readable_size
 
 
-def _size(path: Path) -> int:
-    if path.is_file():
-        return path.stat().st_size
-    parts = [*path.glob("saved_model.pb*"), *path.glob("variables/*"), *path.glob("assets/**/*")]
-    return sum(part.stat().st_size for part in parts if part.is_file())
+def _size(path: ModelPath) -> int:
+    return sum(part.stat().st_size for part in ([path] if path.is_file() else model_files(path)))
 
 
 def _tensors(specs: dict[str, TensorSpec]) -> dict[str, Any]:

@@ -167,7 +167,7 @@ def test_places_without_one_model(tmp_path):
     for path, text in [
         (tmp_path, "Give one: a, b"),
         (tmp_path / "download", "Keras"),
-        ("https://example.invalid/m", "URL"),
+        ("https://example.invalid/m", "Download"),
     ]:
         with pytest.raises(errors.InvalidArgumentError, match=text):
             pytfc.load(path)

@@ -84,7 +84,8 @@ typedef struct Round {
   const Inputs *inputs;
   CancellationManager *cancellation;
   int room;
-  Handle **results;  // `room` for each component.
+  Handle **results;           // `room` for each component.
+  const struct Round *outer;  // The one whose component asked for this op, if any.
 
   Mutex mutex;  // Guards what follows.
   Condition changed;
@@ -97,6 +98,8 @@ typedef struct Share {
   Round *round;
   int index;
 } Share;
+
+static _Thread_local const Round *served_round;
 
 static Status *run_share(const Round *round, int index, int *num_results) {
   const Inputs *given = round->inputs;
@@ -132,7 +135,9 @@ static Status *finish_share(Task *task, const Status *earlier) {
   const Share *share = (Share *)task;
   Round *round = share->round;
   int count = round->room;
+  served_round = round;
   Status *status = run_share(round, share->index, &count);
+  served_round = NULL;
   if (status) {
     memset(round->results + (int64_t)share->index * round->room, 0, (size_t)round->room * sizeof(Handle *));
     note_error(round, status);
@@ -180,6 +185,10 @@ static void round_free(Round *round) {
 static Status *execute(CustomDevice *base, const EagerOp *op, const Inputs *inputs, Handle **results,
                        int *count) {
   ParallelDevice *device = (ParallelDevice *)base;
+  for (const Round *outer = served_round; outer; outer = outer->outer)
+    REQUIRE_OR(FAILED_PRECONDITION, outer->device != device,
+               "A component of %s runs %s on that device again, and would wait for itself", base->name->text,
+               op->def->name);
   int room = MAX(*count, 0);
   SCOPED(round_free)
   Round round = {device,
@@ -188,6 +197,7 @@ static Status *execute(CustomDevice *base, const EagerOp *op, const Inputs *inpu
                  manager_new(),
                  room,
                  NEW_ARRAY(Handle *, (int64_t)room * device->count),
+                 .outer = served_round,
                  .unfinished = device->count,
                  .num_results = room};
   SCOPED(mem_free_scoped) Share *shares = NEW_ARRAY(Share, device->count);

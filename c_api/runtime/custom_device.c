@@ -30,6 +30,7 @@ static Status *add(Context *context, const char *name, CustomDevice *device) {
           name);
   TRY(device_name_intern(str_of(name), &device->name));
   device->context = context;
+  device->users = 1;
   LOCK(&context->mutex);
   TRY(status_copy(context->runtime.closing.reason));
   REQUIRE_OR(ALREADY_EXISTS, !device_set_find(&context->runtime.devices, &spec),
@@ -49,9 +50,16 @@ Status *custom_device_add(Context *context, const char *name, CustomDevice *devi
   return status;
 }
 
+static void drop_user(CustomDevice *device) {
+  if (atomic_fetch_sub(&device->users, 1) == 1) device->type->close(device);
+}
+
 void custom_devices_close(Context *context) {
-  for (CustomDevice *device = context->custom_devices; device; device = device->next)
-    device->type->close(device);
+  // Taking the mutex waits for a device that is being added.
+  mutex_lock(&context->mutex);
+  CustomDevice *newest = context->custom_devices;
+  mutex_unlock(&context->mutex);
+  for (CustomDevice *device = newest; device; device = device->next) drop_user(device);
 }
 
 void custom_devices_free(Context *context) {
@@ -61,23 +69,28 @@ void custom_devices_free(Context *context) {
   }
 }
 
-static Status *enter(const CustomDevice *device) {
+static Status *enter(CustomDevice *device) {
   TRY(status_copy(device->context->runtime.closing.reason));
   REQUIRE_OR(RESOURCE_EXHAUSTED, device_depth < MAX_DEVICE_DEPTH,
              "Custom devices call each other past the limit of %d: does %s forward ops to itself?",
              MAX_DEVICE_DEPTH, device->name->text);
+  for (int users = device->users;;) {
+    REQUIRE_OR(CANCELLED, users, "The context has been deleted.");
+    if (atomic_compare_exchange_weak(&device->users, &users, users + 1)) break;
+  }
   device_depth++;
   return OK;
 }
 
-static Status *leave(Status *status) {
+static Status *leave(CustomDevice *device, Status *status) {
   device_depth--;
+  drop_user(device);
   return status;
 }
 
 static Status *copy_out(CustomDevice *device, Handle *handle, const char *target, Handle **copy) {
   TRY(enter(device));
-  return leave(device->type->copy_out(device, handle, target, copy));
+  return leave(device, device->type->copy_out(device, handle, target, copy));
 }
 
 static Status *fetch(Elsewhere *elsewhere, Tensor *tensor) {
@@ -87,7 +100,7 @@ static Status *fetch(Elsewhere *elsewhere, Tensor *tensor) {
   TRY(handle_new_elsewhere(custom->dtype, device->name, elsewhere, &twin));
   TRY(copy_out(device, twin, device->context->runtime.devices.devices[0]->name->text, &copy));
   TRY(enter(device));
-  TRY(leave(handle_wait(copy)));
+  TRY(leave(device, handle_wait(copy)));
   REQUIRE_OR(INTERNAL, copy->tensor.dtype == custom->dtype, "%s copied a %s tensor as %s", device->name->text,
              dtype_name(custom->dtype), dtype_name(copy->tensor.dtype));
   tensor_share(tensor, &copy->tensor);
@@ -178,12 +191,12 @@ Status *custom_execute(const EagerOp *op, const Inputs *inputs, Handle **results
   if (!device) return OK;
   if (!asked && device->type->choose) {
     TRY(enter(device));
-    TRY(leave(device->type->choose(device, op, inputs, &pins)));
+    TRY(leave(device, device->type->choose(device, op, inputs, &pins)));
   }
   *is_done = true;
   TRY(enter(device));
-  return leave(pins ? device->type->execute(device, op, inputs, results, count)
-                    : execute_on_copies(op, inputs, results, count));
+  return leave(device, pins ? device->type->execute(device, op, inputs, results, count)
+                            : execute_on_copies(op, inputs, results, count));
 }
 
 Status *custom_copy(Context *context, Handle *handle, const char *target, Handle **copy) {
@@ -191,7 +204,7 @@ Status *custom_copy(Context *context, Handle *handle, const char *target, Handle
   const CustomTensor *custom = custom_tensor_of(handle);
   if (!device) return custom ? copy_out(custom->device, handle, target, copy) : OK;
   TRY(enter(device));
-  return leave(device->type->copy_in(device, handle, copy));
+  return leave(device, device->type->copy_in(device, handle, copy));
 }
 
 Status *custom_pack(Handle *const *handles, int count, Handle **packed) {
@@ -200,7 +213,7 @@ Status *custom_pack(Handle *const *handles, int count, Handle **packed) {
     if (!custom) continue;
     CustomDevice *device = custom->device;
     TRY(enter(device));
-    return leave(device->type->pack(device, handles, count, packed));
+    return leave(device, device->type->pack(device, handles, count, packed));
   }
   return OK;
 }

@@ -23,6 +23,7 @@ struct CustomDevice {
   const DeviceName *name;
   Context *context;
   CustomDevice *next;
+  atomic_int users;  // Its calls in progress, and the context until it closes. The last closes the device.
 };
 
 // Takes the device, whose type is set, even on failure.

@@ -175,9 +175,9 @@ static Status *rewrite_body(Rewriter *rewriter, Function *function, FunctionLibr
 }
 
 Status *rewriter_instantiate(Rewriter *rewriter, Function *function, FunctionLibrary *library,
-                             const Attrs *attrs, const FunctionBody **body, bool *may_recover) {
+                             const Attrs *attrs, const FunctionBody **body, bool *is_refused) {
   TRY(instantiate(function, library, attrs, body));
   Status *status = rewriter->has_passes ? rewrite_body(rewriter, function, library, attrs, body) : OK;
-  *may_recover |= status != OK;
+  *is_refused |= status != OK;
   return status;
 }

@@ -18,7 +18,7 @@ MUST_USE Status *rewriter_subject(Rewriter *rewriter, const Subject **subject);
 // brought it, so this also tells in which library the names in its body are found.
 Function *rewriter_find_function(Rewriter *rewriter, const Node *node, const FunctionRef *ref,
                                  FunctionLibrary **library);
-// The body after all passes. The function must outlive the rewriter's last use. `*may_recover` is set if the
+// The body after all passes. The function must outlive the rewriter's last use. `*is_refused` is set if the
 // error is a pass's.
 MUST_USE Status *rewriter_instantiate(Rewriter *rewriter, Function *function, FunctionLibrary *library,
-                                      const Attrs *attrs, const FunctionBody **body, bool *may_recover);
+                                      const Attrs *attrs, const FunctionBody **body, bool *is_refused);

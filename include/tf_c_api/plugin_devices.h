@@ -29,7 +29,7 @@ typedef struct TFE_CustomDevice {
 } TFE_CustomDevice;
 
 // The name is a full one, such as "/job:localhost/replica:0/task:0/device:CUSTOM:0". `delete_device` runs
-// once: on failure, or else when the context is deleted.
+// once: on failure, or else when the context has been deleted and no call of the device is running.
 TF_CAPI_EXPORT void TFE_RegisterCustomDevice(TFE_Context *ctx, TFE_CustomDevice device,
                                              const char *device_name, void *device_info, TF_Status *status);
 TF_CAPI_EXPORT bool TFE_IsCustomDevice(TFE_Context *ctx, const char *device_name);

@@ -25,6 +25,7 @@ typedef struct Builder {
   Arena scratch;  // For this attempt.
   int depth, loop_depth;
   size_t num_lowered;
+  bool is_refused;  // By a plugin's pass. That error ends the attempt, so that nothing runs.
 } Builder;
 
 // What has become of a node.

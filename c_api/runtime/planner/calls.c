@@ -22,7 +22,7 @@ static Status *find_callee(Builder *builder, const Node *node, const FunctionRef
   TRY(program_keep_function(builder->owner, function));
   callee->function = function;
   return rewriter_instantiate(rewriter, function, library, ref ? &ref->attrs : &node->attrs, &callee->body,
-                              &builder->plan->is_provisional);
+                              &builder->is_refused);
 }
 
 static Status *check_arguments(const Callee *callee, const DType *types, int count) {

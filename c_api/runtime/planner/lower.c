@@ -112,7 +112,7 @@ Status *lower_site(Builder *builder, Site *site) {
   }
   SCOPED(status_free_scoped) Status *mistake = check_references(site);
   if (!mistake) mistake = lower_op(builder, site);
-  if (!mistake || mistake->code == RESOURCE_EXHAUSTED) return TAKE(mistake);
+  if (!mistake || mistake->code == RESOURCE_EXHAUSTED || builder->is_refused) return TAKE(mistake);
   Step *step;
   TRY(add_node_step(builder, site, STEP_FAIL, site->inputs, site->node->num_inputs, &step));
   step->error = TAKE(mistake);

@@ -253,3 +253,17 @@ def handle_outlives_its_device(c: Api) -> None:
     assert (c.TFE_TensorHandleDeviceName(handle), c.TFE_TensorHandleNumDims(handle)) == (NAME, 1)
     with c.fails(Code.CANCELLED):
         c.TFE_TensorHandleResolve(handle)
+
+
+@case(stock="crashes")
+def device_is_deleted_after_its_last_call(c: Api) -> None:
+    context = Context(c)
+
+    def execute(_: Any, count: Any, *__: Any) -> None:
+        c.TFE_DeleteContext(context.pointer)
+        device.events.append("end of execute")
+        count[0] = 0
+
+    device = Logger(context, execute=execute)
+    context.call("NoOp", device=NAME)
+    assert device.events == ["end of execute", "delete"]

@@ -10,13 +10,13 @@ import numpy as np
 
 from pytfc import _capi, _scope
 from pytfc._arrays import Array, TypeLike, to_array
-from pytfc._binding import Owner, Pointer, c_text, call, ffi, lib, own, text
+from pytfc._binding import Owner, Pointer, buffer_bytes, c_text, call, ffi, lib, own, text
 from pytfc._context import Context, default_context
 from pytfc._spec import describe
 from pytfc._tensor import MAX_RANK, Tensor, new_tensor, raw_bytes, tensor_array
 from pytfc._value import TensorLike, Value
 from pytfc.dtypes import BY_NUMBER, DType, as_dtype
-from pytfc.errors import Error
+from pytfc.errors import Error, UnimplementedError
 
 _SCALAR_FORMATS = {DType.float32: "=f", DType.float64: "=d", DType.int32: "=i", DType.int64: "=q"}
 _DLPACK_CPU = (1, 0)
@@ -98,6 +98,9 @@ class TensorHandle(Value, Owner):
         try:
             start = f"<TensorHandle {describe(self.dtype, self.shape)}"
             values = np.array2string(self.numpy(), separator=", ")
+        except UnimplementedError:
+            summary = own(call(lib.TFC_TensorHandleSummary, self.pointer), lib.TF_DeleteBuffer)
+            return f"<TensorHandle {self.dtype} {buffer_bytes(summary).decode(errors='replace')}>"
         except Error as error:
             return f"<TensorHandle failed: {error}>"
         except TypeError:

@@ -7,6 +7,7 @@ from pytfc._cluster import ClusterSpec, Server, Tls
 from pytfc._context import CancellationManager, Context, Executor, default_context
 from pytfc._control_flow import cond, while_loop
 from pytfc._custom_gradient import custom_gradient, stop_gradient
+from pytfc._devices import CustomDevice, DeviceOp, ParallelDevice
 from pytfc._file_system import FileInfo, FileSystem
 from pytfc._fsspec import FsspecFileSystem
 from pytfc._function import Function
@@ -41,7 +42,9 @@ __all__ = [
     "CheckpointReader",
     "ClusterSpec",
     "Context",
+    "CustomDevice",
     "DType",
+    "DeviceOp",
     "Executor",
     "FileInfo",
     "FileSystem",
@@ -55,6 +58,7 @@ __all__ = [
     "Model",
     "Operation",
     "Output",
+    "ParallelDevice",
     "PartialRun",
     "Server",
     "Session",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import posixpath
 import re
@@ -96,7 +97,9 @@ def model_files(folder: ModelPath) -> list[ModelPath]:
     """The graph, the checkpoint and the assets of a SavedModel."""
     found: list[ModelPath] = [folder / "saved_model.pb", folder / "saved_model.pbtxt"]
     for inner in folder / "variables", folder / "assets":
-        found += inner.iterdir() if inner.is_dir() else ()
+        # A file system that cannot list is enough for loading.
+        with contextlib.suppress(UnimplementedError):
+            found += inner.iterdir() if inner.is_dir() else ()
     return [path for path in found if path.is_file()]
 
 

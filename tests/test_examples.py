@@ -55,7 +55,15 @@ def test_fine_tuning(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/training.md", "docs/python-plugins.md", CLUSTER_PAGE]
+    "page",
+    [
+        "README.md",
+        "docs/python.md",
+        "docs/training.md",
+        "docs/plugins.md",
+        "docs/python-plugins.md",
+        CLUSTER_PAGE,
+    ],
 )
 def test_the_python_in_the_manual_runs(page):
     blocks = re.findall(

@@ -2,6 +2,7 @@
 #include "api/graph.h"
 #include "base/log.h"
 #include "base/system.h"
+#include "plugin/open_library.h"
 
 // Reports the call's outcome, or that `argument` is NULL.
 #define REPORT_GIVEN(argument, call) \
@@ -136,6 +137,7 @@ void TF_JoinThread(TF_Thread *thread) {
 
 void *TF_LoadSharedLibrary(const char *library_filename, TF_Status *status) {
   void *library = NULL;
+  if (library_filename) plugin_prepare_for(library_filename);
   REPORT_GIVEN(library_filename, shared_library_open(library_filename, &library));
   return library;
 }

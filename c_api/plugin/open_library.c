@@ -40,6 +40,10 @@ static Status *open_stubs_for(const char *path) {
   return OK;
 }
 
+void plugin_prepare_for(const char *path) {
+  if (strchr(path, '/')) status_free(open_stubs_for(path));
+}
+
 static const char *undefined_symbol(const Status *status) {
   static const char words[] = "undefined symbol: ";
   const char *found = status ? strstr(status->message, words) : NULL;

@@ -27,7 +27,7 @@ class Logger:
         self.events = [] if events is None else events
         self.live = 0
         device = self.c.new("TFE_CustomDevice *", {"version": version})
-        functions = {
+        functions: dict[str, Callable[..., Any]] = {
             "copy_tensor_to_device": self.copy_to,
             "copy_tensor_from_device": self.copy_from,
             "execute": self.execute,

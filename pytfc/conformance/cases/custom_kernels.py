@@ -208,7 +208,7 @@ def kernel_def_replaces_the_builders(c: Api) -> None:
     assert run_in_graph(c) == 2.0
 
 
-ATTRS = {
+ATTRS: dict[str, tuple[str, str, list[Any]]] = {
     "Type": ("type", "TF_DataType", [FLOAT, INT32]),
     "Int32": ("int", "int32_t", [-5, 6]),
     "Int64": ("int", "int64_t", [1 << 40, 6]),
@@ -274,7 +274,12 @@ def tensor_and_function_attrs(c: Api) -> None:
     graph = Graph(c)
     graph.add_function(unary_function(c, "negate", "Neg"))
     x = graph.placeholder()
-    graph.run(graph.op("Custom", x, one=np.int32([1, 2]), many=[np.float32([3])], f=func("negate")), {x: 1.0})
+    graph.run(
+        graph.op(
+            "Custom", x, one=np.array([1, 2], np.int32), many=[np.array([3], np.float32)], f=func("negate")
+        ),
+        {x: 1.0},
+    )
     assert ([tensor_value(c, c.own(tensor)) for tensor in tensors], seen) == (
         [[1, 2], [3.0]],
         [{"name": "negate"}],

@@ -138,7 +138,7 @@ class Store:
 def file_ops_go_through_it(c: Api) -> None:
     store, context = Store(c).register(b"mem"), Context(c)
     context.call("WriteFile", "mem://host/a/b/../c//note", "hello")
-    assert store.entries["/a/c/note"] == b"hello"
+    assert store.entries["/a/c/note"] == bytearray(b"hello")
     assert context.value("ReadFile", "mem:///a/c/note") == b"hello"
     assert (store.open, store.allocated) == ({}, set())
 

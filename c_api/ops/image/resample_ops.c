@@ -212,7 +212,7 @@ static Status *run_resample(OpContext *ctx) {
                   OUT(0)->dtype == DT_FLOAT ? OUT(0)->data : SCRATCH(float, count)};
   TRY_ALLOC(r.images && r.lines && r.out);
   parallel_for(threads, tensor_dim(OUT(0), 0) * down.resized,
-               (double)across.items.count * (double)(4 + channels / 4), resample_lines, &r);
+               (double)across.items.count * (4 + (double)channels / 4), resample_lines, &r);
   if (r.out != OUT(0)->data) convert_elements(threads, OUT(0)->dtype, OUT(0)->data, DT_FLOAT, r.out, count);
   return OK;
 }

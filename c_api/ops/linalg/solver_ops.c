@@ -120,7 +120,7 @@ static Status *find_determinant(Algebra *algebra) {
   int64_t power = 0;
   for (int i = 0, exponent = 0; i < a.rows; i++, power += exponent) {
     const double *pivot = matrix_at(&a, i, i);
-    Complex128 value = CMPLX(pivot[0], a.is_complex ? pivot[1] : 0);
+    Complex128 value = a.is_complex ? *(const Complex128 *)pivot : *pivot;
     double size = cabs(value);
     sign *= (a.is_complex ? value / size : copysign(1, pivot[0])) * (algebra->pivots[i] == i + 1 ? 1 : -1);
     fraction = frexp(fraction * size, &exponent);

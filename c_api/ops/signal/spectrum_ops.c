@@ -107,7 +107,7 @@ static void cepstrum_rows(void *context, int64_t begin, int64_t end, int worker)
     const float *powers = tensor_at(IN(0), row * tensor_dim(IN(0), 2));
     memset(energies, 0, (size_t)(c->bands + 2) * sizeof *energies);
     for (int64_t bin = c->first_bin; bin < c->end_bin; bin++) {
-      double magnitude = sqrt(powers[bin]), part = magnitude * c->shares[bin].weight;
+      double magnitude = sqrt((double)powers[bin]), part = magnitude * c->shares[bin].weight;
       energies[c->shares[bin].band] += part;
       energies[c->shares[bin].band + 1] += magnitude - part;
     }

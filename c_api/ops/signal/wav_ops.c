@@ -110,7 +110,7 @@ static Status *run_encode(OpContext *ctx) {
                      2 * (uint32_t)count};
   const float *audio = IN(0)->data;
   for (int64_t i = 0; i < count; i++) {
-    float level = audio[i] == audio[i] ? audio[i] * FULL_SCALE : 0;
+    float level = isnan(audio[i]) ? 0 : audio[i] * FULL_SCALE;
     level = level < INT16_MIN ? INT16_MIN : level;
     level = level > INT16_MAX ? INT16_MAX : level;
     int32_t whole = (int32_t)level;  // Halves round away from zero.

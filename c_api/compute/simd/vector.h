@@ -41,7 +41,17 @@
 #define SIMD_PASTE(table, isa) table##_##isa
 
 #define SIMD_INLINE static ALWAYS_INLINE
+
+// With a sanitizer's checks on every element, unrolled tiles would take many minutes to compile.
+#ifndef __has_feature
+#define __has_feature(feature) 0
+#endif
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || __has_feature(address_sanitizer) || \
+    __has_feature(thread_sanitizer)
+#define UNROLL _Pragma("GCC unroll 1")
+#else
 #define UNROLL _Pragma("GCC unroll 32")
+#endif
 
 typedef float Floats __attribute__((vector_size(LANES * 4)));
 typedef int32_t Ints __attribute__((vector_size(LANES * 4)));  // Also masks: all ones or all zeros.

@@ -33,8 +33,8 @@ GLUE_DECLARATIONS = """
 
 
 def find_tool(name: str) -> str | None:
-    """Looks on PATH, then beside this Python, whose environment need not be activated."""
-    return shutil.which(name) or shutil.which(name, path=sysconfig.get_path("scripts"))
+    """Looks beside this Python, whose environment need not be activated, and then on PATH."""
+    return shutil.which(name, path=sysconfig.get_path("scripts")) or shutil.which(name)
 
 
 def require_tool(name: str) -> str:

@@ -38,8 +38,10 @@ TFE_MonitoringBuckets *TFE_MonitoringNewExponentialBuckets(double scale, double 
   if (bucket_count < 1 || bucket_count > MAX_BUCKETS || !(scale > 0) || !(growth_factor > 1)) return NULL;
   TFE_MonitoringBuckets *buckets = mem_zeroed(1, buckets_size(bucket_count + 1));
   if (!buckets) return NULL;
-  for (; buckets->count < bucket_count && scale < DBL_MAX; scale *= growth_factor)
+  while (buckets->count < bucket_count && scale < DBL_MAX) {
     buckets->limits[buckets->count++] = scale;
+    scale *= growth_factor;
+  }
   buckets->limits[buckets->count++] = DBL_MAX;
   return buckets;
 }

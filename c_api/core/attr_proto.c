@@ -87,7 +87,8 @@ static Status *function_ref_to_proto(const FunctionRef *function, Arena *arena, 
 
 static Status *list_to_proto(const Attr *attr, Arena *arena, PbListValue *list) {
   size_t count = (size_t)attr->count;
-#define BORROW(field) list->field = (__typeof__(list->field)){(void *)attr->values, count, count}
+#define BORROW(field) \
+  list->field = (__typeof__(list->field)) { (void *)attr->values, count, count }
   switch (attr->kind) {
     case ATTR_STRING:
     case ATTR_PLACEHOLDER:
@@ -111,7 +112,8 @@ static Status *list_to_proto(const Attr *attr, Arena *arena, PbListValue *list) 
       break;
     case ATTR_TENSOR:
       TRY_ALLOC(PB_EXTEND(&list->tensor, count, arena));
-      for (size_t i = 0; i < count; i++) TRY(tensor_to_proto(&attr->tensors[i], arena, &list->tensor.items[i]));
+      for (size_t i = 0; i < count; i++)
+        TRY(tensor_to_proto(&attr->tensors[i], arena, &list->tensor.items[i]));
       break;
     case ATTR_FUNC:
       TRY_ALLOC(PB_EXTEND(&list->func, count, arena));
@@ -127,7 +129,8 @@ Status *attr_to_proto(const Attr *attr, Arena *arena, PbAttrValue *proto) {
     TRY_ALLOC(proto->list = ARENA_NEW(arena, PbListValue, 1));
     return list_to_proto(attr, arena, proto->list);
   }
-#define SET(field, value) *proto = (PbAttrValue){.field = (value), .has_##field = true}
+#define SET(field, value) \
+  *proto = (PbAttrValue) { .field = (value), .has_##field = true }
   switch (attr->kind) {
     case ATTR_STRING:
       SET(s, attr->strings[0]);

@@ -47,8 +47,8 @@ Status *op_def_check_attr(const OpDef *def, const AttrDef *attr_def, const Attr 
   REQUIRE(attr->is_list == attr_def->is_list && (attr->kind == attr_def->kind || !attr->count),
           "AttrValue had value with type '%s%s%s' when '%s%s%s' expected for attr '%s' of op %s",
           attr->is_list ? "list(" : "", attr_kind_name(attr->kind), attr->is_list ? ")" : "",
-          attr_def->is_list ? "list(" : "", attr_kind_name(attr_def->kind), attr_def->is_list ? ")" : "", name,
-          def->name);
+          attr_def->is_list ? "list(" : "", attr_kind_name(attr_def->kind), attr_def->is_list ? ")" : "",
+          name, def->name);
   if (attr_def->has_minimum && (attr->is_list || attr->kind == ATTR_INT)) {
     int64_t value = attr->is_list ? attr->count : attr->ints[0];
     REQUIRE(value >= attr_def->minimum, "%s for attr '%s' of %ld must be at least minimum %ld; in op %s",
@@ -88,7 +88,8 @@ Status *arg_types(const ArgDef *args, int count, const Attrs *attrs, DTypes *typ
     REQUIRE(length >= 0 && length <= MAX_ARG_LENGTH - (int64_t)types->count,
             "Argument '%s' cannot be a list of %ld tensors", arg->name, length);
     TRY_ALLOC(VEC_RESERVE(types, types->count + (size_t)length));
-    const DType *listed = arg->type_list_attr ? attr_list(attrs, arg->type_list_attr, ATTR_TYPE)->types : NULL;
+    const DType *listed =
+        arg->type_list_attr ? attr_list(attrs, arg->type_list_attr, ATTR_TYPE)->types : NULL;
     DType common = arg->type_attr ? attr_type(attrs, arg->type_attr) : arg->type;
     for (int64_t i = 0; i < length; i++)
       types->items[types->count++] = (listed ? listed[i] : common) + (arg->is_ref ? DT_REF : 0);

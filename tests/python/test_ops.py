@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from programs import python
 
 import pytfc
 from pytfc import errors, ops
@@ -85,8 +86,9 @@ def test_the_stubs_describe_every_op():
     described = {
         node.name: [a.arg for a in node.args.args] for node in stubs.body if isinstance(node, ast.FunctionDef)
     }
+    built_in = python("import pytfc; print(*dir(pytfc.ops))").split()  # Other tests add ops to this process.
     assert len(described) > 1400
-    assert described == {name: list(inspect.signature(getattr(ops, name)).parameters) for name in dir(ops)}
+    assert described == {name: list(inspect.signature(getattr(ops, name)).parameters) for name in built_in}
 
 
 def test_each_code_has_its_exception():

@@ -9,15 +9,19 @@ typedef void (*ConvertLoop)(void *restrict into, const void *restrict from, int6
 
 // A list of its own, since a macro cannot be used within itself. A float goes to a narrow integer by way of
 // the third type, so that it wraps.
-#define EACH_TARGET(X, ...)                                                                    \
-  X(INT8, int8_t, int32_t, __VA_ARGS__)                                                        \
-  X(INT16, int16_t, int32_t, __VA_ARGS__)                                                      \
-  X(INT32, int32_t, int32_t, __VA_ARGS__) X(INT64, int64_t, int64_t, __VA_ARGS__)              \
-      X(UINT8, uint8_t, int32_t, __VA_ARGS__) X(UINT16, uint16_t, int32_t, __VA_ARGS__)        \
-          X(UINT32, uint32_t, int64_t, __VA_ARGS__) X(UINT64, uint64_t, uint64_t, __VA_ARGS__) \
-              X(FLOAT, float, float, __VA_ARGS__) X(DOUBLE, double, double, __VA_ARGS__)       \
-                  X(COMPLEX64, Complex64, Complex64, __VA_ARGS__)                              \
-                      X(COMPLEX128, Complex128, Complex128, __VA_ARGS__) X(BOOL, bool, bool, __VA_ARGS__)
+#define EACH_TARGET(X, ...)                       \
+  X(INT8, int8_t, int32_t, __VA_ARGS__)           \
+  X(INT16, int16_t, int32_t, __VA_ARGS__)         \
+  X(INT32, int32_t, int32_t, __VA_ARGS__)         \
+  X(INT64, int64_t, int64_t, __VA_ARGS__)         \
+  X(UINT8, uint8_t, int32_t, __VA_ARGS__)         \
+  X(UINT16, uint16_t, int32_t, __VA_ARGS__)       \
+  X(UINT32, uint32_t, int64_t, __VA_ARGS__)       \
+  X(UINT64, uint64_t, uint64_t, __VA_ARGS__)      \
+  X(FLOAT, float, float, __VA_ARGS__)             \
+  X(DOUBLE, double, double, __VA_ARGS__)          \
+  X(COMPLEX64, Complex64, Complex64, __VA_ARGS__) \
+  X(COMPLEX128, Complex128, Complex128, __VA_ARGS__) X(BOOL, bool, bool, __VA_ARGS__)
 
 #define CONVERT_LOOP(INTO, Into, Between, FROM, From)                                               \
   static void FROM##_to_##INTO(void *restrict into, const void *restrict from, int64_t count) {     \

@@ -78,10 +78,8 @@ class _Cluster:
 
     def members(self, coordinated: bool = False) -> list[Context]:
         service = {"service_type": "standalone", "service_leader": _task(0), "enable_health_check": True}
-        contexts, extra = (
-            [self.context() for _ in self.addresses],
-            {"coordination_config": service} if coordinated else {},
-        )
+        contexts = [self.context() for _ in self.addresses]
+        extra: dict[str, Any] = {"coordination_config": service} if coordinated else {}
         _together(
             *(
                 functools.partial(

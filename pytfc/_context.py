@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 
 from pytfc import _proto
 from pytfc._binding import Owner, Pointer, c_text, call, device_names, lib, milliseconds, own
+from pytfc._confinement import Confined, confine
 from pytfc._scope import Selectable
 from pytfc._status import Status
 
@@ -90,6 +91,7 @@ class Context(Selectable):
     `threads` is all that one op or function may use (None: one for each core), and `timeout` is its limit in
     seconds. `cpus` is the number of logical devices. `placement` says what happens to an input on another
     device than its op; with `soft_placement`, an op placed on an absent device runs on the CPU.
+    If `confined`, ops use no file, or only read in the folder given, and it joins no cluster.
     """
 
     _field = "context"
@@ -104,12 +106,14 @@ class Context(Selectable):
         placement: Literal["explicit", "warn", "silent", "silent_for_int32"] = "silent",
         soft_placement: bool = False,
         fail_on_optimizer_errors: bool = False,
+        confined: Confined = False,
     ) -> None:
         if placement not in _POLICIES:
             raise ValueError(f"placement must be one of {', '.join(_POLICIES)}, but is {placement!r}")
         options = own(lib.TFE_NewContextOptions(), lib.TFE_DeleteContextOptions)
         if fail_on_optimizer_errors:
             call(lib.TFE_ContextOptionsSetConfig, options, *strict_config())
+        confine(lib.TFC_ContextOptionsConfine, options, confined)
         lib.TFC_ContextOptionsSetThreads(options, thread_count(threads))
         lib.TFC_ContextOptionsSetTimeout(options, milliseconds(timeout))
         lib.TFC_ContextOptionsSetCpuDevices(options, checked_count("cpus", cpus))

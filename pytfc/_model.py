@@ -12,6 +12,7 @@ from pytfc import _model_info, _scope
 from pytfc._arrays import Array, ConversionError, to_array
 from pytfc._binding import NULL, Pointer, call, ffi, lib, text
 from pytfc._body import Body
+from pytfc._confinement import locate_confined
 from pytfc._dispatch import choose_place, convert
 from pytfc._graph import Output
 from pytfc._model_files import locate
@@ -64,6 +65,7 @@ class Signature:
         }
 
     def _call_as_function(self, named: dict[str, TensorLike]) -> dict[str, Any]:
+        self._source.refuse_if_confined("be given tensors, differentiated or traced")
         place, feeds = choose_place(named.values()), {}
         for key, value in named.items():
             spec = self.inputs[key]
@@ -232,6 +234,7 @@ def load(
     outputs: Names | None = None,
     threads: int | None = None,
     timeout: float | None = None,
+    confined: bool = False,
 ) -> Model:
     """Loads a SavedModel, the newest of a folder of numbered versions, or a frozen graph.
 
@@ -239,8 +242,11 @@ def load(
     `inputs` and `outputs` make a signature out of tensors of the graph: a list of their names, or a dict from
     key to name. A frozen graph that is given neither uses its placeholders and its final nodes.
     `threads` is all that one run may use (None: one for each core), and `timeout` is its limit in seconds.
+    A `confined` model reads only in its own folder, and writes nothing. It runs on arrays alone.
     """
-    source, infos = open_model(locate(path), tags, session_options(threads, timeout))
+    found = locate_confined(path) if confined else locate(path)
+    source, infos = open_model(found, tags, session_options(threads, timeout, confined=bool(confined)))
+    source.is_confined = bool(confined)
     if inputs is not None or outputs is not None or source.is_frozen:
         infos = {DEFAULT_SIGNATURE: _model_info.graph_signature(source.session.graph, inputs, outputs)}
     if signature is not None:

@@ -88,12 +88,16 @@ def _inside(folder: ModelPath) -> ModelPath:
     raise NotFoundError(f"{folder} holds no saved_model.pb, no numbered versions and no frozen graph")
 
 
+def local_path(name: str) -> Path:
+    return Path(name.removeprefix("file://")).expanduser()
+
+
 def locate(given: str | os.PathLike[str]) -> ModelPath:
     """The folder of a SavedModel, or the file of a frozen graph."""
     name = os.fsdecode(given)
     if re.match(r"https?://", name):
         raise InvalidArgumentError(f"{name} is a web address. Download the model, and give its path")
-    path = UrlPath.reach(name) if is_url(name) else Path(name.removeprefix("file://")).expanduser()
+    path = UrlPath.reach(name) if is_url(name) else local_path(name)
     if not name or not path.exists():
         if Path(f"{path}.index").exists():
             raise InvalidArgumentError(f"{path} is {_CHECKPOINT}")

@@ -13,7 +13,7 @@ from pytfc._model_info import SignatureInfo
 from pytfc._model_state import ModelState
 from pytfc._session import Session
 from pytfc._url_path import ModelPath
-from pytfc.errors import ClosedError, FailedPreconditionError
+from pytfc.errors import ClosedError, FailedPreconditionError, PermissionDeniedError
 
 
 def _stamp(file: ModelPath) -> tuple[int, int] | None:
@@ -27,6 +27,7 @@ class ModelSource:
         self, path: ModelPath, session: Session, tags: tuple[str, ...] = (), file: ModelPath | None = None
     ) -> None:
         self.path, self.session, self.tags, self.is_frozen = path, session, tags, file is None
+        self.is_confined = False
         self._file = file and file.absolute()
         self._stamp = file and _stamp(file)
         self._contents = self.converted = b""
@@ -48,9 +49,15 @@ class ModelSource:
                 self._state = ModelState(self.session, self.tags, self.converted or self._contents)
             return self._state
 
+    def refuse_if_confined(self, action: str) -> None:
+        """For what would run the model's ops, or follow its links, outside its session."""
+        if self.is_confined:
+            raise PermissionDeniedError(f"A model in confined mode cannot {action}")
+
     def save(self, target: Path) -> None:
         from pytfc import _model_writer
 
+        self.refuse_if_confined("be saved")
         saver = self.state.meta_graph.get("saver_def")
         if self._file is None:
             raise FailedPreconditionError(

@@ -4,6 +4,7 @@ from pytfc import collectives, dtypes, errors, ops, optimizers
 from pytfc._binding import ffi, lib, text
 from pytfc._checkpoint import CheckpointReader
 from pytfc._cluster import ClusterSpec, Server, Tls
+from pytfc._confinement import set_memory_limit
 from pytfc._context import CancellationManager, Context, Executor, default_context
 from pytfc._control_flow import cond, while_loop
 from pytfc._custom_gradient import custom_gradient, stop_gradient
@@ -102,6 +103,7 @@ __all__ = [
     "ops",
     "optimizers",
     "resource",
+    "set_memory_limit",
     "stop_gradient",
     "string",
     "tensor",

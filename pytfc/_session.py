@@ -25,6 +25,7 @@ from pytfc._binding import (
     milliseconds,
     own,
 )
+from pytfc._confinement import Confined, confine
 from pytfc._context import checked_count, strict_config, thread_count
 from pytfc._graph import Graph, Operation, Output, find_node, port_of
 from pytfc._steps import Step, steps_of
@@ -44,9 +45,14 @@ def _delete_session(session: Pointer, delete: Any = lib.TF_DeleteSession, no_sta
 
 
 def session_options(
-    threads: int | None, timeout: float | None, cpus: int = 1, is_strict: bool = False
+    threads: int | None,
+    timeout: float | None,
+    cpus: int = 1,
+    is_strict: bool = False,
+    confined: Confined = False,
 ) -> Pointer:
     options = own(lib.TF_NewSessionOptions(), lib.TF_DeleteSessionOptions)
+    confine(lib.TFC_SessionOptionsConfine, options, confined)
     if is_strict:
         call(lib.TF_SetConfig, options, *strict_config())
     lib.TFC_SessionOptionsSetThreads(options, thread_count(threads))
@@ -69,7 +75,7 @@ class Session(Owner):
     """Runs a graph, and holds its state, such as variables. Many threads may run one session at once.
 
     `threads` is all that one run may use (None: one for each core), and `timeout` is its limit in seconds.
-    `cpus` is the number of logical devices.
+    `cpus` is the number of logical devices. If `confined`, ops use no file, or only read in the folder given.
     """
 
     def __init__(
@@ -80,13 +86,14 @@ class Session(Owner):
         timeout: float | None = None,
         cpus: int = 1,
         fail_on_optimizer_errors: bool = False,
+        confined: Confined = False,
     ) -> None:
         self._take(
             graph,
             call(
                 lib.TF_NewSession,
                 graph.pointer,
-                session_options(threads, timeout, cpus, fail_on_optimizer_errors),
+                session_options(threads, timeout, cpus, fail_on_optimizer_errors, confined),
             ),
         )
 

@@ -9,6 +9,7 @@ struct TFE_ContextOptions {
   Config config;
   bool is_async;
   CopyPolicy policy;
+  Confinement confinement;
 };
 
 enum { FEW_INPUTS = 4 };

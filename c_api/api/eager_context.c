@@ -9,7 +9,10 @@
 static const TFE_ContextOptions default_options = {.policy = COPY_SILENTLY};
 
 TFE_ContextOptions *TFE_NewContextOptions(void) { return mem_copy(&default_options, sizeof default_options); }
-void TFE_DeleteContextOptions(TFE_ContextOptions *options) { mem_free(options); }
+void TFE_DeleteContextOptions(TFE_ContextOptions *options) {
+  if (options) confinement_free(&options->confinement);
+  mem_free(options);
+}
 
 void TFE_ContextOptionsSetConfig(TFE_ContextOptions *options, const void *proto, size_t proto_len,
                                  TF_Status *status) {
@@ -37,12 +40,24 @@ void TFC_ContextOptionsSetCpuDevices(TFE_ContextOptions *options, int count) {
   if (options) options->config.cpu_devices = count;
 }
 
+void TFC_ContextOptionsConfine(TFE_ContextOptions *options, const char *folder, TF_Status *status) {
+  report(status, options ? confinement_set(&options->confinement, folder)
+                         : fail(INVALID_ARGUMENT, "options is NULL"));
+}
+
+static Status *context_from_options(const TFE_ContextOptions *options, Context **context) {
+  TRY(install_builtin_kernels());
+  SCOPED(context_release_scoped) Context *made = NULL;
+  TRY(context_new(&options->config, options->is_async, options->policy, &made));
+  made->runtime.write_gradient = symbolic_gradient;
+  TRY(confinement_copy(&made->runtime.confinement, &options->confinement));
+  *context = TAKE(made);
+  return OK;
+}
+
 TFE_Context *TFE_NewContext(const TFE_ContextOptions *opts, TF_Status *status) {
   Context *context = NULL;
-  if (!opts) opts = &default_options;
-  if (report(status, install_builtin_kernels()))
-    report(status, context_new(&opts->config, opts->is_async, opts->policy, &context));
-  if (context) context->runtime.write_gradient = symbolic_gradient;
+  report(status, context_from_options(opts ? opts : &default_options, &context));
   return context;
 }
 
@@ -128,4 +143,5 @@ void TFE_AbortCollectiveOps(TFE_Context *ctx, TF_Status *status) {
   if (ctx && status && status->error) collectives_abort(ctx->runtime.collectives, status_copy(status->error));
 }
 
+void TFC_SetMemoryLimit(size_t bytes) { mem_set_limit(bytes); }
 void TFC_SetInterruptCheck(bool (*check)(void *arg), void *arg) { stop_on_interrupt(check, arg); }

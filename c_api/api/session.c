@@ -21,8 +21,11 @@ Status *session_from_options(Graph *graph, const TF_SessionOptions *options, Ses
   REQUIRE_GIVEN(graph);
   TRY(check_target(options));
   TRY(install_builtin_kernels());
-  TRY(session_new(graph, options ? &options->config : &(Config){0}, session));
-  session_runtime(*session)->write_gradient = symbolic_gradient;
+  SCOPED(session_free_scoped) Session *made = NULL;
+  TRY(session_new(graph, options ? &options->config : &(Config){0}, &made));
+  session_runtime(made)->write_gradient = symbolic_gradient;
+  if (options) TRY(confinement_copy(&session_runtime(made)->confinement, &options->confinement));
+  *session = TAKE(made);
   return OK;
 }
 

@@ -6,6 +6,7 @@
 
 struct TF_SessionOptions {
   Config config;
+  Confinement confinement;
   char *target;  // Or NULL.
 };
 

@@ -7,7 +7,9 @@ enum { FULL_TRACE = 3, JIT_ON = 1, REPORTED_CPU_MEMORY = 256 << 20 };
 TF_SessionOptions *TF_NewSessionOptions(void) { return NEW(TF_SessionOptions); }
 
 void TF_DeleteSessionOptions(TF_SessionOptions *options) {
-  if (options) mem_free(options->target);
+  if (!options) return;
+  mem_free(options->target);
+  confinement_free(&options->confinement);
   mem_free(options);
 }
 
@@ -37,6 +39,11 @@ void TFC_SessionOptionsSetTimeout(TF_SessionOptions *options, int64_t millisecon
 
 void TFC_SessionOptionsSetCpuDevices(TF_SessionOptions *options, int count) {
   if (options) options->config.cpu_devices = count;
+}
+
+void TFC_SessionOptionsConfine(TF_SessionOptions *options, const char *folder, TF_Status *status) {
+  report(status, options ? confinement_set(&options->confinement, folder)
+                         : fail(INVALID_ARGUMENT, "options is NULL"));
 }
 
 static TF_Buffer *export_message(const PbType *type, const void *message) {

@@ -9,6 +9,8 @@ static void drop_payloads(TF_Status *status) {
 }
 
 void status_replace(TF_Status *status, Status *error) {
+  if (error && mem_limit() && error->code == RESOURCE_EXHAUSTED && strstr(error->message, "Out of memory"))
+    error = status_prefix(error, "With a memory limit of %zu bytes: ", mem_limit());
   if (status) {
     drop_payloads(status);
     SWAP(status->error, error);

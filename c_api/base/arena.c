@@ -23,6 +23,7 @@ static char *add_block(Arena *arena, size_t size) {
 
 static char *reserve(Arena *arena, size_t size) {
   if (size > SIZE_MAX / 2) return NULL;
+  if (ADDRESS_SANITIZED) return add_block(arena, size);
   size = (MAX(size, 1) + GRAIN - 1) & ~(size_t)(GRAIN - 1);
   if ((uintptr_t)arena->end - (uintptr_t)arena->next < size) {
     size_t block_size = MIN(MAX(arena->block_size * 2, FIRST_BLOCK), LARGEST_BLOCK);

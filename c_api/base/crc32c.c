@@ -88,3 +88,5 @@ uint32_t crc32c(uint32_t crc, const void *data, size_t size) {
   while (size--) state = state >> 8 ^ byte_steps[(uint8_t)state ^ *bytes++];
   return ~state;
 }
+
+bool crc32c_matches(uint32_t crc, uint64_t stored) { return crc32c_masked(crc) == stored; }

@@ -10,3 +10,4 @@ uint32_t crc32c_join(uint32_t first, uint32_t second, uint64_t second_size);
 
 // The form in which TensorFlow's files store one.
 static inline uint32_t crc32c_masked(uint32_t crc) { return (crc >> 15 | crc << 17) + 0xa282ead8u; }
+bool crc32c_matches(uint32_t crc, uint64_t stored);

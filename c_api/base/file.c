@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/confinement.h"
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/sync.h"
@@ -53,9 +54,17 @@ Status *file_systems_register(const FileSystem *const *systems, size_t count) {
   return OK;
 }
 
-static Status *system_for(const char *path, const FileSystem **system) {
+const char *path_if_local(const char *path) {
+  Str scheme = scheme_of(path);
+  if (!scheme.size) return path;
+  return str_is(scheme, local_file_system.scheme) ? path + scheme.size + strlen("://") : NULL;
+}
+
+// The only way from a path to a file system.
+static Status *system_for(const char *path, FileMode mode, const FileSystem **system) {
   Str scheme = scheme_of(path);
   *system = &local_file_system;
+  TRY(mode == FILE_READ ? confinement_check_read(path, path_if_local(path)) : confinement_check_write(path));
   if (!scheme.size) return OK;
   LOCK(&registry_mutex);
   *system = registered(scheme);
@@ -64,22 +73,22 @@ static Status *system_for(const char *path, const FileSystem **system) {
   return OK;
 }
 
-#define DISPATCH(function, path, ...) \
-  const FileSystem *system;           \
-  TRY(system_for(path, &system));     \
+#define DISPATCH(mode, function, path, ...) \
+  const FileSystem *system;                 \
+  TRY(system_for(path, mode, &system));     \
   return system->function(system, path, ##__VA_ARGS__)
 
-Status *file_open(const char *path, FileMode mode, File **file) { DISPATCH(open, path, mode, file); }
-Status *file_info(const char *path, FileInfo *info) { DISPATCH(info, path, info); }
-Status *file_remove(const char *path) { DISPATCH(remove, path); }
-Status *directory_make(const char *path) { DISPATCH(make_directory, path); }
-Status *directory_remove(const char *path) { DISPATCH(remove_directory, path); }
-static Status *list_unsorted(const char *path, PathList *names) { DISPATCH(list, path, names); }
+Status *file_open(const char *path, FileMode mode, File **file) { DISPATCH(mode, open, path, mode, file); }
+Status *file_info(const char *path, FileInfo *info) { DISPATCH(FILE_READ, info, path, info); }
+Status *file_remove(const char *path) { DISPATCH(FILE_WRITE, remove, path); }
+Status *directory_make(const char *path) { DISPATCH(FILE_WRITE, make_directory, path); }
+Status *directory_remove(const char *path) { DISPATCH(FILE_WRITE, remove_directory, path); }
+static Status *list_unsorted(const char *path, PathList *names) { DISPATCH(FILE_READ, list, path, names); }
 
 Status *file_rename(const char *from, const char *to) {
   const FileSystem *source, *target;
-  TRY(system_for(from, &source));
-  TRY(system_for(to, &target));
+  TRY(system_for(from, FILE_WRITE, &source));
+  TRY(system_for(to, FILE_WRITE, &target));
   REQUIRE_OR(UNIMPLEMENTED, source == target, "Renaming %s to %s not implemented", from, to);
   return source->rename(source, from, to);
 }
@@ -93,7 +102,7 @@ Status *file_read_at(File *file, uint64_t offset, void *data, size_t size) {
 
 bool file_exists(const char *path) {
   const FileSystem *system;
-  return succeeded(system_for(path, &system)) &&
+  return succeeded(system_for(path, FILE_READ, &system)) &&
          succeeded(system->exists ? system->exists(system, path)
                                   : system->info(system, path, &(FileInfo){0}));
 }
@@ -124,7 +133,7 @@ static Status *write_whole(const char *path, Str contents) {
 
 Status *file_replace(const char *path, Str contents) {
   const FileSystem *system;
-  TRY(system_for(path, &system));
+  TRY(system_for(path, FILE_WRITE, &system));
   if (system->renames_by_copying) return write_whole(path, contents);
   SCOPED(mem_free_scoped) char *temporary = path_temporary(path);
   TRY_ALLOC(temporary);
@@ -174,7 +183,7 @@ static Status *add_matching_children(const char *directory, const char *pattern,
 
 Status *file_glob(const char *pattern, PathList *paths) {
   const FileSystem *system;
-  TRY(system_for(pattern, &system));
+  TRY(system_for(pattern, FILE_READ, &system));
   if (system->glob) {
     TRY(system->glob(system, pattern, paths));
     return sort_paths(paths), OK;
@@ -212,7 +221,7 @@ Status *directory_make_for(const char *file_path) {
 
 Status *directory_make_all(const char *path) {
   const FileSystem *system;
-  TRY(system_for(path, &system));
+  TRY(system_for(path, FILE_WRITE, &system));
   if (system->make_all) return system->make_all(system, path);
   FileInfo info;
   SCOPED(status_free_scoped) Status *absent = file_info(path, &info);
@@ -232,7 +241,7 @@ static void keep_first(Status **first, Status *next) {
 
 Status *directory_remove_all(const char *path, int64_t *files_left, int64_t *directories_left) {
   const FileSystem *system = NULL;
-  if (succeeded(system_for(path, &system)) && system->remove_all)
+  if (succeeded(system_for(path, FILE_WRITE, &system)) && system->remove_all)
     return system->remove_all(system, path, files_left, directories_left);
   // Removing it as a file comes first, so that a link to a directory is never entered.
   SCOPED(status_free_scoped) Status *as_file = file_remove(path);

@@ -1,5 +1,5 @@
 // Files by path. A path that begins with `scheme://` goes to the file system registered for that scheme;
-// any other, and `file://`, is local.
+// any other, and `file://`, is local. Every function that takes a path obeys base/confinement.h.
 #pragma once
 
 #include "base/status.h"
@@ -90,4 +90,5 @@ MUST_USE char *path_join(const char *directory, const char *name);
 MUST_USE char *path_temporary(const char *path);  // An unused name beside `path`.
 Str path_directory(const char *path);             // Empty if there is none.
 Str path_basename(const char *path);
+const char *path_if_local(const char *path);    // Without "file://". NULL for any other scheme.
 const char *path_after_host(const char *path);  // "/a" of "scheme://host/a"; all of a plain path.

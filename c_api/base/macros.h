@@ -21,6 +21,15 @@
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
+// With the address sanitizer, memory is neither pooled nor padded, so that it sees every stray access.
+#if defined(__SANITIZE_ADDRESS__)
+#define ADDRESS_SANITIZED 1
+#elif defined(__has_feature)
+#define ADDRESS_SANITIZED __has_feature(address_sanitizer)
+#else
+#define ADDRESS_SANITIZED 0
+#endif
+
 // The project's one clean-up convention: `release(&variable)` runs when the variable leaves scope, so any
 // statement may return early. Always initialise such a variable; every release function accepts all zeros.
 #define SCOPED(release) __attribute__((cleanup(release)))

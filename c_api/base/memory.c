@@ -1,33 +1,41 @@
 #include "base/memory.h"
 
+#include <fcntl.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 // Larger requests come from corrupt sizes, and sanitizers abort on them.
 static const size_t LARGEST_ALLOCATION = (size_t)1 << 39;
 static const size_t HUGE_PAGE = (size_t)2 << 20;
+static const size_t BYTES_BETWEEN_CHECKS = (size_t)1 << 20;
 
-static atomic_bool injecting, injection_lasts;
-static atomic_llong successes_left, injected_failures;
+static atomic_size_t limit, unchecked_bytes;
 
-int64_t mem_inject_failure(int64_t successes, bool lasting) {
-  successes_left = successes;
-  injection_lasts = lasting;
-  injecting = successes >= 0;
-  return atomic_exchange(&injected_failures, 0);
+void mem_set_limit(size_t bytes) { limit = bytes; }
+size_t mem_limit(void) { return limit; }
+
+static size_t resident_bytes(void) {
+  char text[128] = {0};
+  int descriptor = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return 0;
+  const char *second = read(descriptor, text, sizeof text - 1) > 0 ? strchr(text, ' ') : NULL;
+  close(descriptor);
+  return second ? strtoul(second, NULL, 10) * (size_t)sysconf(_SC_PAGESIZE) : 0;
+}
+
+// Clients free some of our memory themselves, so it cannot be counted here. The system is asked instead.
+static bool is_within_limit(size_t size) {
+  if (atomic_fetch_add(&unchecked_bytes, size) + size < BYTES_BETWEEN_CHECKS) return true;
+  unchecked_bytes = 0;
+  return resident_bytes() + size <= limit;
 }
 
 static bool may_allocate(size_t size) {
-  if (UNLIKELY(atomic_load_explicit(&injecting, memory_order_relaxed))) {
-    long long left = successes_left--;
-    if (left == 0 || (left < 0 && injection_lasts)) {
-      injected_failures++;
-      return false;
-    }
-  }
-  return size <= LARGEST_ALLOCATION;
+  if (size > LARGEST_ALLOCATION) return false;
+  return LIKELY(!atomic_load_explicit(&limit, memory_order_relaxed)) || is_within_limit(size);
 }
 
 void *mem_alloc(size_t size) { return may_allocate(size) ? malloc(size ? size : 1) : NULL; }

@@ -24,6 +24,7 @@ void mem_prefault(void *memory, size_t size);
 // SCOPED(mem_free_scoped) int *counts = NEW_ARRAY(int, n);
 static inline void mem_free_scoped(void *pointer) { mem_free(*(void **)pointer); }
 
-// For tests: the allocation after the next `successes` fails, and with `lasting` so do all later ones.
-// A negative count ends this. Returns how many allocations failed since the call before.
-int64_t mem_inject_failure(int64_t successes, bool lasting);
+// Allocations fail where they would take the process's resident memory past `bytes`, give or take a megabyte.
+// 0 is no limit.
+void mem_set_limit(size_t bytes);
+size_t mem_limit(void);

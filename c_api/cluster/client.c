@@ -27,6 +27,7 @@ static void replace_server(Cluster *cluster, Server *server) {
 // A server that is already this task is kept.
 static Status *become_task(Context *context, Cluster *cluster, Spec *spec) {
   TRY(status_copy(context->runtime.closing.reason));
+  REQUIRE_OR(PERMISSION_DENIED, !context->runtime.confinement.is_on, "Confined mode opens no connection");
   if (!cluster->network) TRY(network_new(NULL, &cluster->network));
   SCOPED(object_release_scoped)
   Spec *before = cluster->server ? server_share(cluster->server, &cluster->server->spec) : NULL;

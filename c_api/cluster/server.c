@@ -78,7 +78,7 @@ static const Method *find_method(Str name) {
   return NULL;
 }
 
-static void exchange_free(Exchange *exchange) {
+void exchange_free(Exchange *exchange) {
   letter_free(exchange->letter);
   builder_free(&exchange->reply);
   arena_free(&exchange->arena);

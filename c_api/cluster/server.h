@@ -50,6 +50,7 @@ typedef struct Exchange {
   Letter *letter;  // If set, its elements end the reply.
   Object *held;    // Released last, once the reply has gone.
 } Exchange;
+void exchange_free(Exchange *exchange);
 
 typedef struct Method {
   const char *name;

@@ -29,7 +29,9 @@ static Buffer *allocate_huge(size_t size) {
 Buffer *buffer_new(size_t size, DType cell_type) {
   if (size > SIZE_MAX / 2) return NULL;
   // Aligning by hand is several times quicker than an aligned allocation.
-  Buffer *buffer = size < HUGE_SIZE ? mem_alloc(size + sizeof *buffer + ALIGNMENT) : allocate_huge(size);
+  Buffer *buffer = ADDRESS_SANITIZED  ? mem_aligned(size + ALIGNMENT)
+                   : size < HUGE_SIZE ? mem_alloc(size + sizeof *buffer + ALIGNMENT)
+                                      : allocate_huge(size);
   if (!buffer) return NULL;
   char *data = (char *)(buffer + 1);
   *buffer = (Buffer){.refs = 1, .data = data + (-(uintptr_t)data & (ALIGNMENT - 1)), .size = size};
@@ -64,7 +66,7 @@ void buffer_destroy(Buffer *buffer) {
   }
   if (buffer->deallocator) buffer->deallocator(buffer->data, buffer->size, buffer->deallocator_argument);
   drop_derived(buffer);
-  bool is_spare = buffer->size >= HUGE_SIZE && buffer->size <= LARGEST_SPARE &&
+  bool is_spare = !ADDRESS_SANITIZED && buffer->size >= HUGE_SIZE && buffer->size <= LARGEST_SPARE &&
                   !buffer_has(buffer, BUFFER_BORROWED | BUFFER_CONSTANT);
   mem_free(is_spare ? atomic_exchange(&spare, buffer) : buffer);
 }
@@ -108,6 +110,7 @@ static Buffer *remove_large(Workspace *workspace, int index) {
 }
 
 Buffer *workspace_take(Workspace *workspace, size_t size) {
+  if (ADDRESS_SANITIZED) return buffer_new(size, DT_INVALID);
   if (size <= WORKSPACE_SMALL_SIZE)
     return workspace->small_count ? workspace->small[--workspace->small_count]
                                   : buffer_new(WORKSPACE_SMALL_SIZE, DT_INVALID);
@@ -122,7 +125,8 @@ Buffer *workspace_take(Workspace *workspace, size_t size) {
 }
 
 void workspace_return(Workspace *workspace, Buffer *buffer) {
-  if (buffer->cell_type || buffer->size < WORKSPACE_SMALL_SIZE || !buffer_claim(buffer)) {
+  if (ADDRESS_SANITIZED || buffer->cell_type || buffer->size < WORKSPACE_SMALL_SIZE ||
+      !buffer_claim(buffer)) {
     buffer_release(buffer);
   } else if (buffer->size > WORKSPACE_SMALL_SIZE) {
     if (workspace->large_count == WORKSPACE_LARGE_COUNT) buffer_destroy(remove_large(workspace, 0));

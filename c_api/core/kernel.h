@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/cancel.h"
+#include "base/confinement.h"
 #include "base/memory.h"
 #include "base/pool.h"
 #include "core/device.h"
@@ -96,6 +97,7 @@ typedef struct RunState {
   struct Collectives *collectives;
   const struct Rendezvous *rendezvous;  // Or NULL.
   struct Runtime *runtime;              // For plugins' kernels. NULL while constants are folded.
+  const Confinement *confinement;       // NULL unless the run is confined.
 } RunState;
 
 struct OpContext {

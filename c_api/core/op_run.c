@@ -192,6 +192,15 @@ static bool has_halves(const OpContext *ctx) {
   return false;
 }
 
+static Status *run_as_flagged(OpContext *ctx) {
+  return (ctx->op->flags & OP_WIDEN_HALVES) && has_halves(ctx) ? run_widened(ctx) : allocate_and_run(ctx);
+}
+
+static Status *run_confined(OpContext *ctx) {
+  CONFINE(ctx->run->confinement);
+  return run_as_flagged(ctx);
+}
+
 Status *op_run(OpContext *ctx) {
   if (ctx->op->flags & OP_VIEW) {
     size_t bytes = 0;
@@ -201,8 +210,7 @@ Status *op_run(OpContext *ctx) {
     alias_input(ctx, 0);
     return OK;
   }
-  Status *status =
-      (ctx->op->flags & OP_WIDEN_HALVES) && has_halves(ctx) ? run_widened(ctx) : allocate_and_run(ctx);
+  Status *status = UNLIKELY(ctx->run->confinement) ? run_confined(ctx) : run_as_flagged(ctx);
   while (ctx->scratch) {
     Buffer *buffer = ctx->scratch;
     ctx->scratch = buffer->next;
@@ -217,6 +225,9 @@ Status *op_run(OpContext *ctx) {
 
 Status *op_evaluate(const OpKernel *op, const Attrs *attrs, const Tensor *const *inputs, int num_inputs,
                     Tensor *outputs, int num_outputs, const RunState *run) {
+  // Folding may come before any session has said whether the graph is trusted.
+  Confinement no_files = {.is_on = !run || !run->runtime};
+  CONFINE(&no_files);
   SCOPED(kernel_release_scoped) Kernel *kernel = NULL;
   TRY(kernel_new(op, op->name, attrs, NULL, &kernel));
   OpContext ctx = {op,     attrs,   num_inputs,       num_outputs,

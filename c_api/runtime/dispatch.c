@@ -66,7 +66,8 @@ static Status *run_kernel(const Call *call, const Stop *cancellable, Operands *o
   bool blocks = kernel->op->flags & OP_BLOCKS;
   Stop stop = {&runtime->closing, blocks ? deadline_after_ms(runtime->config.timeout_ms) : NO_DEADLINE,
                blocks ? cancellable : NULL};
-  RunState state = {runtime->config.threads, &stop, .collectives = runtime->collectives, .runtime = runtime};
+  RunState state = {runtime->config.threads, &stop, .collectives = runtime->collectives, .runtime = runtime,
+                    .confinement = runtime_confinement(runtime)};
   OpContext ctx = {kernel->op,       &kernel->attrs,    node->num_inputs, node->num_outputs,
                    operands->inputs, operands->outputs, .kernel = kernel, .run = &state};
   TRY(op_infer(&ctx));

@@ -40,6 +40,7 @@ void runtime_free(Runtime *runtime) {
   device_set_free(&runtime->devices);
   collectives_free(TAKE(runtime->collectives));
   cancellation_reset(&runtime->closing);
+  confinement_free(&runtime->confinement);
 }
 
 static bool free_if_under(void *value, const void *name) {
@@ -88,11 +89,11 @@ Status *runtime_kernel(Runtime *runtime, const char *path, const OpKernel *op, c
 }
 
 Status *run_begin(Run *run, Runtime *runtime, int64_t timeout_ms, const Stop *outer) {
-  *run = (Run){
-      {runtime->config.threads, &run->stop, NULL, ++runtime->steps, runtime->collectives, .runtime = runtime},
-      runtime,
-      {&runtime->closing, deadline_after_ms(timeout_ms > 0 ? timeout_ms : runtime->config.timeout_ms),
-       outer}};
+  *run = (Run){{runtime->config.threads, &run->stop, NULL, ++runtime->steps, runtime->collectives,
+                .runtime = runtime, .confinement = runtime_confinement(runtime)},
+               runtime,
+               {&runtime->closing,
+                deadline_after_ms(timeout_ms > 0 ? timeout_ms : runtime->config.timeout_ms), outer}};
   TRY(stop_check(&run->stop));
   LOCK(&runtime->mutex);
   run->state.workspace = runtime->idle_workspaces.count ? VEC_POP(&runtime->idle_workspaces) : NEW(Workspace);

@@ -6,7 +6,8 @@
 #include "runtime/config.h"
 
 typedef struct Runtime {
-  Config config;  // Its thread count is never 0.
+  Config config;            // Its thread count is never 0.
+  Confinement confinement;  // Set by api/, before any run.
   DeviceSet devices;
   FunctionLibrary *library;  // Borrowed.
   struct Collectives *collectives;
@@ -20,6 +21,11 @@ typedef struct Runtime {
   VEC(Workspace *) idle_workspaces;
   Object *mailbox;  // Once a plugin's kernel has used one.
 } Runtime;
+
+// For a RunState.
+static inline const Confinement *runtime_confinement(const Runtime *runtime) {
+  return runtime->confinement.is_on ? &runtime->confinement : NULL;
+}
 
 // Call runtime_free even after a failure.
 MUST_USE Status *runtime_init(Runtime *runtime, const Config *config, FunctionLibrary *library);

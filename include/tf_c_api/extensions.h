@@ -20,6 +20,19 @@ TF_CAPI_EXPORT void TFC_ContextOptionsSetThreads(TFE_ContextOptions *options, in
 TF_CAPI_EXPORT void TFC_ContextOptionsSetTimeout(TFE_ContextOptions *options, int64_t milliseconds);
 TF_CAPI_EXPORT void TFC_ContextOptionsSetCpuDevices(TFE_ContextOptions *options, int count);
 
+// Confined mode, for a model that is not trusted. Ops then read only files within `folder`, and write none:
+// anything else fails with TF_PERMISSION_DENIED. They print nothing, and no connection is opened. With a NULL
+// folder they read nothing, except that TF_LoadSessionFromSavedModel takes the model's own. Neither a later
+// TF_SetConfig nor a failure of this call leaves the options unconfined.
+TF_CAPI_EXPORT void TFC_SessionOptionsConfine(TF_SessionOptions *options, const char *folder,
+                                              TF_Status *status);
+TF_CAPI_EXPORT void TFC_ContextOptionsConfine(TFE_ContextOptions *options, const char *folder,
+                                              TF_Status *status);
+
+// From now on, whatever would take the resident memory of the whole process past `bytes` fails with
+// TF_RESOURCE_EXHAUSTED. 0, the default, is no limit.
+TF_CAPI_EXPORT void TFC_SetMemoryLimit(size_t bytes);
+
 // While the calling thread runs or waits for a graph or function, it calls `check` every few hundredths of a
 // second, holding no lock. If that gives true, the call fails with TF_CANCELLED, and its session or context
 // stays usable. This is how Ctrl-C is served. NULL removes the check.

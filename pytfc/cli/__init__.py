@@ -56,6 +56,8 @@ def _add_run_options(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--threads", type=int, metavar="N", help="default: one for each core")
     parser.add_argument("--timeout", type=float, metavar="SECONDS", help="give up on a longer run")
+    about = "for a model that is not trusted: it reads only in its own folder, and writes nothing"
+    parser.add_argument("--confined", action="store_true", help=about)
 
 
 def _add_made_up_options(parser: argparse.ArgumentParser) -> None:

@@ -106,7 +106,8 @@ def open_job(options: argparse.Namespace) -> Job:
             requests.append((key, name, _read(name)))
         except ValueError as error:
             raise _in_file(name, error) from None
-    settings = {name: getattr(options, name) for name in ("tags", "inputs", "outputs", "threads", "timeout")}
+    names = "tags", "inputs", "outputs", "threads", "timeout", "confined"
+    settings = {name: getattr(options, name) for name in names}
     model = load(options.model, **settings)
     asked = options.signature or next((r.signature for _, _, r in requests if r.signature), None)
     signature = model.signatures[choose_signature(model.signatures, asked)]

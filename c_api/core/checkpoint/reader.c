@@ -118,8 +118,8 @@ static void read_pieces(void *context, int64_t begin, int64_t end, int worker) {
 }
 
 static Status *check_crc(uint32_t crc, uint32_t expected) {
-  REQUIRE_OR(DATA_LOSS, crc32c_masked(crc) == expected,
-             "Checksum does not match: stored %u vs. calculated %u", expected, crc32c_masked(crc));
+  REQUIRE_OR(DATA_LOSS, crc32c_matches(crc, expected), "Checksum does not match: stored %u vs. calculated %u",
+             expected, crc32c_masked(crc));
   return OK;
 }
 

@@ -55,7 +55,7 @@ static Status *find_block(Str file, Str *handle, uint64_t *end, Arena *arena, St
   Str skipped, trailer;
   SOUND(wire_read_varint(handle, &offset) && wire_read_varint(handle, &size) && offset >= *end);
   SOUND(take(&file, offset, &skipped) && take(&file, size, block) && take(&file, TRAILER_SIZE, &trailer));
-  REQUIRE_OR(DATA_LOSS, crc32c_masked(crc32c(0, block->data, size + 1)) == little_endian(trailer.data + 1, 4),
+  REQUIRE_OR(DATA_LOSS, crc32c_matches(crc32c(0, block->data, size + 1), little_endian(trailer.data + 1, 4)),
              "A block of the index does not match its checksum");
   *end = offset + size;
   SOUND(*trailer.data == UNCOMPRESSED || *trailer.data == SNAPPY);

@@ -52,6 +52,7 @@ static Status *run_assert(OpContext *ctx) {
 
 static Status *write_to(FILE *stream, const StrBuilder *text) {
   TRY_ALLOC(!text->failed);
+  if (thread_is_confined()) return OK;
   bool is_written = fwrite(builder_text(text), 1, text->size, stream) == text->size && !fflush(stream);
   REQUIRE_OR(UNAVAILABLE, is_written, "Cannot print to the standard stream");
   return OK;

@@ -4,7 +4,7 @@
 //   ./run_model MODEL [FILE...]
 //
 // Each FILE holds the raw elements of one input, in order of key. An input without a file is all zeros. Sizes
-// that the signature leaves open are 1, except that a file decides the last of them.
+// that the signature leaves open are 1 for the first axis, and 64 for any other.
 #define _POSIX_C_SOURCE 200809L
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,7 +12,7 @@
 #include <tf_c_api.h>
 #include <time.h>
 
-enum { MAX_TENSORS = 64, MAX_RANK = 16, SHOWN = 10 };
+enum { MAX_TENSORS = 64, MAX_RANK = 16, OPEN_SIZE = 64, SHOWN = 10 };
 
 static TF_Status *status;
 
@@ -32,28 +32,22 @@ static double now_ms(void) {
 
 static TF_Tensor *make_input(const TFC_TensorInfo *info, const char *path) {
   size_t size = info->dtype == TF_STRING ? sizeof(TF_TString) : TF_DataTypeSize(info->dtype);
-  int rank = info->num_dims < 0 ? 1 : info->num_dims, open_axis = -1;
+  int rank = info->num_dims < 0 ? 1 : info->num_dims;
   int64_t dims[MAX_RANK];
   require(rank <= MAX_RANK, "an input has too many dimensions");
   for (int i = 0; i < rank; i++) {
-    if (info->num_dims < 0 || info->dims[i] < 0) open_axis = i;
-    dims[i] = open_axis == i ? 1 : info->dims[i];
+    bool is_open = info->num_dims < 0 || info->dims[i] < 0;
+    dims[i] = !is_open ? info->dims[i] : i == 0 ? 1 : OPEN_SIZE;
     size *= (size_t)dims[i];
-  }
-  FILE *file = path && info->dtype != TF_STRING && size ? fopen(path, "rb") : NULL;
-  if (file && open_axis >= 0 && fseek(file, 0, SEEK_END) == 0) {
-    dims[open_axis] = ftell(file) / (long)size;
-    size *= (size_t)dims[open_axis];
-    rewind(file);
   }
   TF_Tensor *tensor = TF_AllocateTensor(info->dtype, dims, rank, size);
   require(tensor, "an input is too large");
   memset(TF_TensorData(tensor), 0, size);
-  if (path && info->dtype != TF_STRING && size) {
-    require(file && fread(TF_TensorData(tensor), 1, size, file) == size,
-            "an input file is absent or too short");
-    fclose(file);
-  }
+  if (!path || info->dtype == TF_STRING) return tensor;
+  FILE *file = fopen(path, "rb");
+  require(file && fread(TF_TensorData(tensor), 1, size, file) == size,
+          "an input file is absent or too short");
+  fclose(file);
   return tensor;
 }
 
@@ -121,7 +115,7 @@ int main(int argc, char **argv) {
       TF_DeleteTensor(results[i]);
     }
   }
-  printf("  %.1f ms to load and answer, then %.3f ms a run\n", first_answer, best);
+  printf("  %.1f ms to load and answer, then %.4f ms a run\n", first_answer, best);
 
   for (int i = 0; i < num_inputs; i++) TF_DeleteTensor(feeds[i]);
   TF_DeleteSession(session, status);

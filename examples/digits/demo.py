@@ -34,8 +34,9 @@ DRAWING = """
 
 
 def made_up_input(spec: pytfc.TensorSpec) -> Any:
-    """Sizes that the signature leaves open are 1, as in the C program."""
-    shape = [1] if spec.shape is None else [1 if size is None else size for size in spec.shape]
+    """An open size is 1 for the first axis and 64 for any other, as in the C program."""
+    declared = [None] if spec.shape is None else spec.shape
+    shape = [size if size is not None else 64 if axis else 1 for axis, size in enumerate(declared)]
     if spec.dtype.is_floating:
         return np.random.default_rng(0).random(shape).astype(spec.dtype)
     return np.full(shape, b"", object) if spec.dtype == pytfc.string else np.zeros(shape, spec.dtype)
@@ -69,7 +70,10 @@ def main(program: str, path: str) -> None:
         inputs = {"image": np.array(pixels, np.float32).reshape(1, 16, 16, 1)}
     else:
         inputs = {key: made_up_input(spec) for key, spec in model.signature.inputs.items()}
-    results = model(inputs)
+    try:
+        results = model(inputs)
+    except pytfc.errors.InvalidArgumentError as error:
+        sys.exit(f"{error}\nThe inputs were made up. Give your own to `pytfc run`, for {model.signature}")
     first_answer = time.perf_counter() - start
     best = min(timeit.repeat(lambda: model(inputs), number=1, repeat=max(2, min(100, int(1 / first_answer)))))
 
@@ -83,7 +87,7 @@ def main(program: str, path: str) -> None:
     print("From Python:")
     for key, values in results.items():
         show(key, values)
-    print(f"  {first_answer * 1e3:.1f} ms to load and answer, then {best * 1e3:.3f} ms a run")
+    print(f"  {first_answer * 1e3:.1f} ms to load and answer, then {best * 1e3:.4f} ms a run")
     if is_ours:
         print(
             f"\nPrediction: the digit {results['scores'].argmax()}, with score {results['scores'].max():.3f}"

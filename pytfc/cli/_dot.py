@@ -8,6 +8,7 @@ from pytfc import _proto
 from pytfc._model_info import choose_signature
 from pytfc.cli._inputs import make_up_inputs, open_job, trace
 from pytfc.cli._inspect import Inspected
+from pytfc.cli._text import short_name
 
 # Drawing these would hide the flow of the data.
 _LEFT_OUT = ("Const", "VarHandleOp", "ReadVariableOp", "VariableV2", "NoOp")
@@ -81,7 +82,7 @@ def of_graph(found: Inspected) -> str:
         for node in (node for node in nodes if node["op"] not in _LEFT_OUT):
             names = [_source(name) for name in node.get("input", ()) if not name.startswith("^")]
             sources = [scope if name in arguments else (scope, name) for name in names]
-            drawing.add((scope, node["name"]), sources, node["op"], node["name"][-60:])
+            drawing.add((scope, node["name"]), sources, node["op"], short_name(node["name"]))
             for callee in filter(functions.__contains__, _called(node)):
                 drawing.link((scope, node["name"]), callee)
                 scopes += [callee] * (callee not in scopes)
@@ -95,5 +96,5 @@ def of_plan(options: argparse.Namespace) -> str:
     for index, (key, value) in enumerate(inputs.items()):
         drawing.add(f"_feed_{index}", (), key, str(list(value.shape)))
     for step in trace(job, inputs):
-        drawing.add(step.name, step.inputs, step.op, step.name[-60:], *map(str, step.outputs[:3]))
+        drawing.add(step.name, step.inputs, step.op, short_name(step.name), *map(str, step.outputs[:3]))
     return drawing.text()

@@ -19,3 +19,8 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print(" ", "  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def short_name(name: str) -> str:
+    """The end of a node's name, without the calls that it is nested in."""
+    return "/".join(name.split("/")[-3:])

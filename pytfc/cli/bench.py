@@ -17,7 +17,7 @@ from pytfc._spec import describe
 from pytfc._steps import Step
 from pytfc.cli._files import write_whole
 from pytfc.cli._inputs import make_up_inputs, open_job, trace
-from pytfc.cli._text import plain, print_table, readable_size
+from pytfc.cli._text import plain, print_table, readable_size, short_name
 from pytfc.errors import Error
 
 _FEWEST_RUNS, _STEPS_SHOWN = 3, 10
@@ -107,7 +107,7 @@ def _print(report: dict[str, Any]) -> None:
                 f"{s['ms']:8.3f} ms",
                 f"{s['runs']}x {s['op']}",
                 s["output"],
-                plain(s["name"][-60:]),
+                plain(short_name(s["name"])),
             )
             for s in report["steps"][:_STEPS_SHOWN]
         ]

@@ -46,13 +46,16 @@ void *mem_zeroed(size_t count, size_t size) {
   return calloc(total ? total : 1, 1);
 }
 
-void *mem_aligned(size_t size) {
+static void *aligned_to(size_t alignment, size_t size) {
   void *memory = NULL;
-  bool huge = size >= HUGE_PAGE;
-  if (!may_allocate(size) || posix_memalign(&memory, huge ? HUGE_PAGE : ALIGNMENT, size ? size : 1))
-    return NULL;
-  // Huge pages spare a large tensor most of its page faults and TLB misses.
-  if (huge) madvise(memory, size / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+  return may_allocate(size) && !posix_memalign(&memory, alignment, size ? size : 1) ? memory : NULL;
+}
+
+void *mem_aligned(size_t size) { return aligned_to(ALIGNMENT, size); }
+
+void *mem_huge(size_t size) {
+  void *memory = aligned_to(HUGE_PAGE, size);
+  if (memory) madvise(memory, size / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
   return memory;
 }
 
@@ -64,6 +67,11 @@ void mem_prefault(void *memory, size_t size) {
   };  // Linux before 5.14 refuses it, harmlessly.
   size_t before = (uintptr_t)memory % PAGE;
   if (size >= WORTHWHILE) madvise((char *)memory - before, size + before, POPULATE_WRITE);
+}
+
+void mem_discard(void *memory, size_t size) {
+  size_t page = (size_t)sysconf(_SC_PAGESIZE), before = -(uintptr_t)memory & (page - 1);
+  if (size >= before + page) madvise((char *)memory + before, (size - before) & -page, MADV_DONTNEED);
 }
 
 void *mem_resize(void *memory, size_t size) {

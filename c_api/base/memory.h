@@ -9,6 +9,8 @@ enum { ALIGNMENT = 64 };
 MUST_USE void *mem_alloc(size_t size);
 MUST_USE void *mem_zeroed(size_t count, size_t size);
 MUST_USE void *mem_aligned(size_t size);  // To ALIGNMENT.
+// In huge pages, which spare a large tensor most of its page faults and TLB misses.
+MUST_USE void *mem_huge(size_t size);
 MUST_USE void *mem_resize(void *memory, size_t size);
 MUST_USE void *mem_copy(const void *data, size_t size);
 MUST_USE char *mem_text(const char *data, size_t size);  // A copy with a NUL added.
@@ -20,6 +22,8 @@ void mem_free(void *memory);
 
 // Maps the pages of memory that is about to be filled, in one go rather than a fault at a time.
 void mem_prefault(void *memory, size_t size);
+// Gives the system the whole pages of memory whose contents are not needed. It stays allocated.
+void mem_discard(void *memory, size_t size);
 
 // SCOPED(mem_free_scoped) int *counts = NEW_ARRAY(int, n);
 static inline void mem_free_scoped(void *pointer) { mem_free(*(void **)pointer); }

@@ -125,8 +125,7 @@ static bool pack_filter(Filter *filter, const Host *host, const Conv *conv, Weig
   Layout layout = best_layout(conv->window.batch * window_outputs(&conv->window), source.columns,
                               segment_length, source.depth);
   *filter = (Filter){source, conv->groups, conv->group_outputs, layout, host->threads};
-  WeightsKey key = {pack_filter,
-                    {layout, conv->groups, source.count, source.depth, source.columns, source.matrix_step}};
+  WeightsKey key = packing_key(&source, layout, conv->groups);
   filter->packed = host_weights(host, &key, conv->groups * packed_size(&source, layout), pack_groups, filter);
   return filter->packed;
 }

@@ -8,6 +8,10 @@
 typedef struct WeightsKey {
   const void *kind;
   int64_t parameters[8];
+  // May be set if the transformation only reorders the `count` weights, and the algorithm reads them in no
+  // other way. It puts them back.
+  void (*undo)(const int64_t *parameters, const void *transformed, void *weights);
+  int64_t count;
 } WeightsKey;
 typedef void (*FillFunction)(void *context, void *into);
 

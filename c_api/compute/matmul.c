@@ -63,7 +63,7 @@ bool matmul_floats(const Host *host, const Matmul *m, const Output *output) {
   const float *packed = NULL;
   if (method.packs) {
     Packing packing = {source_of(m), method.layout, host->threads};
-    WeightsKey key = {matmul_floats, {method.layout, m->depth, m->columns, m->b.row_step, m->b.column_step}};
+    WeightsKey key = packing_key(&packing.source, method.layout, 1);
     packed = host_weights(host, &key, packed_size(&packing.source, method.layout), pack, &packing);
     if (!packed) return false;
   }

@@ -318,3 +318,25 @@ void pack_weights(float *packed, const WeightsSource *s, Layout layout, int thre
                  &(Packing){packed, s});
   }
 }
+
+static void unpack_panels(const int64_t *parameters, const void *packed, void *weights) {
+  const ProductLoops *loops = ISA_PICK(product_loops);
+  WeightsSource s = {NULL,          parameters[0], parameters[1], parameters[2],
+                     parameters[3], parameters[4], parameters[5]};
+  const float *from = packed;
+  for (int64_t panel = 1, column = 0, next; column < s.columns; panel++, column = next) {
+    next = panel_start(loops, s.columns, panel);
+    for (int64_t k = 0; k < s.count * s.depth; k++, from += round_up(next - column, loops->lanes)) {
+      float *to = (float *)weights + k / s.depth * s.matrix_step + k % s.depth * s.row_step;
+      for (int64_t i = column; i < next; i++) to[i * s.column_step] = from[i - column];
+    }
+  }
+}
+
+WeightsKey packing_key(const WeightsSource *s, Layout layout, int64_t groups) {
+  return (WeightsKey){
+      pack_weights,
+      {s->count, s->depth, s->columns, s->matrix_step, s->row_step, s->column_step, layout, groups},
+      layout == PACKED_PANELS && groups == 1 && s->matrix_step >= 0 ? unpack_panels : NULL,
+      s->count * s->depth * s->columns};
+}

@@ -3,6 +3,7 @@
 // the rows are pixels, and the segments are the lines of the window.
 #pragma once
 
+#include "compute/host.h"
 #include "compute/isa.h"
 #include "compute/tail.h"
 
@@ -66,6 +67,8 @@ typedef struct WeightsSource {
 // The floats that the source takes in any layout but PLAIN_ROWS.
 int64_t packed_size(const WeightsSource *source, Layout layout);
 void pack_weights(float *packed, const WeightsSource *source, Layout layout, int threads);
+// Names the packing of `groups` such sources that lie side by side.
+WeightsKey packing_key(const WeightsSource *source, Layout layout, int64_t groups);
 static inline Weights packed_weights(const float *packed, const WeightsSource *source, Layout layout) {
   int64_t depth = source->count * source->depth;
   return (Weights){layout, packed, depth, source->columns, depth};

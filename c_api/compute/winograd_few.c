@@ -39,6 +39,16 @@ static void pack_taps(void *context, void *into) {
                job);
 }
 
+static void unpack_taps(const int64_t *parameters, const void *packed, void *weights) {
+  int64_t depth = parameters[0], columns = parameters[1], lanes = ISA_PICK(product_loops)->lanes;
+  const float *from = packed;
+  for (int64_t column = 0; column < columns; column += lanes)
+    for (int64_t row = 0; row < depth; row++)
+      for (int64_t tap = 0; tap < TAPS; tap++, from += lanes)
+        memcpy((float *)weights + (tap * depth + row) * columns + column, from,
+               (size_t)MIN(lanes, columns - column) * sizeof(float));
+}
+
 // The last group is filled with copies of the last tile.
 static void transform_groups(void *context, int64_t begin, int64_t end, int worker) {
   const Job *job = context;
@@ -89,7 +99,10 @@ bool winograd_few_forward(const Host *host, const Conv *conv, const float *input
              lanes,
              tiles,
              ceil_div(tiles, WINOGRAD_GROUP)};
-  WeightsKey key = {winograd_few_forward, {filter->depth, filter->columns}};
+  WeightsKey key = {winograd_few_forward,
+                    {filter->depth, filter->columns, filter->matrix_step},
+                    filter->matrix_step == filter->depth * filter->columns ? unpack_taps : NULL,
+                    TAPS * filter->depth * filter->columns};
   job.taps = (float *)host_weights(host, &key, packed_size(filter, PACKED_PANELS), pack_taps, &job);
   job.unordered_step = round_up(channels, lanes) + SKEW;
   job.unordered =

@@ -23,15 +23,15 @@ static Buffer *allocate_huge(size_t size) {
   Buffer *buffer = atomic_exchange(&spare, NULL);
   if (buffer && buffer->size == size) return buffer;
   mem_free(buffer);
-  return mem_aligned(size + ALIGNMENT);
+  return mem_huge(size + ALIGNMENT);
 }
 
-Buffer *buffer_new(size_t size, DType cell_type) {
+static Buffer *make_buffer(size_t size, DType cell_type, bool is_huge) {
   if (size > SIZE_MAX / 2) return NULL;
   // Aligning by hand is several times quicker than an aligned allocation.
-  Buffer *buffer = ADDRESS_SANITIZED  ? mem_aligned(size + ALIGNMENT)
-                   : size < HUGE_SIZE ? mem_alloc(size + sizeof *buffer + ALIGNMENT)
-                                      : allocate_huge(size);
+  Buffer *buffer = ADDRESS_SANITIZED ? mem_aligned(size + ALIGNMENT)
+                   : is_huge         ? allocate_huge(size)
+                                     : mem_alloc(size + sizeof *buffer + ALIGNMENT);
   if (!buffer) return NULL;
   char *data = (char *)(buffer + 1);
   *buffer = (Buffer){.refs = 1, .data = data + (-(uintptr_t)data & (ALIGNMENT - 1)), .size = size};
@@ -41,6 +41,9 @@ Buffer *buffer_new(size_t size, DType cell_type) {
   }
   return buffer;
 }
+
+Buffer *buffer_new(size_t size, DType cell_type) { return make_buffer(size, cell_type, size >= HUGE_SIZE); }
+Buffer *buffer_new_weights(size_t size, DType cell_type) { return make_buffer(size, cell_type, false); }
 
 Buffer *buffer_borrow(void *data, size_t size, Deallocator deallocator, void *argument) {
   Buffer *buffer = mem_alloc(sizeof *buffer);
@@ -100,6 +103,20 @@ const void *buffer_derived(Buffer *buffer, const void *source, const DerivedKey 
     return found->data;
   }
   return made->data;
+}
+
+void buffer_hollow(Buffer *buffer) {
+  const Derived *derived = buffer->derived;
+  if (!derived || derived->next || !derived->key.undo || buffer_has(buffer, BUFFER_EXPOSED)) return;
+  buffer_mark(buffer, BUFFER_HOLLOW);
+  mem_discard((void *)derived->source, derived->key.size);
+}
+
+void buffer_refill(Buffer *buffer) {
+  if (LIKELY(!buffer || !buffer_has(buffer, BUFFER_HOLLOW))) return;
+  const Derived *derived = buffer->derived;
+  derived->key.undo(derived->key.parameters, derived->data, (void *)derived->source);
+  buffer->flags &= ~(unsigned)BUFFER_HOLLOW;
 }
 
 static Buffer *remove_large(Workspace *workspace, int index) {

@@ -9,6 +9,8 @@ enum BufferFlag {
   BUFFER_EXPOSED = 2,   // A client has its address, and may write to it at any time.
   BUFFER_KEPT = 4,      // Held by a constant, a variable or a queue, so a client must get a copy.
   BUFFER_CONSTANT = 8,  // Expected to be read many times unchanged, so derived data is worth keeping.
+  BUFFER_HOLLOW = 16,   // Only its derived data is there: see buffer_hollow.
+  BUFFER_WEIGHED = 32,  // It has been considered for that, which happens once.
 };
 
 typedef void (*Deallocator)(void *data, size_t size, void *argument);
@@ -27,6 +29,9 @@ typedef struct Buffer {
 
 // Aligned to ALIGNMENT. Owning cells start empty; other bytes are not initialised. NULL on failure.
 MUST_USE Buffer *buffer_new(size_t size, DType cell_type);
+// The same, but never in huge pages. Weights are read in order and gain nothing from those, and a virtual
+// machine that gives free ones back to its host takes several times longer to provide them.
+MUST_USE Buffer *buffer_new_weights(size_t size, DType cell_type);
 // The deallocator, which may be NULL, runs with the last reference. NULL on failure.
 MUST_USE Buffer *buffer_borrow(void *data, size_t size, Deallocator deallocator, void *argument);
 void buffer_destroy(Buffer *buffer);
@@ -47,6 +52,9 @@ bool buffer_claim(Buffer *buffer);
 typedef struct DerivedKey {
   const void *kind;  // The address of anything that belongs to the transformation.
   int64_t parameters[8];
+  // If the transformation loses nothing: rebuilds the `size` bytes that it was made from.
+  void (*undo)(const int64_t *parameters, const void *derived, void *source);
+  size_t size;
 } DerivedKey;
 typedef void (*DeriveFunction)(void *context, void *into);
 
@@ -54,6 +62,11 @@ typedef void (*DeriveFunction)(void *context, void *into);
 // the buffer. They last until the buffer is written or freed. NULL without memory.
 MUST_USE const void *buffer_derived(Buffer *buffer, const void *source, const DerivedKey *key, size_t size,
                                     DeriveFunction derive, void *context);
+
+// Frees the buffer's own contents if it has a single derived form, from which they can be rebuilt. Until
+// buffer_refill, nothing may read them. The caller sees to that, and to these two not overlapping.
+void buffer_hollow(Buffer *buffer);
+void buffer_refill(Buffer *buffer);
 
 enum { WORKSPACE_SMALL_SIZE = 512, WORKSPACE_SMALL_COUNT = 64, WORKSPACE_LARGE_COUNT = 32 };
 

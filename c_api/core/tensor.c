@@ -10,10 +10,11 @@ Status *tensor_size_for(DType dtype, const Shape *shape, size_t *bytes) {
   return OK;
 }
 
-Status *tensor_alloc(Tensor *tensor, DType dtype, const Shape *shape) {
+static inline Status *allocate(Tensor *tensor, DType dtype, const Shape *shape,
+                               __typeof__(buffer_new) *make) {
   size_t bytes = 0;
   TRY(tensor_size_for(dtype, shape, &bytes));
-  Buffer *buffer = buffer_new(bytes, dtype);
+  Buffer *buffer = make(bytes, dtype);
   REQUIRE_OR(RESOURCE_EXHAUSTED, buffer, "Out of memory for a %s tensor of shape %s", dtype_name(dtype),
              SHAPE_TEXT(shape));
   tensor->dtype = dtype;
@@ -21,6 +22,14 @@ Status *tensor_alloc(Tensor *tensor, DType dtype, const Shape *shape) {
   tensor->data = buffer->data;
   if (shape != &tensor->shape) tensor->shape = *shape;
   return OK;
+}
+
+Status *tensor_alloc(Tensor *tensor, DType dtype, const Shape *shape) {
+  return allocate(tensor, dtype, shape, buffer_new);
+}
+
+Status *tensor_alloc_weights(Tensor *tensor, DType dtype, const Shape *shape) {
+  return allocate(tensor, dtype, shape, buffer_new_weights);
 }
 
 Status *tensor_zeros(Tensor *tensor, DType dtype, const Shape *shape) {

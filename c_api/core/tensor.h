@@ -36,6 +36,7 @@ static inline Str tensor_str(const Tensor *tensor, int64_t index) {
 MUST_USE Status *tensor_size_for(DType dtype, const Shape *shape, size_t *bytes);
 // Plain elements are not initialised; strings start empty and objects NULL.
 MUST_USE Status *tensor_alloc(Tensor *tensor, DType dtype, const Shape *shape);
+MUST_USE Status *tensor_alloc_weights(Tensor *tensor, DType dtype, const Shape *shape);  // See buffer.h.
 MUST_USE Status *tensor_zeros(Tensor *tensor, DType dtype, const Shape *shape);
 MUST_USE Status *tensor_from(Tensor *tensor, DType dtype, const Shape *shape, const void *elements);
 // A resource or variant scalar with a new reference to the object.

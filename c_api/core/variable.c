@@ -32,12 +32,14 @@ static Status *check_value(const Variable *variable, DType dtype) {
 Status *variable_read(Variable *variable, DType dtype, Tensor *value) {
   LOCK(&variable->mutex);
   TRY(check_value(variable, dtype));
+  buffer_refill(variable->value.buffer);
   tensor_share(value, &variable->value);
   return OK;
 }
 
 uint64_t variable_snapshot(Variable *variable, Tensor *value) {
   LOCK(&variable->mutex);
+  buffer_refill(variable->value.buffer);
   tensor_share(value, &variable->value);
   return variable->version;
 }
@@ -70,6 +72,14 @@ bool variable_clear(Variable *variable) {
   return had_value;
 }
 
+void variable_hollow(Variable *variable, Buffer *value) {
+  enum { VARIABLE_AND_PLAN = 2 };
+  LOCK(&variable->mutex);
+  if (buffer_has(value, BUFFER_WEIGHED)) return;
+  buffer_mark(value, BUFFER_WEIGHED);
+  if (variable->value.buffer == value && value->refs == VARIABLE_AND_PLAN) buffer_hollow(value);
+}
+
 Status *update_begin(Update *update, const Tensor *const *handles, int count, DType dtype) {
   Variable *variables[MAX_UPDATED_VARIABLES];
   for (int i = 0; i < count; i++) TRY(tensor_variable(handles[i], &variables[i]));
@@ -83,6 +93,7 @@ Status *update_begin(Update *update, const Tensor *const *handles, int count, DT
     update->locked[update->num_locked++] = next;
     TRY(check_value(next, dtype));
     next->version++;
+    buffer_refill(next->value.buffer);
     TRY(tensor_make_writable(&next->value));
     buffer_mark(next->value.buffer, BUFFER_KEPT);
   }

@@ -6,7 +6,7 @@
 typedef struct Variable {
   Resource resource;
   Mutex mutex;
-  Tensor value;             // None until it is assigned.
+  Tensor value;             // None until it is assigned. Only variable.c may share it, as it may be hollow.
   Shape declared_shape;     // As its handle op gave it.
   atomic_ullong version;    // Raised by every write.
   atomic_int spoilt_plans;  // How often a write has undone a plan that took the value for a constant.
@@ -31,6 +31,9 @@ MUST_USE Status *variable_assign(Variable *variable, const Tensor *value, bool s
 bool variable_is_initialized(Variable *variable);
 // Returns whether it had a value.
 bool variable_clear(Variable *variable);
+// For a step that has run, is the only reader of this value in its plan, and will read just its derived form
+// from now on. If nothing else holds the value, its elements are freed until the variable is next read.
+void variable_hollow(Variable *variable, Buffer *value);
 
 enum { MAX_UPDATED_VARIABLES = 8 };
 

@@ -65,10 +65,36 @@ Status *result_check(int index, const Tensor *tensor) {
   return OK;
 }
 
+typedef struct Line {
+  Step *const *loops;
+  Activation *activation;
+  const Run *run;
+  Cancellation failure;  // The first error stops the others.
+} Line;
+
+static void run_loops(void *context, int64_t begin, int64_t end, int worker) {
+  Line *line = context;
+  SCOPED(run_end) Run run = {0};
+  Status *status = run_branch_off(&run, line->run, &line->failure, 1 + line->loops[0]->num_companions);
+  for (int64_t i = begin; !status && i < end; i++) status = step_run(line->loops[i], line->activation, &run);
+  if (status) cancellation_fire(&line->failure, status);
+}
+
+static Status *run_abreast(Step *const *loops, Activation *activation, const Run *run) {
+  Line line = {loops, activation, run};
+  parallel_pieces(run->state.threads, 1 + loops[0]->num_companions, 1, run_loops, &line);
+  Status *status = status_copy(line.failure.reason);
+  cancellation_reset(&line.failure);
+  return status;
+}
+
 static Status *run_in_order(Activation *activation, Run *run) {
   VEC_EACH (item, &activation->block->steps) {
     const Step *step = *item;
-    TRY(step_run(step, activation, run));
+    if (UNLIKELY(step->num_companions))
+      TRY(run_abreast(item, activation, run));
+    else if (LIKELY(!step->is_companion))
+      TRY(step_run(step, activation, run));
     for (int i = 0; i < step->num_releases; i++) recycle(run, &activation->slots[step->releases[i]]);
   }
   return OK;
@@ -96,6 +122,15 @@ static Status *check_shapes(const Step *step, const Tensor *outputs) {
   return OK;
 }
 
+// A weight that the step has packed need not be held twice.
+static void drop_originals(const Step *step) {
+  for (int i = 0; i < step->num_inputs; i++) {
+    const Value *input = step->inputs[i];
+    if (input->origin && !buffer_has(input->tensor.buffer, BUFFER_WEIGHED))
+      variable_hollow(input->origin, input->tensor.buffer);
+  }
+}
+
 static Status *run_kernel(const Step *step, const Tensor *const *inputs, Tensor *outputs, Run *run) {
   OpContext ctx = {step->op, &step->kernel->attrs,   step->num_inputs,   step->num_outputs,           inputs,
                    outputs,  .kernel = step->kernel, .run = &run->state, .last_uses = step->last_uses};
@@ -104,6 +139,7 @@ static Status *run_kernel(const Step *step, const Tensor *const *inputs, Tensor 
   for (int i = 0; UNLIKELY(step->rule == RULE_SKIPPED) && i < step->num_outputs; i++)
     outputs[i].shape.rank = UNKNOWN;
   TRY(op_run(&ctx));
+  if (step->has_weights) drop_originals(step);
   return step->checks_shapes ? check_shapes(step, outputs) : OK;
 }
 

@@ -13,7 +13,7 @@ typedef struct Block Block;
 typedef struct Program Program;
 typedef VEC(Value *) Values;
 
-enum { NO_SLOT = -1 };
+enum { NO_SLOT = -1, MAX_ABREAST = 8 };
 
 struct Value {
   Tensor tensor;       // Its type and what is known of its shape. It has elements only if it is a constant.
@@ -23,7 +23,8 @@ struct Value {
   int index;       // Among the producer's outputs, or the block's arguments.
   Value *gate;     // A constant is there only once, and if, this value is. Or NULL.
   bool is_argument, may_be_dead;
-  bool is_ref;  // A version 1 variable, whose tensor is a resource.
+  Variable *origin;  // Of a constant that is a large variable's value, and has one use.
+  bool is_ref;       // A version 1 variable, whose tensor is a resource.
 
   bool is_live;
   int uses, readers;  // The second leaves out its uses as a guard.
@@ -68,10 +69,13 @@ struct Step {
   Kernel *kernel;
   RuleUse rule;
   bool checks_shapes;  // Later steps rely on output shapes that only a run can confirm.
+  bool has_weights;    // An input has an origin, and every run reads it in the same way.
   bool is_long;        // Worth asking first whether the run should stop.
 
   Block *blocks;
   int num_blocks;
+  int num_companions;  // The loops after this one that run at the same time.
+  bool is_companion;
   bool chooses_by_truth;  // Else by index.
   int num_carried;        // A frame's last arguments come from its first results; the other results exit.
   const bool *repeats;    // For each of a frame's inputs: whether every iteration has it, or just the first.
@@ -104,6 +108,7 @@ typedef struct Assumption {
   Variable *variable;
   bool is_of_version;
   uint64_t version;
+  const Buffer *value;  // At that version. It is only compared.
   Shape shape;
 } Assumption;
 

@@ -88,6 +88,14 @@ Status *runtime_kernel(Runtime *runtime, const char *path, const OpKernel *op, c
   return OK;
 }
 
+static Status *take_workspace(Run *run) {
+  Runtime *runtime = run->runtime;
+  LOCK(&runtime->mutex);
+  run->state.workspace = runtime->idle_workspaces.count ? VEC_POP(&runtime->idle_workspaces) : NEW(Workspace);
+  TRY_ALLOC(run->state.workspace);
+  return OK;
+}
+
 Status *run_begin(Run *run, Runtime *runtime, int64_t timeout_ms, const Stop *outer) {
   *run = (Run){{runtime->config.threads, &run->stop, NULL, ++runtime->steps, runtime->collectives,
                 .runtime = runtime, .confinement = runtime_confinement(runtime)},
@@ -95,10 +103,15 @@ Status *run_begin(Run *run, Runtime *runtime, int64_t timeout_ms, const Stop *ou
                {&runtime->closing,
                 deadline_after_ms(timeout_ms > 0 ? timeout_ms : runtime->config.timeout_ms), outer}};
   TRY(stop_check(&run->stop));
-  LOCK(&runtime->mutex);
-  run->state.workspace = runtime->idle_workspaces.count ? VEC_POP(&runtime->idle_workspaces) : NEW(Workspace);
-  TRY_ALLOC(run->state.workspace);
-  return OK;
+  return take_workspace(run);
+}
+
+Status *run_branch_off(Run *run, const Run *whole, Cancellation *failure, int parts) {
+  *run = *whole;
+  run->stop = (Stop){failure, NO_DEADLINE, &whole->stop};
+  run->state.stop = &run->stop;
+  run->state.threads = MAX(1, whole->state.threads / parts);
+  return take_workspace(run);
 }
 
 void run_end(Run *run) {

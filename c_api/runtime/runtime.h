@@ -55,4 +55,6 @@ typedef struct Run {
 // The run lasts `timeout_ms` at most (0: as configured), and ends early if `outer`, which may be NULL, says
 // so.
 MUST_USE Status *run_begin(Run *run, Runtime *runtime, int64_t timeout_ms, const Stop *outer);
+// One of several parts of a run, each on a thread of its own.
+MUST_USE Status *run_branch_off(Run *run, const Run *whole, Cancellation *failure, int parts);
 void run_end(Run *run);  // Accepts all zeros.

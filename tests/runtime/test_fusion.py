@@ -71,6 +71,8 @@ ACTIVATIONS = {
     "gelu_tanh": lambda x: tf.nn.gelu(x, approximate=True),
     "prelu": lambda x: tf.nn.relu(x) + -weights(1, 1, 8) * tf.nn.relu(-x),
     "prelu_abs": lambda x: tf.nn.relu(x) + weights(8) * (x - abs(x)) * 0.5,
+    "prelu_where": lambda x: v1.where(x > 0.0, x, weights(8) * x),
+    "prelu_where_negative": lambda x: tf.where(x < 0.0, x * weights(8), x),
 }
 CONV, MATMUL = ["_TFCConv2D"], ["_TFCMatMul"]
 
@@ -113,6 +115,13 @@ FUSIONS = {
         lambda x: tf.nn.relu(v1.nn.convolution(x, weights(2, 16, 4), "SAME", dilation_rate=[3])),
         CONV,
     ),
+    "causal": (
+        ROWS,
+        lambda x: tf.nn.relu(
+            tf.nn.conv1d(tf.pad(x, [[0, 0], [2, 0], [0, 0]]), weights(3, 16, 4), 1, "VALID")
+        ),
+        CONV,
+    ),
     "dense": (ROWS, lambda x: tf.nn.relu(dense(x) + weights(16)), MATMUL),
     "bias_through_a_reshape": (ROWS, lambda x: tf.reshape(dense(x), [3, 5, 4, 4]) + weights(4, 4), MATMUL),
     "tensordot": (ROWS, lambda x: tf.nn.gelu(tf.tensordot(x, weights(16, 24), 1) + weights(24)), MATMUL),
@@ -146,6 +155,11 @@ LOOKALIKES = {
     "data_far_from_zero": (
         ROWS,
         lambda x: tf.nn.relu((x + 1e4) - 1e4) * 3.0 + (tf.round(x * 64.0) + 1e6 - 1e6) * 0.1,
+    ),
+    "slopes_for_positives": (ROWS, lambda x: tf.where(x > 0.0, weights(16) * x, x)),
+    "padded_channels": (
+        ROWS,
+        lambda x: tf.nn.conv1d(tf.pad(x, [[0, 0], [1, 0], [0, 2]]), weights(3, 18, 4), 1, "VALID"),
     ),
     "real_transpose": (ROWS, lambda x: tf.transpose(x, [1, 0, 2]) * 1.0),
 }
@@ -216,3 +230,67 @@ def test_fusion_survives_ever_changing_shapes():
         twins.run(y, feeds)
         assert twins.steps(y, feeds) == CONV
     twins.refuse(y, {x: normal(1, 4, 4, 8)[:, :0, :0]})
+
+
+@pytest.mark.parametrize(
+    ("shape", "kernel", "layer"),
+    [
+        ((20, 150), (150, 171), tf.matmul),
+        ((20, 150), (129, 150), lambda x, kernel: tf.matmul(x, kernel, transpose_b=True)),
+        ((2, 5, 150), (150, 3, 64), lambda x, kernel: tf.einsum("abc,cde->abde", x, kernel)),
+        ((1, 9, 9, 40), (3, 3, 40, 81), lambda x, kernel: tf.nn.conv2d(x, kernel, 2, "SAME")),
+        ((1, 7, 7, 256), (3, 3, 256, 250), lambda x, kernel: tf.nn.conv2d(x, kernel, 1, "SAME")),
+    ],
+)
+@pytest.mark.parametrize("use", ["read", "update", "another plan"])
+def test_a_weight_that_is_held_only_packed_comes_back_exactly(shape, kernel, layer, use):
+    initial = v1.placeholder_with_default(np.zeros(kernel, np.float32), kernel)
+    variable = tf.Variable(initial)
+    fill = variable.assign(initial + 0.5, read_value=False)
+    _, y, feeds = build(shape, lambda x: layer(x, variable))
+    uses = {"read": y, "update": variable.assign_add(initial + 1.0, read_value=False), "another plan": -y}
+    value, twins = variable.read_value(), Twins()
+    twins.run(fill, {initial: normal(*kernel)})
+    for _ in range(2):
+        twins.run(y, feeds, tolerance=1e-4)
+    twins.run(uses[use], feeds, tolerance=1e-4)
+    twins.run(value, tolerance=0)
+    twins.run(y, feeds, tolerance=1e-4)
+
+
+def recurrence(x, steps=6, reuses_input=False, fails=False):
+    items = tf.TensorArray(tf.float32, 6, clear_after_read=False).unstack(x)
+    kernel, bias, recurrent = weights(16, 64), weights(64), weights(64, 64)
+
+    def step(i, state):
+        item = items.read(i + 99 * fails)
+        state = tf.tanh(tf.matmul(item, kernel) + bias + tf.matmul(state, recurrent) * 0.2)
+        return i + 1, state + tf.reduce_sum(item) if reuses_input else state
+
+    return tf.while_loop(lambda i, _: i < steps, step, (0, tf.zeros([2, 64])))[1]
+
+
+@pytest.mark.parametrize(
+    ("options", "products"), [({}, 1 + 6), ({"steps": 3}, 1 + 3), ({"reuses_input": True}, 2 * 6)]
+)
+def test_a_projection_leaves_its_loop(options, products):
+    _, y, feeds = build((6, 2, 16), lambda x: recurrence(x, **options))
+    changes = tf.group([variable.assign(variable * 1.25) for variable in v1.global_variables()])
+    twins = Twins()
+    assert sum("MatMul" in step for step in twins.steps(y, feeds)) == products
+    for _ in range(4):
+        twins.run(y, feeds)
+        twins.run(changes)
+
+
+def test_loops_that_run_at_once():
+    x = v1.placeholder(tf.float32, (6, 2, 16))
+    first = recurrence(x)
+    later = recurrence(x + tf.reduce_mean(first))
+    total = first * 2.0 + later + recurrence(x[::-1]) + recurrence(-x, steps=4)
+    broken = first + recurrence(x, fails=True)
+    twins = Twins()
+    for _ in range(20):
+        feeds = {x: normal(6, 2, 16)}
+        twins.run([total, first], feeds)
+        twins.refuse(broken, feeds)

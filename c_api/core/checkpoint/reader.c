@@ -178,7 +178,7 @@ static Status *start_reading(Reading *reading, Str name, const PbBundleEntryProt
   REQUIRE_OR(OUT_OF_RANGE, entry->offset >= 0 && entry->offset <= shard.size - entry->size,
              "Shard %d is cut short: it has only %ld bytes", shard.id, shard.size);
   Shape shape = tensor->shape;
-  TRY(tensor_alloc(tensor, tensor->dtype, &shape));
+  TRY(tensor_alloc_weights(tensor, tensor->dtype, &shape));
   if (is_text) return read_strings(shard.file, entry, tensor);
   for (int64_t done = 0; done < entry->size; done += PIECE_SIZE) {
     int64_t size = MIN(entry->size - done, PIECE_SIZE);

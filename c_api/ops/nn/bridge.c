@@ -14,6 +14,10 @@ static const void *keep_with_weights(const Host *host, const WeightsKey *key, si
   DerivedKey derived = {key->kind};
   _Static_assert(sizeof derived.parameters == sizeof key->parameters, "the keys are alike");
   memcpy(derived.parameters, key->parameters, sizeof derived.parameters);
+  if (key->count == tensor_count(owner->weights)) {
+    derived.undo = key->undo;
+    derived.size = tensor_bytes(owner->weights);
+  }
   return op_derived(owner->ctx, owner->weights, &derived, size, fill, context);
 }
 

@@ -143,6 +143,7 @@ MUST_USE Status *note_writes(Builder *builder, const Step *step);
 void note_unknown_writes(Builder *builder);
 // What a shape rule may count on of the variable behind a constant handle, or NULL.
 MUST_USE Status *variable_hints(Builder *builder, const Value *handle, const Hints **hints);
+MUST_USE Status *find_origins(Plan *plan);  // See Value.
 void findings_restart(Findings *findings);
 void findings_free(Findings *findings);
 
@@ -151,5 +152,6 @@ void findings_free(Findings *findings);
 // Drops the steps that nothing needs, and counts the uses of each value.
 MUST_USE Status *prune_plan(Plan *plan);
 MUST_USE Status *fuse_plan(Builder *builder);
+void put_loops_abreast(Block *block, int threads);
 // Gives values their slots, and steps their kernels.
 MUST_USE Status *schedule_plan(Builder *builder);

@@ -1,16 +1,22 @@
 // Running the fusion rules over a plan.
 #include "runtime/planner/rewrite.h"
 
+static const Rule loop_rules[] = {hoist_projections, NULL};  // Before the bodies are fused.
 // Tails come last, since they would break up the patterns of the others.
 static const Rule first_rules[] = {simplify,     fuse_activation, fuse_layer_norm,
                                    fuse_padding, fuse_dilation,   NULL};
 static const Rule last_rules[] = {simplify, fuse_tail, NULL};
 static const Rule chain_rules[] = {fuse_chain, NULL};  // For convolutions whose tails are complete.
 
+static bool suits(Rule rule, const Step *step) {
+  if (rule == hoist_projections) return step->kind == STEP_WHILE;
+  return step->is_pure && step->num_outputs &&
+         (rule == simplify || step->outputs[0]->tensor.dtype == DT_FLOAT);
+}
+
 static Status *apply_rules(Fuser *fuser, const Rule *rules) {
-  const Step *step = fuser->step;
-  for (; *rules && step->is_pure && step->num_outputs; rules++)
-    if (*rules == simplify || step->outputs[0]->tensor.dtype == DT_FLOAT) TRY((*rules)(fuser));
+  for (; *rules; rules++)
+    if (suits(*rules, fuser->step)) TRY((*rules)(fuser));
   return OK;
 }
 
@@ -27,6 +33,7 @@ static Status *fuse_steps(Fuser *fuser, Block *block, const Rule *rules) {
 }
 
 static Status *fuse_block(Fuser *fuser, Block *block) {
+  if (!block->may_block) TRY(fuse_steps(fuser, block, loop_rules));
   VEC_EACH (step, &block->steps)
     for (int b = 0; b < (*step)->num_blocks; b++) TRY(fuse_block(fuser, &(*step)->blocks[b]));
   if (block->may_block) return OK;

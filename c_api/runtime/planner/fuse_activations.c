@@ -98,28 +98,46 @@ static double negative_part(const Fuser *fuser, const Step *step, const Value *x
   return magnitude && magnitude->inputs[0] == x ? 2 : 0;
 }
 
+static Status *rewrite_as_prelu(Fuser *fuser, Value *x, const Value *given, double coefficient) {
+  Value *slopes;
+  float *data;
+  int64_t channels = tensor_count(&given->tensor);
+  TRY(new_channels(fuser, channels, &slopes, &data));
+  for (int64_t c = 0; c < channels; c++) data[c] = (float)(channel_at(given, c) * coefficient);
+  return rewrite_as_activation(fuser, x, FUSED_PRELU, slopes);
+}
+
 // relu(x) + slopes * min(x, 0)
 static Status *fuse_prelu(Fuser *fuser) {
   const Step *step = fuser->step;
   for (int i = 0; i < 2; i++) {
     const Step *positive = made_only_by(fuser, step->inputs[i], "Relu");
     if (!positive) continue;
-    Value *x = positive->inputs[0], *slopes;
+    Value *x = positive->inputs[0];
     Product product = product_of(fuser, step->inputs[!i]);
     const Value *given = take_channels(&product, &x->tensor.shape);
     double multiple =
         given && product.count == 1 ? negative_part(fuser, source_of(fuser, product.factors[0]), x) : 0;
-    if (multiple == 0) continue;
-    float *data;
-    int64_t channels = tensor_count(&given->tensor);
-    TRY(new_channels(fuser, channels, &slopes, &data));
-    for (int64_t c = 0; c < channels; c++)
-      data[c] = (float)(channel_at(given, c) * product.coefficient * multiple);
-    return rewrite_as_activation(fuser, x, FUSED_PRELU, slopes);
+    if (multiple != 0) return rewrite_as_prelu(fuser, x, given, product.coefficient * multiple);
   }
   return OK;
 }
 
+// x > 0 ? x : slopes * x
+static Status *fuse_selection(Fuser *fuser) {
+  const Step *step = fuser->step, *test = source_of(fuser, step->inputs[0]);
+  bool is_above = step_is(test, "Greater") || step_is(test, "GreaterEqual");
+  float zero;
+  if (!(is_above || step_is(test, "Less")) || !scalar_of_value(test->inputs[1], &zero) || zero != 0)
+    return OK;
+  Value *x = test->inputs[0];
+  Product product = product_of(fuser, step->inputs[1 + is_above]);
+  const Value *given = take_channels(&product, &x->tensor.shape);
+  if (step->inputs[2 - is_above] != x || !given || product.count != 1 || product.factors[0] != x) return OK;
+  return rewrite_as_prelu(fuser, x, given, product.coefficient);
+}
+
 Status *fuse_activation(Fuser *fuser) {
+  if (step_is(fuser->step, "Select") || step_is(fuser->step, "SelectV2")) return fuse_selection(fuser);
   return step_is(fuser->step, "Add") ? fuse_prelu(fuser) : fuse_gate(fuser);
 }

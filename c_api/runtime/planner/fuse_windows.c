@@ -40,8 +40,34 @@ static bool ignores_zeros(const Fuser *fuser, const Step *pool, const Value *ima
   return made_by(fuser, images, "Relu") || made_by(fuser, images, "Relu6");
 }
 
+// One spatial axis becomes the width of an image one pixel high.
+static Shape as_images(const Shape *shape) {
+  return shape->rank == IMAGE_RANK ? *shape : SHAPE(shape->dims[0], 1, shape->dims[1], shape->dims[2]);
+}
+
+static bool is_same_images(const Value *images, const Value *other) {
+  Shape shape = as_images(&other->tensor.shape);
+  return shape_equal(&images->tensor.shape, &shape);
+}
+
+// A causal convolution pads its sequence before making an image of it.
+static Status *fuse_sequence_padding(Fuser *fuser) {
+  const Step *step = fuser->step, *pad = made_only_by(fuser, before_views(fuser, step->inputs[0]), "Pad");
+  int64_t given[2 * (IMAGE_RANK - 1)];
+  if (!pad || pad->rule != RULE_SETTLED || !read_margins(pad->inputs[1], IMAGE_RANK - 1, given) || given[0] ||
+      given[1] || given[4] || given[5] || !is_same_images(step->inputs[0], pad->outputs[0]))
+    return OK;
+  Value *images;
+  Draft draft;
+  Shape shape = as_images(&pad->inputs[0]->tensor.shape);
+  TRY(insert_reshape(fuser, pad->inputs[0], &shape, &images));
+  TRY(draft_padded(fuser, step, images, (int64_t[2 * IMAGE_RANK]){[4] = given[2], given[3]}, &draft));
+  return rewrite(fuser, &draft);
+}
+
 Status *fuse_padding(Fuser *fuser) {
   const Step *step = fuser->step;
+  if (is_convolution(step)) TRY(fuse_sequence_padding(fuser));
   bool is_pool = step_is(step, "MaxPool") && is_unpadded(step);
   const Step *pad = is_pool || is_convolution(step) ? made_only_by(fuser, step->inputs[0], "Pad") : NULL;
   int64_t margins[2 * IMAGE_RANK];
@@ -58,16 +84,6 @@ bool is_all_ones(const Attrs *attrs, const char *name) {
   for (int i = 0; i < list->count; i++)
     if (list->ints[i] != 1) return false;
   return true;
-}
-
-// One spatial axis becomes the width of an image one pixel high.
-static Shape as_images(const Shape *shape) {
-  return shape->rank == IMAGE_RANK ? *shape : SHAPE(shape->dims[0], 1, shape->dims[1], shape->dims[2]);
-}
-
-static bool is_same_images(const Value *images, const Value *other) {
-  Shape shape = as_images(&other->tensor.shape);
-  return shape_equal(&images->tensor.shape, &shape);
 }
 
 // SpaceToBatchND, a convolution and BatchToSpaceND make one dilated convolution.

@@ -104,6 +104,7 @@ static Status *attempt(Builder start, const Subject *subject, const Tensor *acce
   if (!builder.rewrites->no_fusion) {
     TRY(fuse_plan(&builder));
     TRY(prune_plan(builder.plan));
+    put_loops_abreast(&builder.plan->main, builder.runtime->config.threads);
   }
   TRY(schedule_plan(&builder));
   *plan = TAKE(builder.plan);

@@ -76,25 +76,32 @@ static Status *take_on(Fuser *fuser, Step *step, const Draft *draft) {
   return infer_step(fuser->builder, step);
 }
 
-Status *insert(Fuser *fuser, const Draft *draft, Value **output) {
+Status *insert_typed(Fuser *fuser, const Draft *draft, DType dtype, Value **output) {
   const Step *current = fuser->step;
   Site site = {&(Scope){.path = current->scope}, &(Node){.name = current->name, .op = current->op_name},
                current->device, .guards = current->inputs + current->num_inputs,
                .num_guards = current->num_guards};
   Step *step;
-  TRY(add_step(fuser->builder, &site, STEP_KERNEL, draft->inputs, draft->num_inputs,
-               &draft->inputs[0]->tensor.dtype, 1, &step));
+  TRY(add_step(fuser->builder, &site, STEP_KERNEL, draft->inputs, draft->num_inputs, &dtype, 1, &step));
   step->is_live = true;
-  step->outputs[0]->tensor.dtype = current->outputs[0]->tensor.dtype;
   *output = step->outputs[0];
   return take_on(fuser, step, draft);
 }
 
-static Status *draft_reshape(Fuser *fuser, Value *value, const Shape *shape, Draft *draft) {
+Status *insert(Fuser *fuser, const Draft *draft, Value **output) {
+  return insert_typed(fuser, draft, fuser->step->outputs[0]->tensor.dtype, output);
+}
+
+Status *new_shape_constant(Fuser *fuser, const Shape *shape, Value **value) {
   SCOPED(tensor_release) Tensor dims = {0};
   TRY(tensor_from_ints(&dims, DT_INT64, &SHAPE(shape->rank), shape->dims));
-  Value *constant = plan_new_constant(fuser->builder->plan, &dims);
-  TRY_ALLOC(constant);
+  TRY_ALLOC(*value = plan_new_constant(fuser->builder->plan, &dims));
+  return OK;
+}
+
+static Status *draft_reshape(Fuser *fuser, Value *value, const Shape *shape, Draft *draft) {
+  Value *constant;
+  TRY(new_shape_constant(fuser, shape, &constant));
   return draft_new(fuser, "Reshape", NULL, (Value *[]){value, constant}, 2, draft);
 }
 
@@ -118,6 +125,12 @@ static void stop_reading(Step *heir, Value *value) {
   heir->has_effect |= source->has_effect;
   source->has_effect = false;
   for (int i = 0; i < source->num_inputs; i++) stop_reading(heir, source->inputs[i]);
+}
+
+void replace_input(Step *step, int index, Value *value) {
+  value->readers++;
+  SWAP(step->inputs[index], value);
+  stop_reading(step, value);
 }
 
 Status *rewrite(Fuser *fuser, const Draft *draft) {

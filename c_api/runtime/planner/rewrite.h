@@ -34,6 +34,7 @@ static inline float channel_at(const Value *value, int64_t channel) {
 }
 // A constant vector for the caller to fill.
 MUST_USE Status *new_channels(Fuser *fuser, int64_t channels, Value **value, float **data);
+MUST_USE Status *new_shape_constant(Fuser *fuser, const Shape *shape, Value **value);
 
 // An op with one output, on its way to becoming a step.
 enum { MAX_DRAFT_INPUTS = 1 + MAX_LINKS * LINK_INPUTS };
@@ -49,8 +50,10 @@ MUST_USE Status *draft_new(Fuser *fuser, const char *op, const Attrs *attrs, Val
                            Draft *draft);
 // Puts a new step before the current one.
 MUST_USE Status *insert(Fuser *fuser, const Draft *draft, Value **output);
+MUST_USE Status *insert_typed(Fuser *fuser, const Draft *draft, DType dtype, Value **output);
 MUST_USE Status *insert_reshape(Fuser *fuser, Value *value, const Shape *shape, Value **output);
 MUST_USE Status *rewrite(Fuser *fuser, const Draft *draft);
+void replace_input(Step *step, int index, Value *value);
 // Makes the current step give the value's elements, under the shape that it had.
 MUST_USE Status *rewrite_as_view(Fuser *fuser, Value *value);
 // Passes the guards of the steps that fell away on to those that were guarded by them.
@@ -64,6 +67,7 @@ MUST_USE Status *fuse_padding(Fuser *fuser);
 MUST_USE Status *fuse_dilation(Fuser *fuser);
 MUST_USE Status *fuse_tail(Fuser *fuser);
 MUST_USE Status *fuse_chain(Fuser *fuser);
+MUST_USE Status *hoist_projections(Fuser *fuser);  // This one is for loops.
 
 // A product of up to MAX_FACTORS values and a number.
 enum { MAX_FACTORS = 3 };

@@ -52,7 +52,8 @@ static Status *plan_releases(Arena *arena, const Block *block, Step *step) {
     bool is_single = input && input->mark == step;
     if (!is_last_use(block, input)) continue;
     step->releases[step->num_releases++] = input->slot;
-    if (is_single) step->moves[i] = true;
+    // A loop that runs meanwhile may be taking the same value.
+    if (is_single && (!step->is_companion || input->uses == 1)) step->moves[i] = true;
     if (is_single && i < 64) step->last_uses |= (uint64_t)1 << i;
   }
   return OK;
@@ -67,6 +68,8 @@ static Status *schedule_block(Builder *builder, Block *block) {
   VEC_EACH (item, &block->steps) {
     Step *step = *item;
     if (step->kind == STEP_KERNEL) TRY(make_kernel(builder, step));
+    for (int i = 0; step->kind == STEP_KERNEL && step->rule == RULE_SETTLED && i < step->num_inputs; i++)
+      step->has_weights |= step->inputs[i]->origin != NULL;
     if (step->kind == STEP_CALL)
       TRY(program_callee(builder->owner, step->called, step->device, &step->callee));
     for (int b = 0; b < step->num_blocks; b++) TRY(schedule_block(builder, &step->blocks[b]));
@@ -80,5 +83,6 @@ Status *schedule_plan(Builder *builder) {
     value->hints = NULL;
     value->mark = NULL;
   }
+  TRY(find_origins(builder->plan));
   return schedule_block(builder, &builder->plan->main);
 }

@@ -2,7 +2,7 @@
 // planner assumes both until it meets a step that says otherwise.
 #include "runtime/planner/builder.h"
 
-enum { MAX_SPOILT_PLANS = 2 };
+enum { MAX_SPOILT_PLANS = 2, LARGE_VARIABLE_BYTES = 64 << 10 };
 
 typedef struct VariableNote {
   Variable *variable;
@@ -77,9 +77,22 @@ static bool may_fold(const Builder *builder, const VariableNote *note, DType dty
 static Status *take_as_constant(Builder *builder, VariableNote *note) {
   SCOPED(tensor_release) Tensor value = {0};
   Assumption assumption = {note->variable, true, variable_snapshot(note->variable, &value)};
+  assumption.value = value.buffer;
   TRY(assume(builder, &assumption));
   note->has_version = true;
   if (value.data) TRY_ALLOC(note->constant = plan_new_constant(builder->plan, &value));
+  return OK;
+}
+
+Status *find_origins(Plan *plan) {
+  SCOPED(map_free) Map by_value = {0};
+  VEC_EACH (assumption, &plan->assumptions)
+    if (assumption->value)
+      TRY_ALLOC(
+          map_put(&by_value, (Str){(const char *)&assumption->value, sizeof(void *)}, assumption->variable));
+  for (Value *value = plan->values; value; value = value->next)
+    if (is_constant(value) && value->uses == 1 && tensor_bytes(&value->tensor) >= LARGE_VARIABLE_BYTES)
+      value->origin = map_get(&by_value, (Str){(const char *)&value->tensor.buffer, sizeof(void *)});
   return OK;
 }
 

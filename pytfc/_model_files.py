@@ -12,6 +12,7 @@ from pytfc.errors import InvalidArgumentError, NotFoundError
 
 _SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 _HEAD_SIZE = 512
+_LARGEST_MESSAGE = 2**31 - 1
 _LFS_POINTER = b"version https://git-lfs"
 _EXPORT = (
     "Export it as a SavedModel where TensorFlow is installed: keras.models.load_model(PATH).export(FOLDER)"
@@ -57,6 +58,8 @@ def _check_graph_file(path: ModelPath) -> None:
     head = _head(path)
     if not head:
         raise InvalidArgumentError(f"{path} is empty")
+    if path.stat().st_size > _LARGEST_MESSAGE:
+        raise InvalidArgumentError(f"{path} is past the limit of {_LARGEST_MESSAGE} bytes for a graph")
     by_name = (what for ending, what in _BY_NAME.items() if re.search(f"{ending}$", path.name, re.IGNORECASE))
     by_content = (what for start, what in _BY_CONTENT.items() if re.match(start, head, re.DOTALL))
     for what in (*by_name, *by_content):

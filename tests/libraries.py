@@ -7,6 +7,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 INCLUDE = ROOT / "include"
+SANITIZER = os.environ.get("PYTFC_SANITIZER")  # Set by tools/sanitize.py.
 
 
 def our_library():
@@ -30,6 +31,13 @@ def needs_module(name):
 
     absent = not (our_library().parent / f"libpytfc_{name}.so").exists() and not os.environ.get("CI")
     return pytest.mark.skipif(absent, reason=f"the {name} module is not built: run `make deps`")
+
+
+def unsanitized(test):
+    """For a test that measures memory or stack, or brings its own allocator."""
+    import pytest
+
+    return pytest.mark.skipif(bool(SANITIZER), reason="a sanitizer is in the way")(test)
 
 
 def exported(library):

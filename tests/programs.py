@@ -23,5 +23,22 @@ def python(source, *arguments, **options):
     return run(sys.executable, "-c", textwrap.dedent(source), *arguments, cwd=libraries.ROOT, **options)
 
 
+def compiled(source, folder, *flags):
+    """A C program, linked against our library."""
+    library, program = libraries.our_library(), folder / source.stem
+    run(
+        "cc",
+        "-O1",
+        *flags,
+        f"-I{libraries.INCLUDE}",
+        source,
+        library,
+        f"-Wl,-rpath,{library.parent}",
+        "-o",
+        program,
+    )
+    return program
+
+
 def config(*flags):
     return run(sys.executable, "-m", "pytfc", "config", *flags, cwd=libraries.ROOT).split()

@@ -21,6 +21,8 @@ def on_ours(our_library):
 
 @pytest.fixture(scope="module")
 def on_stock(stock_library):
+    if libraries.SANITIZER:
+        pytest.skip("the sanitizers are for our library")
     with Runner(stock_library) as runner:
         yield functools.cache(runner.run)
 

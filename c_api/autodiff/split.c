@@ -2,6 +2,7 @@
 
 #include "autodiff/gates.h"
 #include "base/memory.h"
+#include "base/stack.h"
 #include "graph/build.h"
 
 enum { MAX_DEPTH = 48 };
@@ -209,6 +210,7 @@ Status *function_split(Derivation *derivation, const FunctionRef *ref, const boo
   REQUIRE_OR(UNIMPLEMENTED, derivation->depth < MAX_DEPTH,
              "Function '%s' is recursive, or nested past the limit of %d, and so has no gradient", ref->name,
              MAX_DEPTH);
+  TRY(stack_check());
   *split = (Split){.num_arguments = num_arguments, .num_results = num_results};
   TRY_ALLOC(split->is_seeded = ARENA_NEW(arena, bool, num_results));
   TRY_ALLOC(split->gradient_types = ARENA_NEW(arena, DType, num_arguments));

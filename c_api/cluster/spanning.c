@@ -1,4 +1,5 @@
 // Running a call that spans tasks. This task steers it: it decides branches and loops, and starts the pieces.
+#include "base/stack.h"
 #include "cluster/pieces.h"
 #include "runtime/execute.h"
 
@@ -179,6 +180,7 @@ Status *execute_spanning(const View *view, const EagerOp *op, Prepared *call_of,
                          Handle **results) {
   enum { MAX_DEPTH = 200 };
   static _Thread_local int depth;
+  TRY(stack_check());
   REQUIRE_OR(RESOURCE_EXHAUSTED, depth < MAX_DEPTH, "Calls that span tasks are nested past the limit of %d",
              MAX_DEPTH);
   EagerOp own = *op;

@@ -61,7 +61,7 @@ static void drop_derived(Buffer *buffer) {
   }
 }
 
-void buffer_destroy(Buffer *buffer) {
+static void destroy_now(Buffer *buffer) {
   if (buffer->cell_type == DT_STRING) {
     for (size_t i = 0; i < buffer->size / sizeof(TString); i++) tstring_clear((TString *)buffer->data + i);
   } else if (buffer->cell_type) {
@@ -72,6 +72,24 @@ void buffer_destroy(Buffer *buffer) {
   bool is_spare = !ADDRESS_SANITIZED && buffer->size >= HUGE_SIZE && buffer->size <= LARGEST_SPARE &&
                   !buffer_has(buffer, BUFFER_BORROWED | BUFFER_CONSTANT);
   mem_free(is_spare ? atomic_exchange(&spare, buffer) : buffer);
+}
+
+// A list may hold a list, to any depth. The inner ones wait their turn, so that freeing needs no recursion.
+static void destroy_holder(Buffer *buffer) {
+  static _Thread_local Buffer *waiting;
+  static _Thread_local bool is_destroying;
+  buffer->next = waiting;
+  waiting = buffer;
+  if (is_destroying) return;
+  for (is_destroying = true; (buffer = waiting); destroy_now(buffer)) waiting = buffer->next;
+  is_destroying = false;
+}
+
+void buffer_destroy(Buffer *buffer) {
+  if (UNLIKELY(buffer->cell_type == DT_VARIANT || buffer->cell_type == DT_RESOURCE))
+    destroy_holder(buffer);
+  else
+    destroy_now(buffer);
 }
 
 bool buffer_claim(Buffer *buffer) {

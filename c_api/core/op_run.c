@@ -1,4 +1,5 @@
 // Running one kernel: its outputs, its scratch memory, and what its flags ask for.
+#include "base/stack.h"
 #include "core/kernel.h"
 
 static Buffer *take_buffer(const OpContext *ctx, size_t size, DType dtype) {
@@ -225,6 +226,7 @@ Status *op_run(OpContext *ctx) {
 
 Status *op_evaluate(const OpKernel *op, const Attrs *attrs, const Tensor *const *inputs, int num_inputs,
                     Tensor *outputs, int num_outputs, const RunState *run) {
+  TRY(stack_check());  // An op on a list evaluates itself on the elements, which may be lists.
   // Folding may come before any session has said whether the graph is trusted.
   Confinement no_files = {.is_on = !run || !run->runtime};
   CONFINE(&no_files);

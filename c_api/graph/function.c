@@ -18,6 +18,7 @@ typedef struct Instance {
 
 struct Function {
   RefCount refs;
+  const Function *self;
   const char *name;
   Str encoded;
   Buffer *owner;  // Of the encoding, unless that follows the struct.
@@ -34,8 +35,11 @@ Status *function_within(Str function_def, Buffer *owner, Function **function) {
   Function *made = mem_alloc(sizeof *made + copied + name.size + 1);
   TRY_ALLOC(made);
   char *bytes = (char *)(made + 1), *text = bytes + copied;
-  *made = (Function){
-      .refs = 1, .name = text, .encoded = owner ? function_def : (Str){bytes, copied}, .owner = owner};
+  *made = (Function){.refs = 1,
+                     .self = made,
+                     .name = text,
+                     .encoded = owner ? function_def : (Str){bytes, copied},
+                     .owner = owner};
   if (owner) ref_acquire(&owner->refs);
   if (copied) memcpy(bytes, function_def.data, copied);
   if (name.size) memcpy(text, name.data, name.size);
@@ -80,6 +84,9 @@ void functions_free(Functions *functions) {
 }
 
 const char *function_name(const Function *function) { return function->name; }
+Str function_identity(const Function *function) {
+  return (Str){(const char *)&function->self, sizeof(void *)};
+}
 Str function_encoded(const Function *function) { return function->encoded; }
 
 static Status *in_function(Status *status, const Function *function) {

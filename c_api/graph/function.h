@@ -38,6 +38,8 @@ MUST_USE Status *graph_to_function(Graph *graph, const FunctionSpec *spec, Funct
 typedef VEC(Function *) Functions;
 void functions_free(Functions *functions);
 
+// Bytes that no other function has, and that last as long as it does.
+Str function_identity(const Function *function);
 // Like library_find, but the function lasts as long as the library, even if it is removed. Nodes hold their
 // functions so, which lets functions call each other without keeping each other alive.
 Function *library_lend(FunctionLibrary *library, Str name);

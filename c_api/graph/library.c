@@ -8,8 +8,8 @@ struct FunctionLibrary {
   Mutex mutex;
   uint64_t id;
   Map functions;
-  Map lent;       // Holds a further reference to each, by the bytes of its address.
-  Map gradients;  // Names, which are in the arena like the keys here and in `lent`.
+  Map lent;       // Holds a further reference to each, by its identity. It has room for all of them.
+  Map gradients;  // Names, which are in the arena like the keys.
   Arena arena;
 };
 
@@ -54,6 +54,7 @@ static Status *add_function(FunctionLibrary *library, Function *function, bool *
             name.data);
     return OK;
   }
+  TRY_ALLOC(map_reserve(&library->lent, library->lent.count + library->functions.count + 1));
   TRY_ALLOC(map_put(&library->functions, name, function));
   function_share(function);
   return OK;
@@ -98,10 +99,8 @@ Function *library_find(FunctionLibrary *library, Str name) {
 Function *library_lend(FunctionLibrary *library, Str name) {
   LOCK(&library->mutex);
   Function *function = map_get(&library->functions, name);
-  Str address = {(const char *)&function, sizeof(void *)};
-  if (!function || map_get(&library->lent, address)) return function;
-  address.data = arena_copy(&library->arena, address.data, address.size);
-  return address.data && map_put(&library->lent, address, function) ? function_share(function) : NULL;
+  if (!function || map_get(&library->lent, function_identity(function))) return function;
+  return map_put(&library->lent, function_identity(function), function) ? function_share(function) : NULL;
 }
 
 static int compare_names(const void *a, const void *b) {

@@ -1,5 +1,7 @@
 #include "proto/codec.h"
 
+#include "proto/size_limit.h"
+
 typedef VEC(char) List;
 
 static size_t item_size(const PbField *field) {
@@ -84,6 +86,7 @@ static Status *decode(const PbType *type, Str bytes, Arena *arena, char *message
 }
 
 Status *pb_decode(const PbType *type, Str bytes, Arena *arena, void *message) {
+  TRY(pb_check_size(bytes.size));
   return decode(type, bytes, arena, message, 0);
 }
 

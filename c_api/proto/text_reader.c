@@ -2,6 +2,7 @@
 #include "base/number.h"
 #include "base/utf8.h"
 #include "proto/schema.h"
+#include "proto/size_limit.h"
 
 typedef struct Reader {
   const char *start, *at, *end;
@@ -174,7 +175,7 @@ static Status *read_message(Reader *reader, const PbType *type, uint32_t number,
   int opener = peek(reader);
   if (opener != '{' && opener != '<') return expected(reader, "{");
   if (!type) return skip_message(reader);
-  if (depth >= PB_MAX_DEPTH) return error_at(reader, "too deeply nested:", str_of(type->name));
+  REQUIRE(depth < PB_MAX_DEPTH, "%s is nested more than %d deep", type->name, PB_MAX_DEPTH);
   reader->at++;
   size_t begun = wire_begin(reader->out, number);
   TRY(read_fields(reader, type, opener == '{' ? '}' : '>', depth + 1));
@@ -237,6 +238,7 @@ static Status *read_fields(Reader *reader, const PbType *type, int closer, int d
 
 Status *pb_from_text(const PbType *type, Str text, StrBuilder *wire) {
   if (!text.size) return OK;
+  TRY(pb_check_size(text.size));
   str_consume(&text, "\xef\xbb\xbf");
   Reader reader = {text.data, text.data, text.data + text.size, wire};
   TRY(read_fields(&reader, type, -1, 0));

@@ -1,6 +1,7 @@
 #include "runtime/custom_device.h"
 
 #include "base/number.h"
+#include "base/stack.h"
 
 // A device that forwards an op to itself would otherwise use up the stack.
 enum { MAX_DEVICE_DEPTH = 32 };
@@ -71,6 +72,7 @@ void custom_devices_free(Context *context) {
 
 static Status *enter(CustomDevice *device) {
   TRY(status_copy(device->context->runtime.closing.reason));
+  TRY(stack_check());
   REQUIRE_OR(RESOURCE_EXHAUSTED, device_depth < MAX_DEVICE_DEPTH,
              "Custom devices call each other past the limit of %d: does %s forward ops to itself?",
              MAX_DEVICE_DEPTH, device->name->text);

@@ -1,5 +1,6 @@
 #include "runtime/execute.h"
 
+#include "base/stack.h"
 #include "runtime/flow.h"
 #include "runtime/program.h"
 #include "runtime/trace.h"
@@ -175,6 +176,7 @@ Status *choose_branch(const Tensor *index, int count, int *chosen) {
 }
 
 static Status *run_branch(const Step *step, const Tensor *const *inputs, Tensor *outputs, Run *run) {
+  TRY(stack_check());
   int chosen = 0;
   if (step->num_blocks > 1 && step->chooses_by_truth) {
     bool truth = false;
@@ -205,6 +207,7 @@ static Status *should_go_on(Activation *condition, const Tensor *state, Run *run
 static Status *run_while(const Step *step, const Tensor *const *inputs, Tensor *outputs, Run *run) {
   SCOPED(activation_free_scoped) Activation *condition = NULL;
   SCOPED(activation_free_scoped) Activation *body = NULL;
+  TRY(stack_check());
   TRY(activation_take(&step->blocks[0], &condition));
   TRY(activation_take(&step->blocks[1], &body));
   for (int i = 0; i < step->num_inputs; i++) hand_over(&outputs[i], inputs[i], step->moves[i]);
@@ -243,6 +246,7 @@ static Status *run_frame(const Step *step, const Tensor *const *inputs, Tensor *
   SCOPED(activation_free_scoped) Activation *body = NULL;
   SCOPED(mem_free_scoped) Tensor *results = NEW_ARRAY(Tensor, step->blocks->num_results);
   TRY_ALLOC(results);
+  TRY(stack_check());
   TRY(activation_take(step->blocks, &body));
   bool is_first = true;
   do {
@@ -260,6 +264,7 @@ static Status *run_frame(const Step *step, const Tensor *const *inputs, Tensor *
 static Status *run_call(const Step *step, const Tensor *const *inputs, Tensor *outputs, Run *run) {
   REQUIRE_OR(RESOURCE_EXHAUSTED, run->call_depth < MAX_CALL_DEPTH, "Calls are nested past the limit of %d",
              MAX_CALL_DEPTH);
+  TRY(stack_check());
   TRY(stop_check(&run->stop));
   run->call_depth++;
   Status *status = program_run(step->callee, run, inputs, outputs, NULL);

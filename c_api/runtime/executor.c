@@ -22,9 +22,53 @@ void executor_release(Executor *executor) {
   mem_free(executor);
 }
 
+// The executors that have a thread, which a forked child must learn that it lacks.
+typedef struct Served {
+  Executor *executor;
+  struct Served *next;
+} Served;
+
+static Mutex served_mutex;  // Taken before any executor's.
+static Served *served;
+
+static void before_fork(void) {
+  mutex_lock(&served_mutex);
+  for (Served *item = served; item; item = item->next) mutex_lock(&item->executor->mutex);
+}
+
+static void after_fork(void) {
+  for (Served *item = served; item; item = item->next) mutex_unlock(&item->executor->mutex);
+  mutex_unlock(&served_mutex);
+}
+
+static void after_fork_in_child(void) {
+  for (Served *item = served; item; item = item->next) item->executor->has_thread = false;
+  after_fork();
+  served = NULL;
+}
+
+static void watch_forks(void) { pthread_atfork(before_fork, after_fork, after_fork_in_child); }
+
+static void enlist(Served *item) {
+  static Once once;
+  run_once(&once, watch_forks);
+  LOCK(&served_mutex);
+  item->next = served;
+  served = item;
+}
+
+static void unlist(Served *item) {
+  LOCK(&served_mutex);
+  Served **link = &served;
+  while (*link != item) link = &(*link)->next;
+  *link = item->next;
+}
+
 // The thread holds a reference and ends when it has been idle for a while, so nobody has to join it.
 static void *work(void *argument) {
   SCOPED(executor_release_scoped) Executor *executor = argument;
+  SCOPED(unlist) Served entry = {executor};
+  enlist(&entry);
   LOCK(&executor->mutex);
   for (;;) {
     int64_t deadline_ns = deadline_after_ms(IDLE_MS);

@@ -1,6 +1,7 @@
 #include "saved_model/model.h"
 
 #include "base/file.h"
+#include "proto/size_limit.h"
 
 static Status *decode(SavedModel *model) {
   PbSavedModel proto = {0};
@@ -17,9 +18,16 @@ static Status *decode(SavedModel *model) {
   return OK;
 }
 
+static Status *read_message(const char *path, StrBuilder *bytes) {
+  FileInfo info;
+  TRY(file_info(path, &info));
+  TRY(pb_check_size((uint64_t)info.size));
+  return file_read_all(path, bytes);
+}
+
 static Status *read_text(const char *path, StrBuilder *wire) {
   SCOPED(builder_free) StrBuilder text = {0};
-  TRY(file_read_all(path, &text));
+  TRY(read_message(path, &text));
   return pb_from_text(pb_SavedModel(), builder_str(&text), wire);
 }
 
@@ -31,7 +39,7 @@ Status *saved_model_read(const char *directory, SavedModel *model) {
   if (absence && absence->code != NOT_FOUND && absence->code != FAILED_PRECONDITION) return TAKE(absence);
   REQUIRE_OR(NOT_FOUND, !absence || file_exists(text),
              "Could not find SavedModel .pb or .pbtxt at supplied export directory path: %s", directory);
-  Status *status = absence ? read_text(text, &model->bytes) : file_read_all(binary, &model->bytes);
+  Status *status = absence ? read_text(text, &model->bytes) : read_message(binary, &model->bytes);
   if (!status) status = decode(model);
   if (!status || status->code != INVALID_ARGUMENT) return status;
   return status_recode(status_prefix(status, "Can't parse %s as a SavedModel: ", absence ? text : binary),

@@ -1,5 +1,6 @@
 """Loads a library once, forks for each case that standard input names, and answers with a line of JSON."""
 
+import ctypes
 import faulthandler
 import json
 import os
@@ -62,6 +63,8 @@ def _run_in_child(api: Api, case: Case, folder: Path, alive: int) -> NoReturn:
         (folder / "result").write_text(
             json.dumps({"outcome": outcome, "detail": detail, "called": sorted(api.called)})
         )
+        # The leak sanitizer, if it is there, would otherwise wait for an orderly exit.
+        getattr(ctypes.CDLL(None), "__lsan_do_recoverable_leak_check", int)()
     finally:
         os._exit(0)
 

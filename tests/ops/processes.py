@@ -36,7 +36,9 @@ class Worker:
 
 @functools.cache
 def stock():
-    return Worker(libraries.stock_library(), TF_CPP_MIN_LOG_LEVEL="3", TF_ENABLE_ONEDNN_OPTS="0")
+    return Worker(
+        libraries.stock_library(), LD_PRELOAD="", TF_CPP_MIN_LOG_LEVEL="3", TF_ENABLE_ONEDNN_OPTS="0"
+    )
 
 
 forced_isa = None

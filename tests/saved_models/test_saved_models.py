@@ -124,13 +124,13 @@ def test_corrupt_model_gives_an_error_or_runs(exported, copy_of, name):
 
 
 @pytest.fixture(scope="module")
-def fault_injector(our_library, tmp_path_factory):
-    program, source = tmp_path_factory.mktemp("faults") / "program", EXPORTS.with_name("allocation_faults.c")
-    paths = f"-I{libraries.INCLUDE}", our_library, f"-Wl,-rpath,{our_library.parent}"
-    programs.run("cc", "-O1", "-fno-builtin", source, *paths, "-o", program)
-    return program
+def fault_injector(tmp_path_factory):
+    return programs.compiled(
+        EXPORTS.with_name("allocation_faults.c"), tmp_path_factory.mktemp("faults"), "-fno-builtin"
+    )
 
 
+@libraries.unsanitized
 @pytest.mark.parametrize(
     ("name", "stride"),
     [("text_format", 1), ("tables_and_state", 3), ("categorical_layers", 5), ("feature_columns", 11)],

@@ -3,7 +3,8 @@
 #include "ops/drivers/convert.h"
 #include "ops/drivers/strided.h"
 
-enum { BLOCK = 512, SHORT_ROW = 64, PIECE = 4096, LARGEST_ELEMENT = sizeof(TString) };
+enum { BLOCK = 512, SHORT_ROW = 64, PIECE = 4096, BLOCK_BYTES = BLOCK * sizeof(float) };
+_Static_assert(SHORT_ROW * sizeof(TString) <= BLOCK_BYTES, "a block holds a short row of any type");
 
 typedef struct Mapping {
   SpanLoop loop;
@@ -17,15 +18,22 @@ typedef struct Mapping {
   Walk walk;              // Of the inputs; the output is dense.
 } Mapping;
 
+// Blocks are on the stack, which may be small, so they hold fewer of the wider elements.
+static int64_t block_length(const Mapping *mapping) {
+  size_t widest = sizeof(float);
+  for (int i = 0; i < mapping->num_inputs; i++) widest = MAX(widest, dtype_size(mapping->inputs[i]->dtype));
+  return (int64_t)(BLOCK_BYTES / widest);
+}
+
 // Feeds the loop in blocks, where halves are widened and single elements spelt out.
 static bool run_in_blocks(const Mapping *mapping, const Span *whole) {
-  _Alignas(ALIGNMENT) char blocks[MAX_OPERANDS][BLOCK * LARGEST_ELEMENT];
+  _Alignas(ALIGNMENT) char blocks[MAX_OPERANDS][BLOCK_BYTES];
   float results[BLOCK];
   DType out_dtype = mapping->out->dtype;
   bool ok = true, narrows = mapping->widens && dtype_in(out_dtype, HALF_TYPES);
   Span span = *whole;
-  for (int64_t done = 0; done < whole->count; done += BLOCK) {
-    span.count = MIN(BLOCK, whole->count - done);
+  for (int64_t done = 0, length = block_length(mapping); done < whole->count; done += length) {
+    span.count = MIN(length, whole->count - done);
     for (int i = 0; i < mapping->num_inputs; i++) {
       if (done && !whole->step[i]) continue;
       DType dtype = mapping->inputs[i]->dtype;
@@ -99,7 +107,7 @@ static void map_short_rows(void *context, int64_t begin, int64_t end, int worker
   const Walk *walk = &mapping->walk;
   int last = walk->rank - 1;
   int64_t width = walk->dims[last];
-  _Alignas(ALIGNMENT) char blocks[MAX_OPERANDS][BLOCK * LARGEST_ELEMENT];
+  _Alignas(ALIGNMENT) char blocks[MAX_OPERANDS][BLOCK_BYTES];
   const void *repeated[MAX_OPERANDS] = {0};
   Span span;
   Cursor at;
@@ -136,7 +144,7 @@ static void map_broadcast(int threads, Mapping *mapping, double cycles) {
   int last = mapping->walk.rank - 1;
   int64_t width = mapping->walk.dims[last], rows = walk_count(&mapping->walk, last);
   if (width < SHORT_ROW) {
-    mapping->piece = BLOCK / width;
+    mapping->piece = block_length(mapping) / width;
     parallel_for(threads, rows, (double)width * cycles + 2, map_short_rows, mapping);
   } else {
     mapping->piece = MIN(width, PIECE);
@@ -175,8 +183,10 @@ Status *map_tensors(int threads, const Elementwise *op, const void *parameters, 
     map_flat(&mapping, 0, count, 0);
   else
     parallel_for(threads, count, cycles, map_flat, &mapping);
-  REQUIRE(!atomic_load_explicit(&mapping.failed, memory_order_relaxed), "%s",
-          op->failure ? op->failure : "An element is out of range");
+  // A loop over strings fails only for lack of memory.
+  REQUIRE_OR(out->dtype == DT_STRING ? RESOURCE_EXHAUSTED : INVALID_ARGUMENT,
+             !atomic_load_explicit(&mapping.failed, memory_order_relaxed), "%s",
+             op->failure ? op->failure : "An element is out of range");
   return OK;
 }
 

@@ -64,7 +64,8 @@ static Status *allocate_image(Canvas *canvas) {
   Picture *picture = &canvas->picture;
   Shape shape = SHAPE(picture->frames, picture->height, picture->width, picture->channels);
   int64_t count = shape_count(&shape);
-  REQUIRE(count >= 0 && count <= LARGEST_IMAGE, "The image is too large: %s", SHAPE_TEXT(&shape));
+  REQUIRE(count >= 0 && count <= LARGEST_IMAGE, "An image of shape %s is past the limit of %d samples",
+          SHAPE_TEXT(&shape), LARGEST_IMAGE);
   if (ctx->op->variant != GIF && !(decoding->format == GIF && may_animate(ctx))) {
     REQUIRE(picture->frames == 1, "The GIF has %ld frames: use DecodeGif or DecodeImage", picture->frames);
     shape_remove(&shape, 0);
@@ -180,7 +181,8 @@ static Status *run_encode(OpContext *ctx) {
   Picture picture = {1, tensor_dim(IN(0), -3), tensor_dim(IN(0), -2), (int)tensor_dim(IN(0), -1),
                      (int)dtype_size(IN(0)->dtype)};
   int64_t size = picture.height * picture.width * picture.channels;
-  REQUIRE(size <= LARGEST_IMAGE, "The image is too large: %s", SHAPE_TEXT(IN_SHAPE(0)));
+  REQUIRE(size <= LARGEST_IMAGE, "An image of shape %s is past the limit of %d samples",
+          SHAPE_TEXT(IN_SHAPE(0)), LARGEST_IMAGE);
   JpegWriting options = jpeg_options(ctx->attrs);
   for (int64_t i = 0; i < tensor_count(OUT(0)); i++) {
     SCOPED(builder_free) StrBuilder file = {0};

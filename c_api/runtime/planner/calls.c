@@ -1,4 +1,5 @@
 // Function calls, and the control flow that is made of them.
+#include "base/stack.h"
 #include "runtime/execute.h"
 #include "runtime/planner/builder.h"
 #include "runtime/program.h"
@@ -89,6 +90,7 @@ static Status *inline_body(Builder *builder, const Site *site, const Callee *cal
     scope.nodes[body->arguments.items[i]->id] = (Lowered){&arguments[i], .is_lowered = true};
   VEC_EACH (effect, &body->effects) scope.nodes[(*effect)->id].is_required = true;
   SCOPED(vec_free) Nodes order = {0};
+  TRY(stack_check());
   TRY(walk_body(body, &order));
   builder->depth++;
   Status *status = lower_nodes(builder, &scope, &order);

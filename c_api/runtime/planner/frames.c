@@ -1,5 +1,6 @@
 // The older style of control flow. Switch and Merge are steps over values that may be dead, and the nodes
 // between a loop's Enters and its Exits become a block that runs until every NextIteration is dead.
+#include "base/stack.h"
 #include "runtime/execute.h"
 #include "runtime/planner/builder.h"
 
@@ -221,6 +222,7 @@ static Status *add_frame_step(Builder *builder, const Scope *scope, const Frame 
 }
 
 static Status *lower_frame(Builder *builder, const Scope *scope, Frame *frame) {
+  TRY(stack_check());
   REQUIRE(builder->depth < 2 * MAX_NESTING, "Loops are nested past the limit of %d", 2 * MAX_NESTING);
   Value **entered = ARENA_NEW(&builder->scratch, Value *, frame->enters.count + frame->nexts.count);
   TRY_ALLOC(entered);

@@ -8,7 +8,8 @@ import pytest
 SOURCE = libraries.ROOT / "c_api"
 PAGE = (libraries.ROOT / "docs/architecture.md").read_text(encoding="utf-8")
 ROWS = {
-    folder: re.findall("`(.+?)`", allowed) for folder, allowed in re.findall(r"^\| `(\w+)` \|.+\|(.*)\|$", PAGE, re.M)
+    folder: re.findall("`(.+?)`", allowed)
+    for folder, allowed in re.findall(r"^\| `(\w+)` \|.+\|(.*)\|$", PAGE, re.M)
 }
 FOLDERS = sorted({path.relative_to(SOURCE).parts[0] for path in SOURCE.glob("*/**/*.[ch]")} - {"cmake"})
 

@@ -16,6 +16,11 @@
 //   _TFCChain (input, then a filter and TAIL... for each link): a _TFCDepthwiseConv2dNative with a _TFCConv2D
 //   before it, a pointwise one after it, or both, within the limits of compute/chain.h. Attr "links" is a
 //   list of functions, each with the name and the attrs of its op.
+//
+//   _TFCAttention (queries, keys, values, mask or a vector of length zero): see compute/attention.h. Its
+//   attrs are "scale"; "dims", the result's; "sizes", the rows, depth, positions and width and then the
+//   stack's dimensions; and "steps", for each input and the result those of a row, a column and the stack's
+//   axes.
 #pragma once
 
 enum TailInput {
@@ -26,6 +31,7 @@ enum TailInput {
   TAIL_INPUTS,
 };
 
+enum { ATTENTION_SIZES = 4 };
 enum { MAX_LINKS = 3, LINK_INPUTS = 1 + TAIL_INPUTS };
 
 typedef enum FusedActivation {

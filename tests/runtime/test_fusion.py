@@ -49,6 +49,20 @@ def inverted_residual(x):
     return tf.nn.conv2d(mixed, weights(1, 1, 64, 8), 1, "SAME") + x
 
 
+HEADS = (2, 29, 3, 10)  # Batch, position, head, depth.
+
+
+def attention(x, mask=(2, 1, 1, 29), axis=-1):
+    queries, keys, values = (tf.transpose(part, [0, 2, 1, 3]) for part in (x, x[::-1], tf.sin(x)))
+    scores = tf.matmul(queries, keys, transpose_b=True) / 3.0 + weights(*mask)
+    return tf.transpose(tf.matmul(tf.nn.softmax(scores, axis), values), [0, 2, 1, 3])
+
+
+def keras_attention(x, mixing="acbe,aecd->abcd"):
+    scores = tf.einsum("aecd,abcd->acbe", weights(2, 17, 3, 10), x) * 0.3
+    return tf.einsum(mixing, tf.nn.softmax(scores), weights(2, 17, 3, 5))
+
+
 def after(first, second):
     return lambda x: second(first(x))
 
@@ -122,6 +136,28 @@ FUSIONS = {
         ),
         CONV,
     ),
+    "dilated_causal": (
+        ROWS,
+        lambda x: tf.tanh(
+            v1.nn.convolution(
+                tf.pad(x, [[0, 0], [4, 0], [0, 0]]), weights(3, 16, 4), "VALID", dilation_rate=[2]
+            )
+        ),
+        CONV,
+    ),
+    "attention": (HEADS, attention, ["StridedSlice", "Sin", "_TFCAttention"]),
+    "causal_attention": (HEADS, lambda x: attention(x, (29, 29)), ["StridedSlice", "Sin", "_TFCAttention"]),
+    "keras_attention": (HEADS, keras_attention, ["_TFCAttention"]),
+    "keys_lying_across": (
+        (3, 13, 13),
+        lambda x: tf.matmul(tf.nn.softmax(tf.matmul(x, x)), x, transpose_b=True),
+        ["_TFCAttention"],
+    ),
+    "transposed_products": (
+        HEADS,
+        lambda x: tf.transpose(tf.matmul(tf.transpose(x, [2, 0, 3, 1]), weights(3, 2, 29, 4)), [3, 1, 0, 2]),
+        ["Einsum"],
+    ),
     "dense": (ROWS, lambda x: tf.nn.relu(dense(x) + weights(16)), MATMUL),
     "bias_through_a_reshape": (ROWS, lambda x: tf.reshape(dense(x), [3, 5, 4, 4]) + weights(4, 4), MATMUL),
     "tensordot": (ROWS, lambda x: tf.nn.gelu(tf.tensordot(x, weights(16, 24), 1) + weights(24)), MATMUL),
@@ -161,6 +197,10 @@ LOOKALIKES = {
         ROWS,
         lambda x: tf.nn.conv1d(tf.pad(x, [[0, 0], [1, 0], [0, 2]]), weights(3, 18, 4), 1, "VALID"),
     ),
+    "attention_along_queries": (HEADS, lambda x: attention(x, axis=2)),
+    "attention_with_a_mask_for_rows": (HEADS, lambda x: attention(x, (29, 1))),
+    "attention_summed_over_heads": (HEADS, lambda x: keras_attention(x, "acbe,aecd->abd")),
+    "attention_that_keeps_positions": (HEADS, lambda x: keras_attention(x, "acbe,aecd->aecd")),
     "real_transpose": (ROWS, lambda x: tf.transpose(x, [1, 0, 2]) * 1.0),
 }
 

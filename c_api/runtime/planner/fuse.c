@@ -3,8 +3,9 @@
 
 static const Rule loop_rules[] = {hoist_projections, NULL};  // Before the bodies are fused.
 // Tails come last, since they would break up the patterns of the others.
-static const Rule first_rules[] = {simplify,     fuse_activation, fuse_layer_norm,
-                                   fuse_padding, fuse_dilation,   NULL};
+static const Rule first_rules[] = {
+    simplify, fuse_activation, fuse_layer_norm, fuse_padding, fuse_dilation, fuse_transposes, NULL};
+static const Rule product_rules[] = {fuse_attention, NULL};  // For products that have their transposes.
 static const Rule last_rules[] = {simplify, fuse_tail, NULL};
 static const Rule chain_rules[] = {fuse_chain, NULL};  // For convolutions whose tails are complete.
 
@@ -38,6 +39,7 @@ static Status *fuse_block(Fuser *fuser, Block *block) {
     for (int b = 0; b < (*step)->num_blocks; b++) TRY(fuse_block(fuser, &(*step)->blocks[b]));
   if (block->may_block) return OK;
   TRY(fuse_steps(fuser, block, first_rules));
+  TRY(fuse_steps(fuser, block, product_rules));
   TRY(fuse_steps(fuser, block, last_rules));
   TRY(fuse_steps(fuser, block, chain_rules));
   VEC_EACH (step, &block->steps) TRY(inherit_guards(fuser->builder, *step));

@@ -139,7 +139,7 @@ static Status *base_of(Fuser *fuser, const Step *step, int64_t channels, Base *b
   *base = (Base){NULL, step->attrs, step->inputs, step->num_inputs};
   if (step_is(step, "_TFCLayerNorm")) {
     *base = (Base){step->op->name, step->attrs, step->inputs, 1, {{step->inputs[1], step->inputs[2]}}};
-  } else if (str_starts_with(str_of(step->op->name), "_TFC")) {
+  } else if (str_starts_with(str_of(step->op->name), "_TFC") && !step_is(step, "_TFCAttention")) {
     *base = (Base){step->op->name, step->attrs, step->inputs, step->num_inputs - TAIL_INPUTS,
                    stages_of_fused(fuser, step)};
   } else if (is_matrix_product(step)) {

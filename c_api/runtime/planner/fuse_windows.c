@@ -1,7 +1,7 @@
 // Letting a sliding window do the padding or the dilation that other ops were doing for it.
 #include "runtime/planner/rewrite.h"
 
-enum { IMAGE_RANK = 4, SPATIAL_AXES = 2, LARGEST_PADDING = 1 << 20 };
+enum { IMAGE_RANK = 4, SPATIAL_AXES = 2, WIDTH_MARGINS = 4, LARGEST_PADDING = 1 << 20 };
 
 static bool is_unpadded(const Step *step) {
   return attr_is(step->attrs, "padding", "VALID") && attr_is(step->attrs, "data_format", "NHWC");
@@ -50,18 +50,29 @@ static bool is_same_images(const Value *images, const Value *other) {
   return shape_equal(&images->tensor.shape, &shape);
 }
 
-// A causal convolution pads its sequence before making an image of it.
-static Status *fuse_sequence_padding(Fuser *fuser) {
-  const Step *step = fuser->step, *pad = made_only_by(fuser, before_views(fuser, step->inputs[0]), "Pad");
+// The step that has padded just the length of a sequence, or NULL. Adds its two margins to those given.
+static const Step *sequence_padding(const Fuser *fuser, const Value *sequence, int64_t *margins) {
+  const Step *pad = made_only_by(fuser, sequence, "Pad");
   int64_t given[2 * (IMAGE_RANK - 1)];
   if (!pad || pad->rule != RULE_SETTLED || !read_margins(pad->inputs[1], IMAGE_RANK - 1, given) || given[0] ||
-      given[1] || given[4] || given[5] || !is_same_images(step->inputs[0], pad->outputs[0]))
-    return OK;
+      given[1] || given[4] || given[5] || shape_count(&pad->inputs[0]->tensor.shape) <= 0)
+    return NULL;
+  margins[0] += given[2];
+  margins[1] += given[3];
+  return pad;
+}
+
+// A causal convolution pads its sequence before making an image of it.
+static Status *fuse_sequence_padding(Fuser *fuser) {
+  int64_t margins[2 * IMAGE_RANK] = {0};
+  const Step *step = fuser->step,
+             *pad = sequence_padding(fuser, before_views(fuser, step->inputs[0]), margins + WIDTH_MARGINS);
+  if (!pad || !is_same_images(step->inputs[0], pad->outputs[0])) return OK;
   Value *images;
   Draft draft;
   Shape shape = as_images(&pad->inputs[0]->tensor.shape);
   TRY(insert_reshape(fuser, pad->inputs[0], &shape, &images));
-  TRY(draft_padded(fuser, step, images, (int64_t[2 * IMAGE_RANK]){[4] = given[2], given[3]}, &draft));
+  TRY(draft_padded(fuser, step, images, margins, &draft));
   return rewrite(fuser, &draft);
 }
 
@@ -114,6 +125,8 @@ Status *fuse_dilation(Fuser *fuser) {
     margins[2 * first + i] = paddings[i] - crops[i];
     if (crops[i] > paddings[i]) return OK;
   }
+  const Step *pad = sequence_padding(fuser, images, margins + WIDTH_MARGINS);
+  if (pad) images = pad->inputs[0];
   Draft draft;
   Shape shape = as_images(&images->tensor.shape);
   if (axes == 1) TRY(insert_reshape(fuser, images, &shape, &images));

@@ -65,6 +65,8 @@ MUST_USE Status *fuse_activation(Fuser *fuser);
 MUST_USE Status *fuse_layer_norm(Fuser *fuser);
 MUST_USE Status *fuse_padding(Fuser *fuser);
 MUST_USE Status *fuse_dilation(Fuser *fuser);
+MUST_USE Status *fuse_transposes(Fuser *fuser);
+MUST_USE Status *fuse_attention(Fuser *fuser);
 MUST_USE Status *fuse_tail(Fuser *fuser);
 MUST_USE Status *fuse_chain(Fuser *fuser);
 MUST_USE Status *hoist_projections(Fuser *fuser);  // This one is for loops.

@@ -8,7 +8,8 @@
 
 enum {
   PADDED_FLOATS = 1 << 20,  // Images are padded in groups of about this size.
-  WORST_PADDING = 64,       // Beyond this growth, nearly all of the work would be on zeros.
+  LINE_PIECE_FLOATS = 4096,
+  WORST_PADDING = 64,  // Beyond this growth, nearly all of the work would be on zeros.
 };
 
 // Images as a product reads them: the originals, or copies with a border of zeros.
@@ -48,21 +49,26 @@ static bool images_prepare(Images *images, const Host *host, int64_t batch, int6
   return images->copy;
 }
 
-static void pad_lines(void *context, int64_t begin, int64_t end, int worker) {
+// A long line, such as a whole sequence, is padded in pieces, so that each thread copies what it will read.
+static int64_t line_pieces(const Images *images) { return ceil_div(images->steps[1], LINE_PIECE_FLOATS); }
+
+static void pad_pieces(void *context, int64_t begin, int64_t end, int worker) {
   const Images *images = context;
   const int64_t *size = images->size, *before = images->before, *padded = images->padded;
   int64_t left = before[2] * images->channels, middle = size[2] * images->channels, width = images->steps[1];
-  for (int64_t line = begin; line < end; line++) {
+  for (int64_t piece = begin, pieces = line_pieces(images); piece < end; piece++) {
+    int64_t line = piece / pieces, first = piece % pieces * LINE_PIECE_FLOATS;
     int64_t plane = line / padded[1], y = line % padded[1] - before[1], z = plane % padded[0] - before[0];
+    int64_t last = MIN(first + LINE_PIECE_FLOATS, width), start = last, stop = last;
     float *to = images->copy + line * width;
-    if (y < 0 || y >= size[1] || z < 0 || z >= size[0]) {
-      memset(to, 0, (size_t)width * sizeof *to);
-      continue;
+    if (y >= 0 && y < size[1] && z >= 0 && z < size[0] && first < left + middle && last > left) {
+      const float *from = images->source + ((plane / padded[0] * size[0] + z) * size[1] + y) * middle;
+      start = MAX(first, left);
+      stop = MIN(last, left + middle);
+      memcpy(to + start, from + (start - left), (size_t)(stop - start) * sizeof *to);
     }
-    memset(to, 0, (size_t)left * sizeof *to);
-    memcpy(to + left, images->source + ((plane / padded[0] * size[0] + z) * size[1] + y) * middle,
-           (size_t)middle * sizeof *to);
-    memset(to + left + middle, 0, (size_t)(width - left - middle) * sizeof *to);
+    memset(to + first, 0, (size_t)(start - first) * sizeof *to);
+    memset(to + stop, 0, (size_t)(last - stop) * sizeof *to);
   }
 }
 
@@ -71,8 +77,8 @@ static const float *images_read(const Images *images, int64_t first, int64_t cou
   Images part = *images;
   part.source += first * part.size[0] * part.size[1] * part.size[2] * part.channels;
   if (!part.copy) return part.source;
-  parallel_for(threads, count * part.padded[0] * part.padded[1], 40 + (double)part.steps[1] * 0.3, pad_lines,
-               &part);
+  parallel_for(threads, count * part.padded[0] * part.padded[1] * line_pieces(&part),
+               40 + (double)MIN(part.steps[1], LINE_PIECE_FLOATS) * 0.3, pad_pieces, &part);
   return part.copy;
 }
 

@@ -102,6 +102,7 @@ def test_types(family):
         ((5, 130, 130, 16), (2, 2, 16, 4), {}),  # Padded in more than one group.
         ((1, 70, 70, 3), (7, 7, 3, 24), {"strides": spatial(2, 2)}),
         ((1, 1, 1, 2), (11, 11, 2, 3), {}),  # Nearly all padding.
+        ((2, 2, 1500, 7), (2, 900, 7, 3), {"strides": spatial(1, 40)}),  # Lines that are padded in pieces.
     ],
 )
 def test_each_method(images, filters, attrs):

@@ -2,7 +2,7 @@
 // cache.
 #include "runtime/planner/rewrite.h"
 
-enum { FEWEST_PASSED_FLOATS = 128 << 10, WIDEST_WINDOW = 7, FEW_CHANNELS = 4 };
+enum { FEWEST_PASSED_FLOATS = 64 << 10, WIDEST_WINDOW = 7, FEW_CHANNELS = 4 };
 
 static bool has_tail(const Step *step) { return step->num_inputs > 2; }
 

@@ -11,7 +11,7 @@ DEBIAN_PACKAGES := libgif-dev libgrpc-dev libjpeg-dev liblapack-dev libpcre2-dev
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 SOURCES = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
 
-.PHONY: build demo test lint format deps dist bench benchmark test-emulated clean
+.PHONY: build demo test lint format deps dist bench benchmark test-emulated sanitize sanitize-quick fuzz clean
 
 build: $(VENV)/.build-tools
 	$(BIN)/python build.py
@@ -31,6 +31,18 @@ test: $(VENV)/.dev-tools
 test-emulated: $(VENV)/.dev-tools build
 	PYTHON=$(BIN)/python tools/test_emulated.sh aarch64
 	PYTHON=$(BIN)/python tools/test_emulated.sh no-avx
+
+# The suite under the address, undefined-behaviour and leak sanitizers, and its threaded tests under the thread one.
+sanitize sanitize-quick: $(VENV)/.dev-tools build
+	$(BIN)/python tools/sanitize.py address $(if $(findstring quick,$@),--quick)
+	$(BIN)/python tools/sanitize.py thread $(if $(findstring quick,$@),--quick)
+
+# Needs clang and libclang-rt-dev: make fuzz FUZZ_ARGS="graph kernels --seconds 900"
+fuzz: $(VENV)/.dev-tools build
+	PATH=$(abspath $(BIN)):$$PATH cmake -S fuzz -B build/fuzz -G Ninja -DCMAKE_C_COMPILER=clang
+	$(BIN)/cmake --build build/fuzz
+	@test -d build/fuzz/corpus || $(BIN)/python fuzz/seeds.py build/fuzz/core/lib/fuzzer build/fuzz/corpus
+	$(BIN)/python fuzz/run.py $(FUZZ_ARGS)
 
 lint: $(VENV)/.dev-tools build
 	$(BIN)/ruff check
@@ -56,6 +68,7 @@ bench: $(VENV)/.bench-tools build
 benchmark: $(VENV)/.dev-tools build
 	$(BIN)/python benchmarks/python_overhead.py
 	$(BIN)/python benchmarks/training.py
+	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/cluster.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/kernels.py
 

@@ -6,11 +6,18 @@ add_library(compute OBJECT ${compute_sources})
 target_compile_options(compute PRIVATE ${compute_options})
 target_sources(tensorflow PRIVATE $<TARGET_OBJECTS:compute>)
 
+# Fully instrumented and optimised, each file of vector loops would take minutes to compile.
+if(CMAKE_C_FLAGS MATCHES "sanitize")
+  set(sanitized_options -O1 -fno-sanitize=undefined
+    "$<$<C_COMPILER_ID:GNU>:--param=asan-instrumentation-with-call-threshold=0;-fno-sanitize-address-use-after-scope>"
+    "$<$<C_COMPILER_ID:Clang>:-w;-fno-sanitize=fuzzer-no-link;-mllvm;-asan-instrumentation-with-call-threshold=0>")
+endif()
+
 function(add_instruction_set name)
   string(TOUPPER ${name} upper)
   add_library(compute_${name} OBJECT ${simd_sources})
   target_compile_definitions(compute_${name} PRIVATE SIMD_NAME=${name} SIMD_${upper})
-  target_compile_options(compute_${name} PRIVATE ${compute_options} ${ARGN})
+  target_compile_options(compute_${name} PRIVATE ${compute_options} ${sanitized_options} ${ARGN})
   target_sources(tensorflow PRIVATE $<TARGET_OBJECTS:compute_${name}>)
   # One entry for each file is enough for editors and linters.
   if(NOT name STREQUAL "baseline")

@@ -38,9 +38,7 @@ def positive(*shape):
 
 @functools.cache
 def ours():
-    return processes.Worker(
-        libraries.our_library(), module="gradients.worker", **processes.sanitizer_settings()
-    )
+    return processes.Worker(libraries.our_library(), module="gradients.worker")
 
 
 @functools.cache

@@ -1,8 +1,8 @@
 """Small wrong changes to a test's steps, for finding inputs that a kernel reads before it checks them.
 
 With $PYTFC_MUTATIONS set to a count, every case of every op test also runs that many spoilt copies on our
-library, which may give any results or status but must not crash or hang. It is meant for a build with
-AddressSanitizer, which sees stray reads and refuses the huge tensors that some copies ask for.
+library, which may give any results or status but must not crash or hang. It is meant for tools/sanitize.py:
+AddressSanitizer sees stray reads and refuses the huge tensors that some copies ask for.
 """
 
 import copy

@@ -48,15 +48,10 @@ def ours():
     return _ours_with(forced_isa)
 
 
-def sanitizer_settings():
-    """A library built with a sanitizer needs its runtime named in $PYTFC_PRELOAD."""
-    return {"LD_PRELOAD": preload} if (preload := os.environ.get("PYTFC_PRELOAD")) else {}
-
-
 @functools.cache
 def _ours_with(isa):
     """$PYTFC_WORKER_PYTHON may be a command that runs Python under an emulator."""
-    settings = sanitizer_settings() | ({"TFC_ISA": isa} if isa else {})
+    settings = {"TFC_ISA": isa} if isa else {}
     return Worker(libraries.our_library(), python=os.environ.get("PYTFC_WORKER_PYTHON", ""), **settings)
 
 

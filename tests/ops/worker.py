@@ -124,7 +124,8 @@ class Library:
     def run_eagerly(self, steps):
         """For each step, a list of arrays, or else a status's code and message."""
         if self.context is None:
-            self.context = self.call("TFE_NewContext", self.lib.TFE_NewContextOptions())
+            options = self.owned(self.lib.TFE_NewContextOptions(), "TFE_DeleteContextOptions")
+            self.context = self.call("TFE_NewContext", options)
         handles, results = {}, []
         for index, step in enumerate(steps):
             try:
@@ -323,7 +324,11 @@ def main(path, library_class=Library):
             return
         pickle.dump(f"the process died with status {os.waitstatus_to_exitcode(status)}", replies)
         replies.flush()
-    serve(library_class(lib), sys.stdin.buffer, replies)
+    library = library_class(lib)
+    serve(library, sys.stdin.buffer, replies)
+    if library.context:
+        lib.TFE_DeleteContext(library.context)
+    lib.TF_DeleteStatus(library.status)
 
 
 if __name__ == "__main__":

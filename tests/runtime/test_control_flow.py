@@ -218,3 +218,16 @@ def test_queue_inside_a_loop():
     produced = tf.while_loop(lambda i: i < 9, produce, [0], parallel_iterations=1)
     consumed = queue.dequeue_many(9)
     assert np.array_equal(Twins().run([consumed, produced])[0], range(9))
+
+
+def test_inner_blocks_that_ignore_their_first_input(each_style):
+    x = v1.placeholder(tf.float32, [None])
+
+    def body(i, total):
+        ignored = tf.sin(x)
+        branch = tf.cond(total > 1, lambda: (-ignored, total * 2), lambda: (ignored, total + 1))[1]
+        inner = tf.while_loop(lambda _, n: n < 9, lambda a, n: (-a, n + 2), (ignored, branch))[1]
+        return i + 1, inner
+
+    y = tf.while_loop(lambda i, _: i < 3, body, (0, x[0]))[1]
+    Twins().run(y, {x: normal(3)})

@@ -12,7 +12,8 @@ typedef struct Reading {
 
 static bool find_reading(const Fuser *fuser, const Step *step, Reading *reading) {
   const Step *loop = fuser->step;
-  Step *take = step->num_inputs ? made_only_by(fuser, step->inputs[0], "TensorListGetItem") : NULL;
+  if (!step->is_pure || step->num_inputs != 2) return false;
+  Step *take = made_only_by(fuser, step->inputs[0], "TensorListGetItem");
   const Value *list = take ? take->inputs[0] : NULL;
   if (!list || !list->is_argument || take->num_guards || step->num_guards) return false;
   int index = list->index;
@@ -24,9 +25,8 @@ static bool find_reading(const Fuser *fuser, const Step *step, Reading *reading)
 }
 
 static bool is_worth_hoisting(const Step *step, const Shape *whole) {
-  if (!step->is_pure || step->rule != RULE_SETTLED || step->num_inputs != 2 ||
-      !is_constant(step->inputs[1]) || step->outputs[0]->tensor.dtype != DT_FLOAT || whole->rank != 3 ||
-      shape_count(whole) <= 0 ||
+  if (step->rule != RULE_SETTLED || !is_constant(step->inputs[1]) ||
+      step->outputs[0]->tensor.dtype != DT_FLOAT || whole->rank != 3 || shape_count(whole) <= 0 ||
       !shape_equal(&step->inputs[0]->tensor.shape, &SHAPE(whole->dims[1], whole->dims[2])))
     return false;
   int64_t slices = whole->dims[0], size = shape_count(&step->outputs[0]->tensor.shape);

@@ -63,6 +63,17 @@ def test_slice():
         refuse("Slice", rand(f32, 2, 2), begin, size)
 
 
+def test_slices_that_are_moved_to_fit():
+    for dtype, starts in [(f32, [1, 2]), (f32, [-3, 9]), (i32, tensor([2**20, 0], i64))]:
+        check("XlaDynamicUpdateSlice", rand(dtype, 4, 5), rand(dtype, 2, 3), starts)
+    for starts, sizes in [([1, 2], [2, 3]), ([-3, 9], [2, 3]), ([1, 1], [0, 5])]:
+        check("XlaDynamicSlice", rand(f32, 4, 5), starts, sizes)
+    check("XlaDynamicUpdateSlice", rand(f32, 4, 5), rand(f32, 0, 3), [1, 1])
+    for starts, sizes in [([0], [1, 1]), ([0, 0], [1]), ([0, 0], [5, 1])]:
+        refuse("XlaDynamicSlice", rand(f32, 4, 5), starts, sizes)
+        refuse("XlaDynamicUpdateSlice", rand(f32, 4, 5), rand(f32, *sizes), starts)
+
+
 def random_slice():
     count = rng.integers(0, 5)
     bounds = [*rand(i64, 2, count, low=-5, high=6), rng.choice([1, 1, 1, 1, -1, 2, -2, 9], count)]

@@ -198,9 +198,61 @@ static Status *run_assign(OpContext *ctx) {
   return write_slice(ctx, update.values[0]);
 }
 
+// The slices of XLA's ops, which decoding loops use for their caches, are moved so as to lie inside the
+// array.
+static int64_t clamped_start(const Tensor *whole, const Tensor *starts, const Shape *part, int64_t *strides) {
+  int64_t first = 0;
+  dense_strides(whole->shape.dims, part->rank, strides);
+  for (int axis = 0; axis < part->rank; axis++)
+    first +=
+        MIN(MAX(tensor_int(starts, axis), 0), tensor_dim(whole, axis) - part->dims[axis]) * strides[axis];
+  return first;
+}
+
+static Status *require_fit(OpContext *ctx, const Shape *part, int starts) {
+  int rank = MAX(part->rank, tensor_rank(IN(0)));
+  TRY(require_shape(ctx, starts, &SHAPE(rank)));
+  if (part->rank == UNKNOWN) return OK;
+  TRY(require_rank(ctx, 0, part->rank));
+  for (int axis = 0; axis < part->rank; axis++) {
+    int64_t dim = shape_dim(IN_SHAPE(0), axis);
+    REQUIRE(dim == UNKNOWN || part->dims[axis] <= dim, "A slice of shape %s does not fit in %s",
+            SHAPE_TEXT(part), SHAPE_TEXT(IN_SHAPE(0)));
+  }
+  return OK;
+}
+
+static Status *shape_clamped_read(OpContext *ctx) {
+  TRY(shape_from_input(ctx, SIZE, OUT_SHAPE(0)));
+  return require_fit(ctx, OUT_SHAPE(0), BEGIN);
+}
+
+static Status *run_clamped_read(OpContext *ctx) {
+  int64_t strides[MAX_RANK], first = clamped_start(IN(0), IN(BEGIN), OUT_SHAPE(0), strides);
+  return op_output_region(ctx, 0, IN(0), first, strides);
+}
+
+static Status *shape_clamped_update(OpContext *ctx) {
+  TRY(require_fit(ctx, IN_SHAPE(1), 2));
+  return shape_unchanged(ctx);
+}
+
+static Status *run_clamped_update(OpContext *ctx) {
+  const Tensor *part = IN(1);
+  int64_t strides[MAX_RANK], part_strides[MAX_RANK],
+      first = clamped_start(IN(0), IN(2), &part->shape, strides);
+  TRY(op_forward(ctx, 0, 0));
+  if (!tensor_count(part)) return OK;
+  dense_strides(part->shape.dims, tensor_rank(part), part_strides);
+  return copy_strided(ctx->run->threads, part->dtype, part->shape.dims, tensor_rank(part),
+                      tensor_at(OUT(0), first), strides, part->data, part_strides);
+}
+
 OP_FAMILY(slice_ops,  //
           {"Slice", shape_read, run_read, .flags = OP_OWN_OUTPUTS},
           {"StridedSlice", shape_read, run_read, .flags = OP_OWN_OUTPUTS},
+          {"XlaDynamicSlice", shape_clamped_read, run_clamped_read, .flags = OP_OWN_OUTPUTS},
+          {"XlaDynamicUpdateSlice", shape_clamped_update, run_clamped_update, .flags = OP_OWN_OUTPUTS},
           {"StridedSliceGrad", shape_gradient, run_gradient},
           {"TensorStridedSliceUpdate", shape_assign, run_update, .flags = OP_OWN_OUTPUTS},
           {"StridedSliceAssign", shape_assign, run_assign, .flags = OP_OWN_OUTPUTS},

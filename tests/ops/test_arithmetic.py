@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ops.harness import agree, check, dtypes, refuse
-from ops.signatures import bf16, boolean, c64, f16, f32, f64, i8, i32, i64, string
+from ops.signatures import bf16, boolean, c64, c128, f16, f32, f64, i8, i32, i64, string
 from ops.values import edges, is_inexact, rand, tensor
 
 BROADCASTS = [
@@ -172,5 +172,7 @@ def test_cast():
         check("Cast", edges(i64), DstT=target)
     for source, target in [(f32, bf16), (f32, f16), (f64, f32), (f64, f16)]:
         check("Cast", rand(source, 40), DstT=target, Truncate=True, tol=0)
+    for source in (c64, c128):
+        check("Cast", tensor([0, 1j, 1, 1e-30 - 1j], source), DstT=boolean)
     check("Cast", rand(string, 2), DstT=string)
     refuse("Cast", rand(string, 2), DstT=f32)

@@ -5,7 +5,7 @@ import math
 
 import pytest
 
-from ops.harness import check, dtypes, refuse
+from ops.harness import Op, check, dtypes, on_ours, on_stock, refuse
 from ops.signatures import bf16, c64, f32, f64, i8, i32, i64, u8
 from ops.values import is_inexact, rand
 from ops.windows import pick
@@ -103,3 +103,18 @@ def test_einsum_mistakes():
         refuse("Einsum", [a, b], equation=equation)
     refuse("Einsum", [a, b, b], equation="ij,jk,jl->il")
     refuse("Einsum", [a, b], equation="...i,...j->...ij")
+
+
+@pytest.mark.parametrize(
+    ("equation", "count", "words"),
+    [
+        ("ij,jk", 2, "exactly one '->'"),
+        ("ij,jk->ik->i", 2, "exactly one '->'"),
+        ("ij->i", 2, "Expected 1 inputs but got: 2"),
+        ("ij,ij,ij->i", 3, "Expecting 1 or 2 input"),
+        ("ij,jk->ik", 2, "dimension 3 at axis 0 of the input shaped [2,3]"),
+    ],
+)
+def test_einsum_messages_that_bindings_match(equation, count, words):
+    for library in (on_stock, on_ours):
+        assert words in str(library(Op("Einsum", [small(f32, 2, 3)] * count, equation=equation)))

@@ -101,6 +101,11 @@ def test_broadcast_arguments(op):
     refuse(op, [[1]], [1])
 
 
+def test_broadcast_arguments_with_open_sizes():
+    for left, right in itertools.product([[], [1], [3], [-1], [6, -1], [-2, 1]], repeat=2):
+        agree("BroadcastArgs", tensor(left, i32), tensor(right, i32))
+
+
 def test_shape_arithmetic():
     x = rand(f32, 2, 3, 4)
     shape = Op("Shape", x)

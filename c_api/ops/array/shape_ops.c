@@ -126,23 +126,34 @@ static Status *shape_bitcast(OpContext *ctx) {
   return OK;
 }
 
-static Status *read_both_shapes(OpContext *ctx, Shape *given, Shape *broadcast) {
-  for (int i = 0; i < 2; i++) TRY(shape_from_input(ctx, i, &given[i]));
-  return shape_broadcast(&given[0], &given[1], broadcast);
+// Callers pass -1 for a size that they leave open, so the sizes may be any numbers.
+static Status *read_sizes(OpContext *ctx, int index, Shape *sizes) {
+  if (!value_is_known(ctx, index)) return shape_from_input(ctx, index, sizes);
+  TRY(require_rank(ctx, index, 1));
+  TRY(shape_of_rank(sizes, tensor_count(IN(index))));
+  for (int axis = 0; axis < sizes->rank; axis++) sizes->dims[axis] = tensor_int(IN(index), axis);
+  return OK;
 }
 
 static Status *shape_broadcast_args(OpContext *ctx) {
   Shape given[2], broadcast;
-  TRY(read_both_shapes(ctx, given, &broadcast));
+  for (int i = 0; i < 2; i++) TRY(read_sizes(ctx, i, &given[i]));
+  TRY(shape_broadcast(&given[0], &given[1], &broadcast));
   *OUT_SHAPE(0) = SHAPE(broadcast.rank);
   hint_elements(ctx, 0, &broadcast);
   return OK;
 }
 
 static Status *run_broadcast_args(OpContext *ctx) {
-  Shape given[2], broadcast;
-  TRY(read_both_shapes(ctx, given, &broadcast));
-  for (int axis = 0; axis < broadcast.rank; axis++) tensor_set_int(OUT(0), axis, broadcast.dims[axis]);
+  Shape given[2];
+  for (int i = 0; i < 2; i++) TRY(read_sizes(ctx, i, &given[i]));
+  for (int back = 1, rank = (int)tensor_count(OUT(0)); back <= rank; back++) {
+    int64_t left = back <= given[0].rank ? shape_dim(&given[0], -back) : 1,
+            right = back <= given[1].rank ? shape_dim(&given[1], -back) : 1;
+    REQUIRE(left == right || left == 1 || right == 1,
+            "Incompatible shapes: sizes %ld and %ld do not broadcast", left, right);
+    tensor_set_int(OUT(0), rank - back, left == 1 ? right : left);
+  }
   return OK;
 }
 
@@ -150,7 +161,8 @@ static Status *run_broadcast_args(OpContext *ctx) {
 // alike.
 static Status *summed_axes(OpContext *ctx, Shape *axes) {
   Shape given[2], broadcast;
-  TRY(read_both_shapes(ctx, given, &broadcast));
+  for (int i = 0; i < 2; i++) TRY(shape_from_input(ctx, i, &given[i]));
+  TRY(shape_broadcast(&given[0], &given[1], &broadcast));
   for (int i = 0; i < 2; i++) {
     axes[i].rank = shape_is_known(&given[0]) && shape_is_known(&given[1]) ? 0 : UNKNOWN;
     if (axes[i].rank == UNKNOWN || shape_equal(&given[0], &given[1])) continue;

@@ -21,16 +21,23 @@ typedef void (*ConvertLoop)(void *restrict into, const void *restrict from, int6
   X(FLOAT, float, float, __VA_ARGS__)             \
   X(DOUBLE, double, double, __VA_ARGS__)          \
   X(COMPLEX64, Complex64, Complex64, __VA_ARGS__) \
-  X(COMPLEX128, Complex128, Complex128, __VA_ARGS__) X(BOOL, bool, bool, __VA_ARGS__)
+  X(COMPLEX128, Complex128, Complex128, __VA_ARGS__)
 
 #define CONVERT_LOOP(INTO, Into, Between, FROM, From)                                               \
   static void FROM##_to_##INTO(void *restrict into, const void *restrict from, int64_t count) {     \
     for (int64_t i = 0; i < count; i++) ((Into *)into)[i] = (Into)(Between)((const From *)from)[i]; \
   }
 #define CONVERT_ENTRY(INTO, Into, Between, FROM) [DT_##INTO] = FROM##_to_##INTO,
-#define LOOPS_FROM(FROM, From, unused)  \
-  EACH_TARGET(CONVERT_LOOP, FROM, From) \
-  static const ConvertLoop from_##FROM[DTYPE_COUNT] = {EACH_TARGET(CONVERT_ENTRY, FROM)};
+// As for every real type, a complex number loses its imaginary part.
+#define TRUTH_LOOP(FROM, From)                                                                    \
+  static void FROM##_to_BOOL(void *restrict into, const void *restrict from, int64_t count) {     \
+    for (int64_t i = 0; i < count; i++) ((bool *)into)[i] = __real__((const From *)from)[i] != 0; \
+  }
+#define LOOPS_FROM(FROM, From, unused)                                             \
+  TRUTH_LOOP(FROM, From)                                                           \
+  EACH_TARGET(CONVERT_LOOP, FROM, From)                                            \
+  static const ConvertLoop from_##FROM[DTYPE_COUNT] = {[DT_BOOL] = FROM##_to_BOOL, \
+                                                       EACH_TARGET(CONVERT_ENTRY, FROM)};
 
 EACH_NUMBER(LOOPS_FROM, )
 static const ConvertLoop *const loops_from[DTYPE_COUNT] = {[DT_BOOL] = from_UINT8,

@@ -24,12 +24,13 @@ static Status *read_subscripts(Str text, Subscripts *subscripts) {
 
 static Status *split(const OpContext *ctx, Str text, Subscripts *inputs, Subscripts *output) {
   const char *arrow = memmem(text.data, text.size, "->", 2);
-  REQUIRE(arrow, "There must be a '->'");
+  REQUIRE(arrow && !memmem(arrow + 2, (size_t)(text.data + text.size - arrow) - 2, "->", 2),
+          "Expecting exactly one '->'");
   Str left = {text.data, (size_t)(arrow - text.data)};
   size_t operands = 1;
   for (size_t i = 0; i < left.size; i++) operands += left.data[i] == ',';
-  REQUIRE(operands <= 2 && operands == (size_t)ctx->num_inputs,
-          "There must be one or two operands, one for each input");
+  REQUIRE(operands <= 2, "Expecting 1 or 2 inputs, but there are subscripts for %zu", operands);
+  REQUIRE(operands == (size_t)ctx->num_inputs, "Expected %zu inputs but got: %d", operands, ctx->num_inputs);
   for (size_t i = 0; i < operands; i++) TRY(read_subscripts(str_cut(&left, ','), &inputs[i]));
   return read_subscripts(str_slice(text, (size_t)(arrow - text.data) + 2, text.size), output);
 }
@@ -68,8 +69,9 @@ static Status *merge_sizes(const Reader *reader, const Labels *labels, const Sha
     bool broadcasts = labels->items[axis] < reader->broadcast_rank;
     if (broadcasts && *size == 1)
       *size = dim;
-    else if (!broadcasts || dim != 1)
-      TRY(dim_merge(size, dim));
+    else if ((!broadcasts || dim != 1) && !succeeded(dim_merge(size, dim)))
+      return fail(INVALID_ARGUMENT, "Expected dimension %ld at axis %d of the input shaped %s", *size, axis,
+                  SHAPE_TEXT(shape));
   }
   return OK;
 }

@@ -205,7 +205,7 @@ static int64_t clamped_start(const Tensor *whole, const Tensor *starts, const Sh
   dense_strides(whole->shape.dims, part->rank, strides);
   for (int axis = 0; axis < part->rank; axis++)
     first +=
-        MIN(MAX(tensor_int(starts, axis), 0), tensor_dim(whole, axis) - part->dims[axis]) * strides[axis];
+        MIN(MAX(tensor_int(starts, axis), 0), whole->shape.dims[axis] - part->dims[axis]) * strides[axis];
   return first;
 }
 

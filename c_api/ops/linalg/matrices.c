@@ -27,12 +27,23 @@ static int64_t broadcast_index(const Algebra *algebra, const Tensor *input) {
   return index;
 }
 
+static void load_rows(const Algebra *algebra, const Tensor *tensor, void *into) {
+  int64_t count = matrix_count(tensor);
+  convert_row(working_type(algebra), into, tensor->dtype,
+              tensor_at(tensor, broadcast_index(algebra, tensor) * count), count);
+}
+
+DenseMatrix matrix_load_transposed(Algebra *algebra, int input) {
+  const Tensor *tensor = algebra->ctx->inputs[input];
+  DenseMatrix m = matrix_new(algebra, tensor_dim(tensor, -1), tensor_dim(tensor, -2));
+  load_rows(algebra, tensor, m.data);
+  return m;
+}
+
 DenseMatrix matrix_load(Algebra *algebra, int input) {
   const Tensor *tensor = algebra->ctx->inputs[input];
   DenseMatrix m = matrix_new(algebra, tensor_dim(tensor, -2), tensor_dim(tensor, -1));
-  int64_t count = matrix_count(tensor);
-  convert_row(working_type(algebra), spare_slot(algebra), tensor->dtype,
-              tensor_at(tensor, broadcast_index(algebra, tensor) * count), count);
+  load_rows(algebra, tensor, spare_slot(algebra));
   transpose_2d(m.data, m.rows, spare_slot(algebra), m.columns, m.rows, m.columns,
                dtype_size(working_type(algebra)));
   return m;

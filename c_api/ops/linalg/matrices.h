@@ -33,9 +33,10 @@ Status *run_matrix_op(OpContext *ctx);
     name, shape, run_matrix_op, 0, 0, axes, &(const MatrixOp) { __VA_ARGS__ } \
   }
 
-// These two take the next slot. The first leaves it uninitialised.
+// These three take the next slot. The first leaves it uninitialised.
 DenseMatrix matrix_new(Algebra *algebra, int64_t rows, int64_t columns);
 DenseMatrix matrix_load(Algebra *algebra, int input);
+DenseMatrix matrix_load_transposed(Algebra *algebra, int input);
 // Writes the top left corner that the output has room for. With `adjoint`, it writes the whole adjoint.
 void matrix_store(const Algebra *algebra, int output, const DenseMatrix *matrix, bool adjoint);
 // Writes the output's `count` elements for this matrix, from reals or from complex numbers.

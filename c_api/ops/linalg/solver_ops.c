@@ -69,8 +69,10 @@ static Status *solve(Algebra *algebra) {
 
 static Status *solve_triangle(Algebra *algebra) {
   const Attrs *attrs = algebra->ctx->attrs;
-  DenseMatrix a = matrix_load(algebra, 0), b = matrix_load(algebra, 1);
-  algebra->lapack->solve_triangle(&a, attr_bool(attrs, "lower"), attr_bool(attrs, "adjoint"), &b);
+  bool flips = !algebra->is_complex;  // The transpose is quicker to load, and is then the adjoint.
+  DenseMatrix a = (flips ? matrix_load_transposed : matrix_load)(algebra, 0), b = matrix_load(algebra, 1);
+  algebra->lapack->solve_triangle(&a, attr_bool(attrs, "lower") != flips,
+                                  attr_bool(attrs, "adjoint") != flips, &b);
   matrix_store(algebra, 0, &b, false);
   return OK;
 }

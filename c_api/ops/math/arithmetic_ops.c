@@ -24,7 +24,12 @@ static const Elementwise combined = {{[DT_FLOAT] = vector_binary_span, [DT_STRIN
   static const Elementwise name = {                                 \
       {EACH_INTEGER(LOOP_ENTRY, name) EACH(LOOP_ENTRY, name)}, 4, "Integer division by zero"}
 
-#define OPPOSES(remainder, b) ((remainder) != 0 && IS_NEGATIVE(remainder) != IS_NEGATIVE(b))
+// With one division, and no branch on the signs.
+#define FLOORED_QUOTIENT(T, a, b)                                  \
+  __extension__({                                                  \
+    T whole = (T)QUOTIENT(a, b), rest = (T)((a) - whole * (b));    \
+    whole - ((rest != 0) & (IS_NEGATIVE(rest) != IS_NEGATIVE(b))); \
+  })
 #define FLOORED(T, remainder, b)                              \
   __extension__({                                             \
     T rest = (T)(remainder);                                  \
@@ -33,7 +38,7 @@ static const Elementwise combined = {{[DT_FLOAT] = vector_binary_span, [DT_STRIN
 
 DIVISION(quotient, QUOTIENT(a, b), EACH_OTHER_INEXACT, a / b);
 DIVISION(truncated_quotient, QUOTIENT(a, b), EACH_FLOAT, trunc(a / b));
-DIVISION(floored_quotient, QUOTIENT(a, b) - OPPOSES((T)REMAINDER(a, b), b), EACH_FLOAT, ROUND_DOWN(a / b));
+DIVISION(floored_quotient, FLOORED_QUOTIENT(T, a, b), EACH_FLOAT, ROUND_DOWN(a / b));
 DIVISION(truncated_remainder, REMAINDER(a, b), EACH_FLOAT, fmod(a, b));
 DIVISION(floored_remainder, FLOORED(T, REMAINDER(a, b), b), EACH_FLOAT, FLOORED(T, fmod(a, b), b));
 

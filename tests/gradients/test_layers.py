@@ -17,6 +17,7 @@ def test_matmul():
         check_gradient("BatchMatMul", rand(dtype, 2, *a), rand(dtype, 2, *b), adj_x=flip_a, adj_y=flip_b)
         check_gradient("BatchMatMulV2", rand(dtype, 2, 2, *a), rand(dtype, *b), adj_x=flip_a, adj_y=flip_b)
     check_gradient("BatchMatMulV3", real(2, 1, 2, 3), real(3, 3, 2), Tout=f64)
+    check_gradient("SparseMatMul", rand(f32, 2, 3), rand(f32, 4, 3), transpose_b=True)
 
 
 @pytest.mark.parametrize(

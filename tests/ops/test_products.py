@@ -118,3 +118,10 @@ def test_einsum_mistakes():
 def test_einsum_messages_that_bindings_match(equation, count, words):
     for library in (on_stock, on_ours):
         assert words in str(library(Op("Einsum", [small(f32, 2, 3)] * count, equation=equation)))
+
+
+def test_product_with_a_hint_of_zeros():
+    for left, right, flips in [(f32, f32, False), (bf16, f32, True), (bf16, bf16, False)]:
+        a, b = small(left, 5, 5), small(right, 5, 7)
+        check("SparseMatMul", a, b, transpose_a=flips, b_is_sparse=True, tol=2, floor=3)
+    refuse("SparseMatMul", b, a)

@@ -237,3 +237,14 @@ def test_ctc_decoders():
     for shape, lengths in [((3, 1, 2), [4]), ((3, 1, 2), [1, 1]), ((0, 1, 2), [0]), ((3, 2), [1, 1])]:
         refuse("CTCGreedyDecoder", rand(f32, *shape), lengths)
         refuse("CTCBeamSearchDecoder", rand(f32, *shape), lengths, beam_width=2, top_paths=1)
+
+
+def test_sparse_bincount():
+    for dtype, shape in itertools.product(dtypes("SparseBincount"), [(30,), (4, 9), (3, 0), (2, 3, 4)]):
+        indices, _, dims = sparse(dtype, *shape, shuffled=True)
+        values = rand(i64, len(indices), low=0, high=9)
+        for weights, binary in itertools.product((rand(dtype, 0), rand(dtype, len(indices))), (False, True)):
+            check("SparseBincount", indices, values, dims, 7, weights, binary_output=binary, tol=4)
+    for index, value, size in [([2, 0], 1, 3), ([1, 0], -1, 3), ([0], -1, 3), ([0, 0], 1, -3)]:
+        agree("SparseBincount", [index], [value], [2] * len(index), size, rand(f32, 0))
+    assert "shape" in on_ours(Op("SparseBincount", [[0], [1]], [1, 1], [2], 3, rand(f32, 1)))[1]

@@ -136,6 +136,25 @@ def test_sparse_cross():
     refuse("SparseCross", indices, values, shapes, [rand(string, 2, 2)], **spelled)
     refuse("SparseCross", indices, values[::-1], shapes, [], **spelled)
     refuse("SparseCross", [], [], [], [rand(string, 2)], **spelled)
+    check("SparseCrossV2", indices, values, shapes, dense, "+")
+    check("SparseCrossV2", [], [], [], dense, "")
+    refuse("SparseCrossV2", indices, values, shapes, dense, ["+", "-"])
+
+
+def test_ragged_cross():
+    ragged = [rand(string, 5), rand(i64, 4)], [np.array([0, 2, 2, 5]), np.array([0, 1, 2, 4])]
+    sparse = [np.array([[0, 0], [1, 0], [2, 0], [2, 3]])], [rand(i64, 4)], [np.array([3, 4])]
+    dense = [rand(string, 3, 2)]
+    for dtype, splits_type, buckets in [(string, i64, 0), (i64, i32, 0), (i64, i64, 100)]:
+        attrs = {"hashed_output": dtype == i64, "num_buckets": buckets, "hash_key": 0xDECAFCAFFE}
+        attrs |= {"out_values_type": dtype, "out_row_splits_type": splits_type}
+        splits = [row_splits.astype(splits_type) for row_splits in ragged[1]]
+        check("RaggedCross", ragged[0], splits, *sparse, dense, input_order="DRSR", **attrs)
+        check("RaggedCross", [], [], [], [], [], dense, input_order="D", **attrs)
+    for order in "RRS", "RRSS", "RRSX":
+        refuse("RaggedCross", *ragged, *sparse, dense, input_order=order, **attrs)
+    refuse("RaggedCross", *ragged, *sparse, [rand(string, 2, 2)], input_order="RRSD", **attrs)
+    refuse("RaggedCross", ragged[0][::-1], ragged[1], *sparse, dense, input_order="RRSD", **attrs)
 
 
 def test_as_string():

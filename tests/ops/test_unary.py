@@ -122,3 +122,12 @@ def test_incomplete_beta():
         check("Betainc", a[0], b[0], tensor([0, 1, -1, 2, np.nan], dtype))
         check("Betainc", tensor([0, -1], dtype), b[0], tensor(0.5, dtype))
     refuse("Betainc", rand(f32, 2), rand(f32, 3), 0.5)
+
+
+@pytest.mark.parametrize("op", ["BesselI0", "BesselI0e", "BesselI1", "BesselI1e"])
+def test_bessel_function(op):
+    for dtype in dtypes(op):
+        check(op, rand(dtype, 3, 37), tol=16)
+        check(op, tensor([0, -0.0, np.nan, np.inf, -np.inf], dtype), tol=16)
+    for dtype in (f32, f64):
+        check(op, rand(dtype, 300, low=-80, high=80), tol=16, floor=0)

@@ -10,12 +10,14 @@ static Sym *product(Grad *g, Sym *a, bool flips_a, Sym *b, bool flips_b) {
 static void matmul_rule(Grad *g) {
   bool flips_a = attr_bool(g->attrs, "transpose_a"), flips_b = attr_bool(g->attrs, "transpose_b");
   if (WANTS(0)) {
-    Sym *b = CONJ(X(1));
-    DX(0) = flips_a ? product(g, b, flips_b, DY(0), true) : product(g, DY(0), false, b, !flips_b);
+    Sym *b = CONJ(cast(g, X(1), Y(0)->dtype));
+    DX(0) = cast(g, flips_a ? product(g, b, flips_b, DY(0), true) : product(g, DY(0), false, b, !flips_b),
+                 X(0)->dtype);
   }
   if (WANTS(1)) {
-    Sym *a = CONJ(X(0));
-    DX(1) = flips_b ? product(g, DY(0), true, a, flips_a) : product(g, a, !flips_a, DY(0), false);
+    Sym *a = CONJ(cast(g, X(0), Y(0)->dtype));
+    DX(1) = cast(g, flips_b ? product(g, DY(0), true, a, flips_a) : product(g, a, !flips_a, DY(0), false),
+                 X(1)->dtype);
   }
 }
 
@@ -163,7 +165,8 @@ static void inverse_real_fft_rule(Grad *g) {
 #define CONVOLUTION_ROW(name, given) {name, convolution_rule, KEEPS_INPUTS, given}
 
 RULE_FAMILY(product_rules,  //
-            {"MatMul", matmul_rule, KEEPS_INPUTS}, {"BatchMatMul", batch_matmul_rule, KEEPS_INPUTS},
+            {"MatMul", matmul_rule, KEEPS_INPUTS}, {"SparseMatMul", matmul_rule, KEEPS_INPUTS},
+            {"BatchMatMul", batch_matmul_rule, KEEPS_INPUTS},
             {"BatchMatMulV2", batch_matmul_rule, KEEPS_INPUTS},
             {"BatchMatMulV3", batch_matmul_rule, KEEPS_INPUTS}, {"Einsum", einsum_rule, KEEPS_INPUTS},
             CONVOLUTION_ROW("Conv2D", RESULT), CONVOLUTION_ROW("Conv2DBackpropInput", IMAGES),

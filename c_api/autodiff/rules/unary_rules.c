@@ -33,6 +33,16 @@ SLOPE_RULE(ndtri_rule, scaled_by(g, OP("Exp", scaled_by(g, SQUARE(Y(0)), 0.5)), 
 SLOPE_RULE(lgamma_rule, OP("Digamma", X(0)))
 SLOPE_RULE(digamma_rule, OP("Polygamma", ONE, X(0)))
 
+// The result over the argument, which for a Bessel function of order 1 is a half at zero.
+static Sym *bessel_ratio(Grad *g) {
+  return ADD(OP("DivNoNan", Y(0), X(0)), masked(g, OP("Equal", X(0), NUMBER(0)), NUMBER(0.5)));
+}
+
+SLOPE_RULE(i0_rule, OP("BesselI1", X(0)))
+SLOPE_RULE(i1_rule, SUB(OP("BesselI0", X(0)), bessel_ratio(g)))
+SLOPE_RULE(i0e_rule, SUB(OP("BesselI1e", X(0)), MUL(OP("Sign", X(0)), Y(0))))
+SLOPE_RULE(i1e_rule, SUB(OP("BesselI0e", X(0)), ADD(MUL(OP("Sign", X(0)), Y(0)), bessel_ratio(g))))
+
 static void neg_rule(Grad *g) { DX(0) = NEG(DY(0)); }
 
 // The op that computes this one's gradient has its name and "Grad". These are its two inputs.
@@ -118,11 +128,13 @@ RULE_FAMILY(unary_rules,  //
             {"Erf", erf_rule, KEEPS_X(0)}, {"Erfc", erfc_rule, KEEPS_X(0)},
             {"Erfinv", erfinv_rule, KEEPS_Y(0)}, {"Ndtri", ndtri_rule, KEEPS_Y(0)},
             {"Lgamma", lgamma_rule, KEEPS_X(0)}, {"Digamma", digamma_rule, KEEPS_X(0)},
-            {"Tanh", tanh_rule, KEEPS_Y(0)}, {"Sigmoid", sigmoid_rule, KEEPS_Y(0)}, BY_RESULT("Reciprocal"),
-            BY_RESULT("Sqrt"), BY_RESULT("Rsqrt"), UNIT_BY_RESULT("Relu"), UNIT_BY_RESULT("Relu6"),
-            UNIT_BY_RESULT("Elu"), UNIT_BY_RESULT("Selu"), UNIT_BY_ARGUMENT("LeakyRelu"),
-            UNIT_BY_ARGUMENT("Softplus"), UNIT_BY_ARGUMENT("Softsign"),
-            {"ReciprocalGrad", reciprocal_gradient_rule, KEEPS_INPUTS},
+            {"BesselI0", i0_rule, KEEPS_X(0)}, {"BesselI1", i1_rule, KEEPS_X(0) | KEEPS_Y(0)},
+            {"BesselI0e", i0e_rule, KEEPS_X(0) | KEEPS_Y(0)},
+            {"BesselI1e", i1e_rule, KEEPS_X(0) | KEEPS_Y(0)}, {"Tanh", tanh_rule, KEEPS_Y(0)},
+            {"Sigmoid", sigmoid_rule, KEEPS_Y(0)}, BY_RESULT("Reciprocal"), BY_RESULT("Sqrt"),
+            BY_RESULT("Rsqrt"), UNIT_BY_RESULT("Relu"), UNIT_BY_RESULT("Relu6"), UNIT_BY_RESULT("Elu"),
+            UNIT_BY_RESULT("Selu"), UNIT_BY_ARGUMENT("LeakyRelu"), UNIT_BY_ARGUMENT("Softplus"),
+            UNIT_BY_ARGUMENT("Softsign"), {"ReciprocalGrad", reciprocal_gradient_rule, KEEPS_INPUTS},
             {"SqrtGrad", sqrt_gradient_rule, KEEPS_INPUTS}, {"RsqrtGrad", rsqrt_gradient_rule, KEEPS_INPUTS},
             {"TanhGrad", tanh_gradient_rule, KEEPS_INPUTS},
             {"SigmoidGrad", sigmoid_gradient_rule, KEEPS_INPUTS},

@@ -6,6 +6,7 @@
 #include "ops/drivers/convert.h"
 #include "ops/drivers/gather.h"
 #include "ops/drivers/ragged.h"
+#include "ops/sparse/sparse.h"
 
 // Adds each weight, or else one, to its bin of the output. A negative bin is skipped.
 static Status *fill_bins(OpContext *ctx, const int64_t *bins, int64_t count, const Tensor *weights) {
@@ -73,6 +74,38 @@ static Status *run_bins(OpContext *ctx) {
   return fill_bins(ctx, bins, count, IN(input + 2));
 }
 
+// A tensor of more than one axis is counted by its first.
+static Status *shape_sparse_bins(OpContext *ctx) {
+  Shape sizes;
+  int64_t size;
+  TRY(sparse_sizes(ctx, 0, 1, &sizes));
+  TRY(dim_from_input(ctx, 3, &size));
+  if (shape_count(IN_SHAPE(4)) > 0) TRY(require_shape(ctx, 4, IN_SHAPE(1)));
+  int64_t rank = sizes.dims[1];
+  REQUIRE(rank != 0, "dense_shape must have at least 1 dimension");
+  if (rank == 1) *OUT_SHAPE(0) = SHAPE(size);
+  if (rank <= 1) return OK;
+  *OUT_SHAPE(0) = SHAPE(UNKNOWN, size);
+  if (!value_is_known(ctx, 2)) return OK;
+  int64_t rows = OUT_SHAPE(0)->dims[0] = tensor_int(IN(2), 0);
+  REQUIRE(rows >= 0, "Dimension %ld must be >= 0", rows);
+  return OK;
+}
+
+static Status *run_sparse_bins(OpContext *ctx) {
+  Sparse sparse;
+  TRY(read_sparse(ctx, 0, 1, &sparse));
+  TRY(check_bounds(&sparse));
+  int64_t size = tensor_dim(OUT(0), -1), *bins = SCRATCH(int64_t, sparse.count);
+  TRY_ALLOC(bins);
+  for (int64_t i = 0; i < sparse.count; i++) {
+    int64_t value = tensor_int(sparse.values, i), row = sparse.rank > 1 ? *sparse_index(&sparse, i) : 0;
+    REQUIRE(value >= 0 || sparse.rank > 1, "Input arr must be non-negative!");
+    bins[i] = value >= 0 && value < size ? row * size + value : -1;
+  }
+  return fill_bins(ctx, bins, sparse.count, IN(4));
+}
+
 static Status *shape_histogram(OpContext *ctx) {
   TRY(require_shape(ctx, 1, &SHAPE(2)));
   OUT_SHAPE(0)->rank = 1;
@@ -99,4 +132,5 @@ static Status *run_histogram(OpContext *ctx) {
 
 OP_FAMILY(count_ops,  //
           {"Bincount", shape_bins, run_bins}, {"DenseBincount", shape_bins, run_bins},
-          {"RaggedBincount", shape_bins, run_bins}, {"HistogramFixedWidth", shape_histogram, run_histogram});
+          {"RaggedBincount", shape_bins, run_bins}, {"SparseBincount", shape_sparse_bins, run_sparse_bins},
+          {"HistogramFixedWidth", shape_histogram, run_histogram});

@@ -166,3 +166,16 @@ double inverse_erf(double x, bool precisely) {
 double normal_quantile(double p, bool precisely) {
   return copysign(M_SQRT2 * solve_erf(fabs(2 * p - 1), 2 * MIN(p, 1 - p), precisely), p - 0.5);
 }
+
+// The power series has no cancellation, and from 25 on the asymptotic one reaches full precision.
+double scaled_bessel_i(int order, double x) {
+  double size = fabs(x), term = 1, sum = 1;
+  bool is_small = size < 25;
+  for (double k = 1; fabs(term) > 1e-17 * sum; k++) {
+    term *= is_small ? size * size / (4 * k * (k + order))
+                     : ((2 * k - 1) * (2 * k - 1) - 4 * order) / (8 * k * size);
+    sum += term;
+  }
+  sum *= is_small ? exp(-size) * (order ? size / 2 : 1) : 1 / sqrt(2 * M_PI) / sqrt(size);
+  return order && x < 0 ? -sum : sum;
+}

@@ -8,6 +8,9 @@ double digamma(double x);
 double polygamma(double order, double x);
 double hurwitz_zeta(double x, double q);
 
+// The modified Bessel function of the first kind, of order 0 or 1, times exp(-|x|).
+double scaled_bessel_i(int order, double x);
+
 // The regularised incomplete functions.
 double lower_gamma(double a, double x);
 double upper_gamma(double a, double x);

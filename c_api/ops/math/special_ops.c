@@ -1,4 +1,4 @@
-// The gamma function's family, and the inverse of the error function.
+// The gamma function's family, Bessel functions, and the inverse of the error function.
 #include <math.h>
 
 #include "ops/drivers/elementwise.h"
@@ -11,6 +11,10 @@ ELEMENTWISE(lgamma_loops, EACH_FLOAT, UNARY_LOOP, T,
 ELEMENTWISE(digamma_loops, EACH_FLOAT, UNARY_LOOP, T, digamma(a), 80);
 ELEMENTWISE(erfinv_loops, EACH_FLOAT, UNARY_LOOP, T, inverse_erf(a, IS_DOUBLE), 50);
 ELEMENTWISE(ndtri_loops, EACH_FLOAT, UNARY_LOOP, T, normal_quantile(a, IS_DOUBLE), 50);
+ELEMENTWISE(i0e_loops, EACH_FLOAT, UNARY_LOOP, T, scaled_bessel_i(0, a), 150);
+ELEMENTWISE(i1e_loops, EACH_FLOAT, UNARY_LOOP, T, scaled_bessel_i(1, a), 150);
+ELEMENTWISE(i0_loops, EACH_FLOAT, UNARY_LOOP, T, scaled_bessel_i(0, a) * exp(fabs(a)), 170);
+ELEMENTWISE(i1_loops, EACH_FLOAT, UNARY_LOOP, T, scaled_bessel_i(1, a) * exp(fabs(a)), 170);
 ELEMENTWISE(polygamma_loops, EACH_FLOAT, BINARY_LOOP, T, polygamma(a, b), 600);
 ELEMENTWISE(zeta_loops, EACH_FLOAT, BINARY_LOOP, T, hurwitz_zeta(a, b), 500);
 ELEMENTWISE(igamma_loops, EACH_FLOAT, BINARY_LOOP, T, lower_gamma(a, b), 400);
@@ -31,6 +35,8 @@ static Status *shape_beta(OpContext *ctx) {
 OP_FAMILY(special_ops,  //
           UNARY_ROW("Lgamma", lgamma_loops, FLOAT_TYPES), UNARY_ROW("Digamma", digamma_loops, FLOAT_TYPES),
           UNARY_ROW("Erfinv", erfinv_loops, FLOAT_TYPES), UNARY_ROW("Ndtri", ndtri_loops, FLOAT_TYPES),
+          UNARY_ROW("BesselI0e", i0e_loops, FLOAT_TYPES), UNARY_ROW("BesselI1e", i1e_loops, FLOAT_TYPES),
+          UNARY_ROW("BesselI0", i0_loops, FLOAT_TYPES), UNARY_ROW("BesselI1", i1_loops, FLOAT_TYPES),
           BINARY_ROW("Polygamma", polygamma_loops, FLOAT_TYPES), BINARY_ROW("Zeta", zeta_loops, FLOAT_TYPES),
           BINARY_ROW("Igamma", igamma_loops, FLOAT_TYPES), BINARY_ROW("Igammac", igammac_loops, FLOAT_TYPES),
           BINARY_ROW("IgammaGradA", igamma_slope_loops, FLOAT_TYPES),

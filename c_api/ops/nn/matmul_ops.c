@@ -126,6 +126,7 @@ static Status *run_fused(OpContext *ctx) {
 
 OP_FAMILY(matmul_ops,  //
           {"MatMul", shape_product_of, run_product, NUMBER_TYPES, OP_WIDEN_HALVES, SINGLE},
+          {"SparseMatMul", shape_product_of, run_product, 0, OP_WIDEN_HALVES, SINGLE},
           {"BatchMatMul", shape_product_of, run_product, NUMBER_TYPES, OP_WIDEN_HALVES, SAME_BATCHES},
           {"BatchMatMulV2", shape_product_of, run_product, NUMBER_TYPES, OP_WIDEN_HALVES, BROADCAST_BATCHES},
           {"BatchMatMulV3", shape_product_of, run_product, 0, OP_WIDEN_HALVES, BROADCAST_BATCHES},

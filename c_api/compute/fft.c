@@ -129,6 +129,24 @@ static ALWAYS_INLINE void move_number(Direction direction, bool is_double, void 
     ((float *)array)[at] = (float)(factor * *number);
 }
 
+typedef float TwoFloats __attribute__((vector_size(8), aligned(4)));
+typedef double TwoDoubles __attribute__((vector_size(16), aligned(8)));
+
+// The same for a complex64 of each of two lines.
+static ALWAYS_INLINE void move_pair(Direction direction, float *first, float *second, double *real,
+                                    double *imaginary, TwoDoubles factors) {
+  if (direction == READ) {
+    TwoDoubles a = factors * __builtin_convertvector(*(TwoFloats *)first, TwoDoubles),
+               b = factors * __builtin_convertvector(*(TwoFloats *)second, TwoDoubles);
+    *(TwoDoubles *)real = (TwoDoubles){a[0], b[0]};
+    *(TwoDoubles *)imaginary = (TwoDoubles){a[1], b[1]};
+  } else {
+    TwoDoubles a = *(TwoDoubles *)real, b = *(TwoDoubles *)imaginary;
+    *(TwoFloats *)first = __builtin_convertvector(factors * (TwoDoubles){a[0], b[0]}, TwoFloats);
+    *(TwoFloats *)second = __builtin_convertvector(factors * (TwoDoubles){a[1], b[1]}, TwoFloats);
+  }
+}
+
 static ALWAYS_INLINE void move_typed(Direction direction, bool is_double, const Fft *fft, int64_t first,
                                      int64_t lines, Split data) {
   const FftArray array = direction == READ ? fft->input : fft->output;
@@ -137,6 +155,16 @@ static ALWAYS_INLINE void move_typed(Direction direction, bool is_double, const 
     starts[i] = (first + i) / fft->inner * array.stored * step + (first + i) % fft->inner * width;
   double factor = fft->inverse && direction == WRITE ? 1 / (double)fft->length : 1,
          sign = fft->inverse ? -1 : 1;
+  if (!is_double && !array.is_real && lines == GROUP_LINES) {
+    float *numbers = array.data;
+    for (int64_t point = 0, i = 0; point < array.length; point++, numbers += step) {
+#pragma GCC unroll 4
+      for (int line = 0; line < GROUP_LINES; line += 2, i += 2)
+        move_pair(direction, numbers + starts[line], numbers + starts[line + 1], &data.real[i],
+                  &data.imaginary[i], (TwoDoubles){factor, factor * sign});
+    }
+    return;
+  }
   for (int64_t point = 0, i = 0; point < array.length; point++)
     for (int64_t line = 0; line < lines; line++, i++) {
       int64_t at = starts[line] + point * step;
@@ -164,22 +192,6 @@ static void mirror(Split data, int64_t length, int64_t lines) {
     }
 }
 
-// The even and the odd points were transformed together, as real and imaginary parts. This parts them, and
-// makes the last pass.
-static void unfold(const Plan *plan, int64_t lines, Split from, Split to) {
-  for (int64_t point = 0, half = plan->fft->length; point <= half; point++) {
-    int64_t own = (point < half ? point : 0) * lines, mirrored = (point ? half - point : 0) * lines;
-    double cosine = plan->turns.real[point], sine = plan->turns.imaginary[point];
-#pragma omp simd
-    for (int64_t i = 0; i < lines; i++) {
-      double a = from.real[own + i], b = from.imaginary[own + i], c = from.real[mirrored + i],
-             d = from.imaginary[mirrored + i];
-      to.real[point * lines + i] = 0.5 * (a + c + cosine * (b + d) + sine * (a - c));
-      to.imaginary[point * lines + i] = 0.5 * (b - d + sine * (b + d) - cosine * (a - c));
-    }
-  }
-}
-
 static void transform_groups(void *context, int64_t begin, int64_t end, int worker) {
   const Plan *plan = context;
   const Fft *fft = plan->fft;
@@ -195,7 +207,7 @@ static void transform_groups(void *context, int64_t begin, int64_t end, int work
     else
       transform(plan, lines, &data, &spare);
     if (plan->turns.real) {
-      unfold(plan, lines, data, spare);
+      ISA_PICK(fft_loops)->unfold(plan->turns, fft->length, lines, data, spare);
       SWAP(data, spare);
     }
     move_lines(WRITE, fft, first, lines, data);

@@ -40,5 +40,8 @@ typedef struct FftPass {
 
 typedef struct FftLoops {
   void (*pass)(const FftPass *pass, Split from, Split to);
+  // The even and the odd points of real lines were transformed together, as real and imaginary parts. This
+  // parts them, and makes the last pass.
+  void (*unfold)(Split turns, int64_t half, int64_t lines, Split from, Split to);
 } FftLoops;
 ISA_DECLARE(FftLoops, fft_loops);

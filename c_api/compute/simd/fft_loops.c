@@ -119,4 +119,18 @@ static void run_pass(const FftPass *pass, Split from, Split to) {
   }
 }
 
-const FftLoops SIMD_TABLE(fft_loops) = {run_pass};
+static void unfold(Split turns, int64_t half, int64_t lines, Split from, Split to) {
+  for (int64_t point = 0; point <= half; point++) {
+    int64_t own = (point < half ? point : 0) * lines, mirrored = (point ? half - point : 0) * lines;
+    double cosine = turns.real[point], sine = turns.imaginary[point];
+#pragma omp simd
+    for (int64_t i = 0; i < lines; i++) {
+      double a = from.real[own + i], b = from.imaginary[own + i], c = from.real[mirrored + i],
+             d = from.imaginary[mirrored + i];
+      to.real[point * lines + i] = 0.5 * (a + c + cosine * (b + d) + sine * (a - c));
+      to.imaginary[point * lines + i] = 0.5 * (b - d + sine * (b + d) - cosine * (a - c));
+    }
+  }
+}
+
+const FftLoops SIMD_TABLE(fft_loops) = {run_pass, unfold};

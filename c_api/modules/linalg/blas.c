@@ -59,14 +59,29 @@ typedef struct Triangle {
   int64_t columns;  // Of the right-hand side.
 } Triangle;
 
+// Takes a few columns at once, side by side. An upper triangle is a lower one read backwards.
 static void substitute(const Triangle *t, int64_t side, Strided a, Strided b) {
-  for (int64_t step = 0; step < side; step++) {
-    int64_t row = t->lower ? step : side - 1 - step, first = t->lower ? 0 : row + 1;
-    for (int64_t column = 0; column < t->columns; column++) {
-      double rest = *at(b, row, column);
-      for (int64_t k = first; k < first + step; k++) rest -= *at(a, row, k) * *at(b, k, column);
-      *at(b, row, column) = t->has_unit_diagonal ? rest : rest / *at(a, row, row);
+  if (!t->lower && side) {
+    a = (Strided){at(a, side - 1, side - 1), -a.row_step, -a.column_step};
+    b = (Strided){at(b, side - 1, 0), -b.row_step, b.column_step};
+  }
+  for (int64_t first = 0; first < t->columns; first += SMALL_TRIANGLE) {
+    int64_t width = MIN(SMALL_TRIANGLE, t->columns - first);
+    double x[SMALL_TRIANGLE][SMALL_TRIANGLE] = {0};
+    for (int64_t i = 0; i < width; i++)
+      for (int64_t row = 0; row < side; row++) x[row][i] = *at(b, row, first + i);
+    for (int64_t row = 0; row < side; row++) {
+      for (int64_t k = 0; k < row; k++) {
+        double weight = *at(a, row, k);
+#pragma omp simd
+        for (int i = 0; i < SMALL_TRIANGLE; i++) x[row][i] -= weight * x[k][i];
+      }
+      double pivot = t->has_unit_diagonal ? 1 : *at(a, row, row);
+#pragma omp simd
+      for (int i = 0; i < SMALL_TRIANGLE; i++) x[row][i] /= pivot;
     }
+    for (int64_t i = 0; i < width; i++)
+      for (int64_t row = 0; row < side; row++) *at(b, row, first + i) = x[row][i];
   }
 }
 

@@ -42,6 +42,25 @@ DIVISION(floored_quotient, FLOORED_QUOTIENT(T, a, b), EACH_FLOAT, ROUND_DOWN(a /
 DIVISION(truncated_remainder, REMAINDER(a, b), EACH_FLOAT, fmod(a, b));
 DIVISION(floored_remainder, FLOORED(T, REMAINDER(a, b), b), EACH_FLOAT, FLOORED(T, fmod(a, b), b));
 
+// A double holds the quotient of two int32s closely enough to floor it, and vectors divide doubles.
+static bool floored_int32s(const Span *span) {
+  const int32_t *a = span->in[0], *b = span->in[1];
+  int32_t *out = span->out, zeros = 0;
+  INDEPENDENT_LOOP for (int64_t i = 0, count = span->count; i < count; i++) {
+    zeros |= b[i] == 0;
+    // Negating both keeps the lowest value over -1 in range.
+    int32_t top = b[i] == -1 ? -a[i] : a[i], bottom = b[i] + (b[i] == 0) + 2 * (b[i] == -1);
+    int32_t whole = (int32_t)((double)top / bottom), rest = top - whole * bottom;
+    out[i] = whole - ((rest != 0) & ((rest ^ bottom) < 0));
+  }
+  return !zeros;
+}
+
+static Status *run_floored(OpContext *ctx) {
+  static const Elementwise int32s = {{[DT_INT32] = floored_int32s}, 2, "Integer division by zero"};
+  return map_elements(ctx, OUT(0)->dtype == DT_INT32 ? &int32s : &floored_quotient, NULL);
+}
+
 // Stock reports a zero divisor in the truncating ops under another code.
 static Status *run_truncating(OpContext *ctx) { return status_recode(run_elementwise(ctx), INTERNAL); }
 
@@ -176,7 +195,7 @@ OP_FAMILY(arithmetic_ops,  //
           {"Div", shape_broadcast_inputs, run_divide, NUMBER_TYPES, OP_IN_PLACE},
           {"TruncateDiv", shape_broadcast_inputs, run_truncating, REAL_TYPES, OP_IN_PLACE,
            .data = &truncated_quotient},
-          BINARY_ROW("FloorDiv", floored_quotient, REAL_TYPES),
+          {"FloorDiv", shape_broadcast_inputs, run_floored, REAL_TYPES, OP_IN_PLACE},
           BINARY_ROW("Mod", truncated_remainder, REMAINDER_TYPES),
           {"TruncateMod", shape_broadcast_inputs, run_truncating, REMAINDER_TYPES, OP_IN_PLACE,
            .data = &truncated_remainder},

@@ -18,6 +18,20 @@ Status *shared_library_open(const char *path, void **library) {
   return *library ? OK : loader_error(path);
 }
 
+// Stock TensorFlow makes its own copies of BoringSSL, gRPC and more global, under the usual names. Deep
+// binding keeps those away, but would also bypass a replacement of malloc, such as a sanitizer's.
+static bool needs_deep_binding(void) {
+  void *stock = shared_library_loaded("libtensorflow_framework.so.2");
+  const char *allocator = "malloc_usable_size";
+  return stock && !dlsym(stock, "TFC_Version") &&
+         dlsym(RTLD_DEFAULT, allocator) == shared_library_find(shared_library_loaded("libc.so.6"), allocator);
+}
+
+Status *shared_library_open_apart(const char *path, void **library) {
+  *library = dlopen(path, RTLD_NOW | RTLD_LOCAL | (needs_deep_binding() ? RTLD_DEEPBIND : 0));
+  return *library ? OK : loader_error(path);
+}
+
 Status *shared_library_symbol(void *library, const char *name, void **symbol) {
   *symbol = dlsym(library, name);
   return *symbol ? OK : loader_error(name);

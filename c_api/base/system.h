@@ -5,6 +5,8 @@
 
 // The library stays loaded for the life of the process.
 MUST_USE Status *shared_library_open(const char *path, void **library);
+// The same, for one that must use its own dependencies even if stock TensorFlow is in the process.
+MUST_USE Status *shared_library_open_apart(const char *path, void **library);
 MUST_USE Status *shared_library_symbol(void *library, const char *name, void **symbol);
 // A library of that name or path, if it is loaded already; with NULL, all that is loaded globally.
 void *shared_library_loaded(const char *name);

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import libraries
 import numpy as np
+import programs
 import pytest
 from programs import run
 
@@ -202,6 +203,12 @@ def test_mutual_tls(tmp_path):
             negate(*pair, 0.4)
     with pytest.raises(errors.Error, match="key is not valid"):
         negate(known._replace(private_key=stranger.private_key), known, 1)
+
+
+def test_tls_beside_stock(tmp_path):
+    """Stock exports its own BoringSSL under the names that our gRPC asks OpenSSL for."""
+    arguments = "-q", "-p", "no:cacheprovider", f"--basetemp={tmp_path}", f"{__file__}::test_mutual_tls"
+    programs.python("import sys, pytest, tensorflow; sys.exit(pytest.main(sys.argv[1:]))", *arguments)
 
 
 def test_the_example_goes_on_after_a_task_is_killed(launch, tmp_path):

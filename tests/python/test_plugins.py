@@ -7,7 +7,7 @@ import weakref
 import libraries
 import numpy as np
 import pytest
-from programs import run
+from programs import python, run
 
 import pytfc
 from pytfc import errors, ops
@@ -142,7 +142,7 @@ ENTRY(void) {
         ("load_pluggable_library", "void TF_InitKernel"),
     ],
 )
-def test_a_shared_library_adds_its_ops(tmp_path, monkeypatch, our_library, load, entry):
+def test_a_shared_library_adds_its_ops(tmp_path, our_library, load, entry):
     name = load.title().replace("_", "")
     flags = [
         f'-DNAME="{name}"',
@@ -152,11 +152,14 @@ def test_a_shared_library_adds_its_ops(tmp_path, monkeypatch, our_library, load,
         "-fPIC",
         "-oplugin.so",
     ]
-    monkeypatch.chdir(tmp_path)
-    run("cc", *flags, "-xc", "-", "-xnone", our_library, input=LIBRARY)
-    assert getattr(pytfc, load)("plugin.so") == [name]
-    assert getattr(ops, name)(7).item() == 7
-    with pytest.raises(errors.Error, match="TF_InitPlugin"):
-        pytfc.load_file_system("plugin.so")
-    with pytest.raises(errors.NotFoundError, match="absent"):
-        getattr(pytfc, load)(tmp_path / "absent.so")
+    run("cc", *flags, "-xc", "-", "-xnone", our_library, input=LIBRARY, cwd=tmp_path)
+    # In a process of its own, since plugins are refused once another test has imported stock TensorFlow.
+    script = f"""
+        import os, sys, pytest, pytfc
+        os.chdir(sys.argv[1])
+        print(*pytfc.{load}("plugin.so"), pytfc.ops.{name}(7).item())
+        with pytest.raises(pytfc.errors.Error, match="TF_InitPlugin"):
+            pytfc.load_file_system("plugin.so")
+        with pytest.raises(pytfc.errors.NotFoundError, match="absent"):
+            pytfc.{load}("absent.so")"""
+    assert python(script, tmp_path) == f"{name} 7\n"

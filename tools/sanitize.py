@@ -57,12 +57,13 @@ def environment(name: str, folder: Path) -> dict[str, str]:
         for library in (KINDS[name].runtime, "libstdc++.so")
     ]
     common = f"log_path={folder}/reports/report:symbolize=0:exitcode=0:allocator_may_return_null=1"
+    address = "abort_on_error=1:quarantine_size_mb=16:alloc_dealloc_mismatch=0:new_delete_type_mismatch=0"
     return os.environ | {
         "LD_PRELOAD": " ".join(preloaded),
         "PYTFC_LIBRARY": str(folder / "lib/libtensorflow.so.2"),
         "PYTFC_SANITIZER": name,
         "PYTHONMALLOC": "malloc",  # So that what Python still holds does not look leaked.
-        "ASAN_OPTIONS": f"{common}:abort_on_error=1:alloc_dealloc_mismatch=0:new_delete_type_mismatch=0",
+        "ASAN_OPTIONS": f"{common}:{address}",
         "UBSAN_OPTIONS": f"{common}:print_stacktrace=1",
         "TSAN_OPTIONS": f"{common}:die_after_fork=0:report_thread_leaks=0:ignore_noninstrumented_modules=1",
     }

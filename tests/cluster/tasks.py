@@ -101,6 +101,8 @@ class Process:
             "TF_CPP_MIN_LOG_LEVEL": "3",
             "OPENBLAS_NUM_THREADS": "1",
         }
+        if library == libraries.stock_library():
+            environment.pop("LD_PRELOAD", None)  # A sanitizer's runtime.
         command = [sys.executable, "-c", "from cluster import tasks; tasks.main()", library]
         self.process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment

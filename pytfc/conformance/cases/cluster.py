@@ -140,6 +140,7 @@ def stopping_frees_the_port(c: Api) -> None:
     c.TF_ServerStop(server)
     joined.result()
     cluster.serve(1)
+    c.TF_DeleteServer(server)
 
 
 @case()

@@ -6,24 +6,33 @@
 
 enum { MAX_REQUESTS = 12, PATIENCE_MS = 5 };
 
-#define EACH_METHOD(X)                                                                                 \
-  X(CreateContext, CreateContextRequest)                                                               \
-  X(UpdateContext, UpdateContextRequest)                                                               \
-  X(KeepAlive, ContextRef)                                                                             \
-  X(CloseContext, ContextRef)                                                                          \
-  X(Enqueue, EnqueueRequest)                                                                           \
-  X(RunComponentFunction, RunComponentRequest)                                                         \
-  X(RecvTensor, RecvTensorRequest)                                                                     \
-  X(RecvBuf, RecvBufRequest)                                                                           \
-  X(CompleteGroup, CompleteGroupRequest)                                                               \
-  X(CompleteInstance, CompleteInstanceRequest) X(GetStatus, ContextRef) X(Heartbeat, HeartbeatRequest) \
-      X(RegisterTask, RegisterTaskRequest) X(WaitForAllTasks, WaitForAllTasksRequest)                  \
-          X(ShutdownTask, TaskList) X(ResetTask, TaskList) X(ReportErrorToService, ErrorToService)     \
-              X(GetTaskState, TaskList) X(PollForError, TaskList) X(Barrier, BarrierRequest)           \
-                  X(CancelBarrier, CancelBarrierRequest) X(InsertKeyValue, KeyValue)                   \
-                      X(GetKeyValue, KeyRequest) X(TryGetKeyValue, KeyRequest)                         \
-                          X(IncrementKeyValue, KeyRequest) X(GetKeyValueDir, KeyRequest)               \
-                              X(DeleteKeyValue, KeyRequest) X(ReportErrorToTask, ErrorToTask)
+#define EACH_METHOD(X)                         \
+  X(CreateContext, CreateContextRequest)       \
+  X(UpdateContext, UpdateContextRequest)       \
+  X(KeepAlive, ContextRef)                     \
+  X(CloseContext, ContextRef)                  \
+  X(Enqueue, EnqueueRequest)                   \
+  X(RunComponentFunction, RunComponentRequest) \
+  X(RecvTensor, RecvTensorRequest)             \
+  X(RecvBuf, RecvBufRequest)                   \
+  X(CompleteGroup, CompleteGroupRequest)       \
+  X(CompleteInstance, CompleteInstanceRequest) \
+  X(GetStatus, ContextRef)                     \
+  X(Heartbeat, HeartbeatRequest)               \
+  X(RegisterTask, RegisterTaskRequest)         \
+  X(WaitForAllTasks, WaitForAllTasksRequest)   \
+  X(ShutdownTask, TaskList)                    \
+  X(ResetTask, TaskList)                       \
+  X(ReportErrorToService, ErrorToService)      \
+  X(GetTaskState, TaskList)                    \
+  X(PollForError, TaskList)                    \
+  X(Barrier, BarrierRequest)                   \
+  X(CancelBarrier, CancelBarrierRequest)       \
+  X(InsertKeyValue, KeyValue)                  \
+  X(GetKeyValue, KeyRequest)                   \
+  X(TryGetKeyValue, KeyRequest)                \
+  X(IncrementKeyValue, KeyRequest)             \
+  X(GetKeyValueDir, KeyRequest) X(DeleteKeyValue, KeyRequest) X(ReportErrorToTask, ErrorToTask)
 
 #define NUMBER(method, Request) METHOD_##method,
 enum { NO_METHOD, EACH_METHOD(NUMBER) };

@@ -43,7 +43,9 @@ def ours():
 
 @functools.cache
 def stock():
-    return processes.Worker("", module="gradients.stock", LD_PRELOAD="", TF_CPP_MIN_LOG_LEVEL="3", TF_ENABLE_ONEDNN_OPTS="0")
+    return processes.Worker(
+        "", module="gradients.stock", LD_PRELOAD="", TF_CPP_MIN_LOG_LEVEL="3", TF_ENABLE_ONEDNN_OPTS="0"
+    )
 
 
 def _lifted(steps, is_chosen, op, **attrs):

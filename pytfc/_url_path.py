@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeAlias
 
 from pytfc import _scope, ops
 from pytfc._binding import c_text, call, ffi, lib, own, text
+from pytfc._status import Status
 from pytfc.errors import NotFoundError, UnimplementedError
 
 
@@ -76,7 +77,9 @@ class UrlPath:
         return self.is_dir() or self.is_file()
 
     def iterdir(self) -> Iterator[UrlPath]:
-        names = own(call(lib.TF_GetChildren, c_text(self._url)), lib.TF_StringStreamDone)
+        with Status() as status:  # There is a stream to free even after a failure.
+            names = own(lib.TF_GetChildren(c_text(self._url), status.pointer), lib.TF_StringStreamDone)
+            status.check()
         name = ffi.new("char **")
         while lib.TF_StringStreamNext(names, name):
             yield self / text(name[0])

@@ -12,6 +12,8 @@ DIGITS = libraries.ROOT / "examples/digits/model"
 
 def run(*command, env=None, **options):
     """Gives what the command printed. It must succeed."""
+    if command[0] in ("cc", "c++"):
+        env = {**(env or {}), "LD_PRELOAD": ""}  # A sanitizer's runtime would only slow them.
     result = subprocess.run(
         command, capture_output=True, text=True, timeout=900, env={**os.environ, **(env or {})}, **options
     )

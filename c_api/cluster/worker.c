@@ -94,9 +94,15 @@ static Status *run_in_step(Work *work, int64_t step_id) {
   SCOPED(run_end) Run run = {0};
   TRY(run_begin(&run, runtime, 0, work->exchange->stop));
   run.state.rendezvous = &rendezvous.rendezvous;
-  TRY(prepared->program ? program_run(prepared->program, &run, arguments, results, devices)
-                        : op_evaluate(prepared->kernel->op, &prepared->node.attrs, arguments, inputs.count,
-                                      results, count, &run.state));
+  if (prepared->program) {
+    TRY(program_run(prepared->program, &run, arguments, results, devices));
+  } else {
+    const Kernel *kernel = prepared->kernel;
+    OpContext ctx = {kernel->op, &kernel->attrs, inputs.count,     count,
+                     arguments,  results,        .kernel = kernel, .run = &run.state};
+    TRY(op_infer(&ctx));
+    TRY(op_run(&ctx));
+  }
   Status *status = OK;
   for (int i = 0; i < count; i++) {
     if (!status && !results[i].data) status = fail(INVALID_ARGUMENT, "The tensor that was received is dead");

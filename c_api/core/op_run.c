@@ -228,7 +228,7 @@ Status *op_evaluate(const OpKernel *op, const Attrs *attrs, const Tensor *const 
                     Tensor *outputs, int num_outputs, const RunState *run) {
   TRY(stack_check());  // An op on a list evaluates itself on the elements, which may be lists.
   // Folding may come before any session has said whether the graph is trusted.
-  Confinement no_files = {.is_on = !run || !run->runtime};
+  static const Confinement no_files = {.is_on = true};
   CONFINE(&no_files);
   SCOPED(kernel_release_scoped) Kernel *kernel = NULL;
   TRY(kernel_new(op, op->name, attrs, NULL, &kernel));

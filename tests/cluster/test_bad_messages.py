@@ -67,6 +67,39 @@ def negate(task):
     return task.value(task.run("Neg", 1.0, device=device(1)))
 
 
+def field(number, payload):
+    assert len(payload) < 1 << 14
+    return bytes([number << 3 | 2, len(payload) & 127 | 128, len(payload) >> 7]) + payload
+
+
+def send_op_as_component(_, address, server_def):
+    """Clients mark only functions as components."""
+    import grpc
+
+    context_id = (1).to_bytes(8, "little")
+    attrs = [(b"dtype", b"\x30\x01"), (b"shape", field(7, b"")), (b"shared_name", field(2, b"v"))]
+    operation = b"\x08\x01\x38\x01" + field(2, b"VarHandleOp")
+    operation += b"".join(field(5, field(1, name) + field(2, value)) for name, value in attrs)
+    requests = {
+        "CreateContext": field(1, server_def) + b"\x39" + context_id,
+        "Enqueue": b"\x09" + context_id + field(3, field(2, operation)),
+    }
+    with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
+        calls = {name: channel.unary_unary(f"/tensorflow.eager.EagerService/{name}") for name in requests}
+        return [calls[name].future(request, timeout=30).code().name for name, request in requests.items()]
+
+
+def own_server_def(task, addresses):
+    return task.server_def(addresses, 1)[0]
+
+
+def test_an_op_that_is_marked_as_a_component_has_its_device(start):
+    addresses = dict(enumerate(free_addresses(2)))
+    worker, other = start("ours"), start(None)
+    worker.do(serve, addresses, 1)
+    assert other.do(send_op_as_component, addresses[1], worker.do(own_server_def, addresses)) == ["OK", "OK"]
+
+
 def test_bad_messages(start):
     addresses = dict(enumerate(free_addresses(2)))
     client, worker, other = start("ours"), start("ours"), start(None)

@@ -45,6 +45,7 @@ def under_the_leak_checker(source, program):
     return program
 
 
+@libraries.unsanitized
 def test_as_c_against_our_headers_nothing_leaks(tmp_path):
     for name in PLUGINS:
         arguments = SOURCES / f"{name}.c", *config("--cflags"), "-o", tmp_path / f"{name}.so"
@@ -53,6 +54,7 @@ def test_as_c_against_our_headers_nothing_leaks(tmp_path):
     assert run(program, tmp_path, MODEL, env=BOX) == OUTPUT
 
 
+@libraries.unsanitized
 def test_the_extensions_release_everything_once(tmp_path):
     program = under_the_leak_checker(Path(__file__).with_name("ownership.c"), tmp_path / "program")
     assert run(program) == "done\n"

@@ -116,6 +116,15 @@ def test_length_of_a_list():
         ops.TensorListReserve([1], 2**26 + 1, element_dtype=pytfc.float32)
 
 
+@pytest.mark.parametrize(("widths", "padding"), [([], 2**30), ([2**20], -1)])
+def test_padding_of_ngrams(widths, padding):
+    texts = dict.fromkeys(["separator", "left_pad", "right_pad"], "")
+    with refused(4096):
+        ops.StringNGrams(
+            ["a"], [0, 1], ngram_widths=widths, pad_width=padding, preserve_short_sequences=True, **texts
+        )
+
+
 def test_devices():
     with pytest.raises(ValueError, match="1024"):
         pytfc.Context(cpus=1025)

@@ -106,6 +106,9 @@ static Status *run_segment_join(OpContext *ctx) {
 
 // --- StringNGrams ---
 
+// Padding needs no input behind it, so only this bounds the work.
+enum { MAX_NGRAM_PADDING = 4096 };
+
 typedef struct NGrams {
   const Attr *widths;
   Str separator, left_pad, right_pad;
@@ -124,6 +127,8 @@ static Status *shape_ngrams(OpContext *ctx) {
 }
 
 static Status *add_ngrams(NGrams *ngrams, int64_t begin, int64_t end, int64_t width, int64_t padding) {
+  REQUIRE(padding <= MAX_NGRAM_PADDING, "A padding of %ld tokens is past the limit of %d", padding,
+          MAX_NGRAM_PADDING);
   int64_t count = MAX(end - begin + 2 * padding - width + 1, 0);
   for (int64_t i = 0; ngrams->output && i < count; i++) {
     for (int64_t first = begin - padding + i, at = first; at < first + width; at++) {

@@ -57,8 +57,9 @@ def environment(name: str, folder: Path) -> dict[str, str]:
         for library in (KINDS[name].runtime, "libstdc++.so")
     ]
     common = f"log_path={folder}/reports/report:symbolize=0:exitcode=0:allocator_may_return_null=1"
+    address = "abort_on_error=1:quarantine_size_mb=16:alloc_dealloc_mismatch=0:new_delete_type_mismatch=0"
     # Its guess at the bounds of thread-local storage is now and then wrong, and crashes the leak check.
-    address = "abort_on_error=1:intercept_tls_get_addr=0:quarantine_size_mb=16:alloc_dealloc_mismatch=0:new_delete_type_mismatch=0"
+    address += ":intercept_tls_get_addr=0"
     return os.environ | {
         "LD_PRELOAD": " ".join(preloaded),
         "PYTFC_LIBRARY": str(folder / "lib/libtensorflow.so.2"),

@@ -18,17 +18,22 @@ Status *shared_library_open(const char *path, void **library) {
   return *library ? OK : loader_error(path);
 }
 
-// Stock TensorFlow makes its own copies of BoringSSL, gRPC and more global, under the usual names. Deep
-// binding keeps those away, but would also bypass a replacement of malloc, such as a sanitizer's.
-static bool needs_deep_binding(void) {
-  void *stock = shared_library_loaded("libtensorflow_framework.so.2");
-  const char *allocator = "malloc_usable_size";
-  return stock && !dlsym(stock, "TFC_Version") &&
-         dlsym(RTLD_DEFAULT, allocator) == shared_library_find(shared_library_loaded("libc.so.6"), allocator);
+static bool stock_is_loaded(void) {
+  void *framework = shared_library_loaded("libtensorflow_framework.so.2");
+  return framework && !dlsym(framework, "TFC_Version");
 }
 
-Status *shared_library_open_apart(const char *path, void **library) {
-  *library = dlopen(path, RTLD_NOW | RTLD_LOCAL | (needs_deep_binding() ? RTLD_DEEPBIND : 0));
+static bool malloc_is_replaced(void) {
+  const char *name = "malloc_usable_size";
+  return dlsym(RTLD_DEFAULT, name) != shared_library_find(shared_library_loaded("libc.so.6"), name);
+}
+
+// Stock TensorFlow makes its own copies of BoringSSL, zlib and more global, under the usual names. Deep
+// binding keeps those away, but would also bypass a replacement of malloc, such as a sanitizer's.
+Status *shared_library_open_apart(const char *path, void **library, bool *binds_to_stock) {
+  bool beside_stock = stock_is_loaded();
+  *binds_to_stock = beside_stock && malloc_is_replaced();
+  *library = dlopen(path, RTLD_NOW | RTLD_LOCAL | (beside_stock && !*binds_to_stock ? RTLD_DEEPBIND : 0));
   return *library ? OK : loader_error(path);
 }
 

@@ -5,8 +5,9 @@
 
 // The library stays loaded for the life of the process.
 MUST_USE Status *shared_library_open(const char *path, void **library);
-// The same, for one that must use its own dependencies even if stock TensorFlow is in the process.
-MUST_USE Status *shared_library_open_apart(const char *path, void **library);
+// The same, for one that should use its own dependencies even if stock TensorFlow is in the process. Tells
+// where that could not be done.
+MUST_USE Status *shared_library_open_apart(const char *path, void **library, bool *binds_to_stock);
 MUST_USE Status *shared_library_symbol(void *library, const char *name, void **symbol);
 // A library of that name or path, if it is loaded already; with NULL, all that is loaded globally.
 void *shared_library_loaded(const char *name);

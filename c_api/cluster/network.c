@@ -21,6 +21,10 @@ Status *network_new(const Tls *tls, Network **network) {
   if (tls) {
     REQUIRE(tls->authority && tls->certificate && tls->private_key,
             "TLS needs an authority, a certificate and a private key");
+    // Calls would be split between two SSL libraries, which crashes.
+    REQUIRE_OR(FAILED_PRECONDITION, !grpc.binds_to_stock,
+               "TLS cannot work in a process that replaces malloc and loaded TensorFlow before its first use "
+               "of a cluster. Start the cluster first, or run without the other allocator");
     made->tls =
         (Tls){arena_strdup(&made->arena, tls->authority), arena_strdup(&made->arena, tls->certificate),
               arena_strdup(&made->arena, tls->private_key)};

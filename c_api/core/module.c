@@ -17,7 +17,7 @@ static Status *open_module(Module *module) {
   builder_format(&path, "%s/libpytfc_%s.so", directory, module->name);
   TRY_ALLOC(!path.failed);
   void *library = NULL, *entry = NULL;
-  TRY(shared_library_open_apart(path.data, &library));
+  TRY(shared_library_open_apart(path.data, &library, &module->binds_to_stock));
   TRY(shared_library_symbol(library, "pytfc_module_entry", &entry));
   const ModuleHeader *table = ((__typeof__(&pytfc_module_entry))entry)(&host);
   REQUIRE_OR(NOT_FOUND, table && table->version == MODULE_VERSION, "%s belongs to another release",

@@ -35,6 +35,7 @@ __attribute__((visibility("default"))) const ModuleHeader *pytfc_module_entry(co
 typedef struct Module {
   const char *name, *packages;  // The Debian packages that it is built with.
   const ModuleHeader *_Atomic table;
+  bool binds_to_stock;  // Stock TensorFlow's copies stand in for parts of the libraries that it uses.
 } Module;
 
 // Stores a pointer to the table of libpytfc_NAME.so. UNIMPLEMENTED, naming the packages, if it cannot be

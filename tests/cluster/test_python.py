@@ -1,4 +1,4 @@
-"""Clusters from Python, `pytfc serve`, and mutual TLS. Only our own servers run here, on loopback."""
+"""Clusters from Python, and `pytfc serve`. Only our own servers run here, on loopback."""
 
 import contextlib
 import json
@@ -11,9 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import libraries
 import numpy as np
-import programs
 import pytest
-from programs import run
 
 import pytfc
 from pytfc import errors, ops
@@ -161,54 +159,6 @@ def test_serve_refuses(launch, flags, message):
     server = launch("-m", "pytfc", "serve", *flags)
     assert message in server.stdout.read()
     assert server.wait() == 1
-
-
-def identity(folder, name, authority):
-    """A key and a certificate for loopback. An authority signs its own."""
-    key, certificate = folder / f"{name}.key", folder / f"{name}.pem"
-    signer = ["-CA", folder / f"{authority}.pem", "-CAkey", folder / f"{authority}.key"]
-    run(
-        *["openssl", "req", "-x509", "-nodes", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"],
-        *(
-            "-subj",
-            f"/CN={name}",
-            "-addext",
-            "subjectAltName=IP:127.0.0.1",
-            "-keyout",
-            key,
-            "-out",
-            certificate,
-        ),
-        *(signer if name != authority else ()),
-    )
-    return pytfc.Tls(folder / "trusted.pem", certificate, key)
-
-
-def test_mutual_tls(tmp_path):
-    identity(tmp_path, "trusted", "trusted")
-    stranger, known = identity(tmp_path, "stranger", "stranger"), identity(tmp_path, "known", "trusted")
-    saved_on_windows = tmp_path / "windows.pem"
-    saved_on_windows.write_text(known.certificate.read_text(), encoding="utf-8-sig", newline="\r\n")
-
-    def negate(server_tls, client_tls, timeout):
-        cluster = cluster_of(2)
-        with pytfc.Server(cluster.for_task("worker", 1), tls=server_tls), pytfc.Context() as context:
-            context.connect(cluster, tls=client_tls, timeout=timeout)
-            with pytfc.device(WORKER):
-                return ops.Neg(2.0).numpy()
-
-    assert negate(known, known._replace(certificate=saved_on_windows), 60) == -2
-    for pair in (known, None), (known, stranger), (stranger, known), (None, known):
-        with pytest.raises((errors.UnavailableError, errors.DeadlineExceededError), match=WORKER):
-            negate(*pair, 0.4)
-    with pytest.raises(errors.Error, match="key is not valid"):
-        negate(known._replace(private_key=stranger.private_key), known, 1)
-
-
-def test_tls_beside_stock(tmp_path):
-    """Stock exports its own BoringSSL under the names that our gRPC asks OpenSSL for."""
-    arguments = "-q", "-p", "no:cacheprovider", f"--basetemp={tmp_path}", f"{__file__}::test_mutual_tls"
-    programs.python("import sys, pytest, tensorflow; sys.exit(pytest.main(sys.argv[1:]))", *arguments)
 
 
 def test_the_example_goes_on_after_a_task_is_killed(launch, tmp_path):

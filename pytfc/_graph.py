@@ -7,7 +7,7 @@ import contextlib
 import itertools
 import threading
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from pytfc import _attrs, _proto, _scope
@@ -139,6 +139,7 @@ class Graph(_scope.Selectable):
         self._lock = threading.RLock()
         self._nodes: list[Pointer] = []
         self._callees: dict[Any, None] = {}  # The definitions of the functions that were added, in order.
+        self._edit_callee: Callable[[bytes], bytes] = bytes  # For the FunctionDefs that are copied out.
 
     @classmethod
     def from_graph_def(cls, graph_def: bytes | str) -> Graph:

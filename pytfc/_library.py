@@ -44,6 +44,6 @@ def with_private_callees(function_def: bytes, graph: Graph, known: set[bytes]) -
 
     copies = [(b"", edit(function_def, {3: edit_node}))]
     for name in reached:  # It grows meanwhile.
-        data = call_for_bytes(lib.TF_FunctionToFunctionDef, by_name[name])
+        data = graph._edit_callee(call_for_bytes(lib.TF_FunctionToFunctionDef, by_name[name]))
         copies.append((name + suffix, edit(data, {1: lambda head: edit(head, {1: rename}), 3: edit_node})))
     return copies

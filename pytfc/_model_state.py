@@ -12,6 +12,7 @@ from pytfc._dispatch import convert
 from pytfc._function import Function
 from pytfc._graph import Graph, Operation, Output, port_of
 from pytfc._handle import TensorHandle, wrap
+from pytfc._saved_gradients import SavedGradients
 from pytfc._session import Session
 from pytfc._spec import TensorSpec
 from pytfc._value import Value
@@ -87,6 +88,10 @@ class ModelState:
         self.meta_graph: _proto.Message = next(
             (meta for meta in graphs if set(meta.get("meta_info_def", {}).get("tags", ())) == set(tags)), {}
         )
+        library = self.meta_graph.pop("graph_def", {}).get("library", {})
+        if "registered_gradients" in library:
+            gradients = SavedGradients(library, self.meta_graph.get("object_graph_def", {}))
+            session.graph._edit_callee = gradients.attached
         by_name = {node.name: node for node in session.graph.operations if node.type in _VARIABLES}
         handles = _fetch_handles(session, list(by_name.values()))
         trainable, self.variables = _trainable_nodes(session.graph, self.meta_graph), dict[str, Variable]()

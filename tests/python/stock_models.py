@@ -179,6 +179,71 @@ def export_version_1(folder, save):
     v1.enable_control_flow_v2()
 
 
+@tf.custom_gradient
+def rounded(x, scale):
+    """Its gradient closes over an argument and an inner value, and has none for the scale."""
+    slope = tf.split(tf.sigmoid(tf.concat([-x, x], 0)), 2)[1]
+    return tf.round(x * scale) / scale, lambda dy: (dy * slope * scale, None)
+
+
+class CustomGradients(tf.Module):
+    def __init__(self):
+        self.weights = [tf.Variable(normal(4)) for _ in range(5)]
+
+    @tf.function
+    def inner(self, x):
+        return rounded(x * self.weights[0], 2.0)
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 4], name="x")])
+    def serve(self, x):
+        _, a, b, c, d = self.weights
+        scale = tf.reduce_max(tf.abs(x))
+
+        @tf.custom_gradient
+        def with_a_variable(x):
+            return x * a, lambda dy, variables: (dy * a, [3 * tf.reduce_sum(dy * x, 0)])
+
+        def step(value):
+            return [rounded(value * c, scale)]
+
+        return {
+            "called": tf.nn.silu(with_a_variable(self.inner(x))),
+            "branch": tf.cond(scale > 0, lambda: rounded(x * b, scale), lambda: x),
+            "loop": tf.while_loop(lambda _: True, step, [x], maximum_iterations=2)[0],
+            "passed": tf.grad_pass_through(tf.sign)(x * d),
+        }
+
+
+@maker
+def custom_gradients(folder):
+    module = CustomGradients()
+    tf.saved_model.save(module, folder / "model", signatures=module.serve)
+    x = tf.constant(normal(6, 4))
+    record_saved_model(folder, [{"x": x.numpy()}])
+    # Eagerly, since stock fails on the branch in a graph.
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        loss = sum(tf.reduce_sum(tf.sin(value)) for value in module.serve.python_function(x).values())
+    np.savez(folder / "gradients.npz", *tape.gradient(loss, [x, *module.weights]))
+
+
+@maker
+def sparse_custom_gradient(folder):
+    module = tf.Module()
+    module.table = tf.Variable([1.0, 2.0, 4.0])
+
+    @tf.function(input_signature=[tf.TensorSpec([2], tf.int32, name="x")])
+    def serve(x):
+        @tf.custom_gradient
+        def look_up(table):
+            return tf.gather(table, x), lambda dy: tf.IndexedSlices(dy, x, tf.shape(table))
+
+        return look_up(module.table.read_value())
+
+    tf.saved_model.save(module, folder / "model", signatures=serve)
+    record_saved_model(folder, [{"x": np.int32([2, 0])}])
+
+
 @maker
 def version_1_saved_model(folder):
     export_version_1(

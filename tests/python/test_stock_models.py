@@ -60,6 +60,28 @@ def test_many_threads_share_a_model(folder, name):
             assert_same(ours, expected)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("mode", [lambda f: f, pytfc.function], ids=["eager", "traced"])
+def test_saved_custom_gradients_count(folder, mode):
+    def gradients(x):
+        with pytfc.GradientTape() as tape:
+            tape.watch(x)
+            loss = sum(ops.Sum(ops.Sin(value), [0, 1]) for value in model(x).values())
+        return tape.gradient(loss, [x, *model.trainable_variables])
+
+    with pytfc.load(folder / "custom_gradients") as model:
+        ours = mode(gradients)(pytfc.tensor(runs_of(folder / "custom_gradients")[0][0]["x"]))
+    expected = dict(np.load(folder / "custom_gradients/gradients.npz"))
+    assert_same({key: value.numpy() for key, value in zip(expected, ours, strict=True)}, expected)
+
+
+def test_a_custom_gradient_that_cannot_be_used_is_named(folder):
+    with pytfc.load(folder / "sparse_custom_gradient") as model:
+        with pytest.warns(UserWarning, match="'IdentityN' .* sparse"), pytfc.GradientTape() as tape:
+            [rows] = model(np.int32([1, 1])).values()
+        assert tape.gradient(rows, model.trainable_variables)[0].tolist() == [0, 2, 0]
+
+
 STEPS = 5
 TRAININGS = {
     "image_layers": ("Adam", {"learning_rate": 0.003}),

@@ -43,6 +43,12 @@ def layer_norm(x, spelling):
     }[spelling]()
 
 
+def layer_norm_by_planes(x, scale=1.0, images=1, data_format="NCHW"):
+    planes, ones = tf.reshape(x, [images, -1, 16, 1]), tf.ones(15 // images if data_format == "NCHW" else 1)
+    normed = v1.nn.fused_batch_norm(planes, ones * scale, ones * 0, data_format=data_format)[0]
+    return tf.reshape(normed, x.shape) * weights(16) + weights(16)
+
+
 def inverted_residual(x):
     wide = tf.nn.relu6(tf.nn.conv2d(x, weights(1, 1, 8, 64), 1, "SAME") + weights(64))
     mixed = tf.nn.relu(tf.nn.depthwise_conv2d(wide, weights(3, 3, 64, 1), [1] * 4, "SAME"))
@@ -52,9 +58,10 @@ def inverted_residual(x):
 HEADS = (2, 29, 3, 10)  # Batch, position, head, depth.
 
 
-def attention(x, mask=(2, 1, 1, 29), axis=-1):
+def attention(x, mask=(2, 1, 1, 29), axis=-1, shift=None):
     queries, keys, values = (tf.transpose(part, [0, 2, 1, 3]) for part in (x, x[::-1], tf.sin(x)))
     scores = tf.matmul(queries, keys, transpose_b=True) / 3.0 + weights(*mask)
+    scores = scores if shift is None else scores + shift
     return tf.transpose(tf.matmul(tf.nn.softmax(scores, axis), values), [0, 2, 1, 3])
 
 
@@ -101,6 +108,7 @@ FUSIONS = {
         )
         for spelling in ("centred", "shifted", "negated", "divided")
     },
+    "layer_norm_by_planes": (ROWS, layer_norm_by_planes, ["_TFCLayerNorm"]),
     "lone_gelu": (ROWS, tf.nn.gelu, ["_TFCTail"]),
     "bias_and_norm": (IMAGES, lambda x: tf.nn.relu(batch_norm(tf.nn.bias_add(conv(x), weights(8)))), CONV),
     "fused_batch_norm": (IMAGES, after(conv, fused_batch_norm), CONV),
@@ -147,6 +155,11 @@ FUSIONS = {
     ),
     "attention": (HEADS, attention, ["StridedSlice", "Sin", "_TFCAttention"]),
     "causal_attention": (HEADS, lambda x: attention(x, (29, 29)), ["StridedSlice", "Sin", "_TFCAttention"]),
+    "shifted_attention": (
+        HEADS,
+        lambda x: attention(x, shift=1e-9),
+        ["StridedSlice", "Sin", "_TFCAttention"],
+    ),
     "keras_attention": (HEADS, keras_attention, ["_TFCAttention"]),
     "keys_lying_across": (
         (3, 13, 13),
@@ -160,6 +173,17 @@ FUSIONS = {
     ),
     "dense": (ROWS, lambda x: tf.nn.relu(dense(x) + weights(16)), MATMUL),
     "bias_through_a_reshape": (ROWS, lambda x: tf.reshape(dense(x), [3, 5, 4, 4]) + weights(4, 4), MATMUL),
+    "einsum_into_heads": (
+        ROWS,
+        lambda x: tf.einsum("abc,cde->abde", x, weights(16, 3, 4)) + weights(3, 4),
+        MATMUL,
+    ),
+    "einsum_from_heads": (
+        HEADS,
+        lambda x: tf.nn.relu(tf.einsum("abcd,cde->abe", x, weights(3, 10, 9))),
+        MATMUL,
+    ),
+    "einsum_with_a_matrix": (ROWS, lambda x: tf.einsum("abc,cd->abd", x, weights(16, 16)) + x, MATMUL),
     "tensordot": (ROWS, lambda x: tf.nn.gelu(tf.tensordot(x, weights(16, 24), 1) + weights(24)), MATMUL),
     "inverted_residual": ((1, 48, 48, 8), inverted_residual, ["_TFCChain"]),
     "separable": (
@@ -201,6 +225,25 @@ LOOKALIKES = {
     "attention_with_a_mask_for_rows": (HEADS, lambda x: attention(x, (29, 1))),
     "attention_summed_over_heads": (HEADS, lambda x: keras_attention(x, "acbe,aecd->abd")),
     "attention_that_keeps_positions": (HEADS, lambda x: keras_attention(x, "acbe,aecd->aecd")),
+    "attention_with_a_large_shift": (HEADS, lambda x: attention(x, shift=1e9)),
+    "planes_with_a_scale": (ROWS, lambda x: layer_norm_by_planes(x, scale=2.0)),
+    "planes_of_several_images": (ROWS, lambda x: layer_norm_by_planes(x, images=3)),
+    "planes_with_channels_last": (ROWS, lambda x: layer_norm_by_planes(x, data_format="NHWC")),
+    **{
+        f"einsum_{equation}": (
+            (4, 4, 4),
+            lambda x, equation=equation: tf.einsum(equation, x, weights(4, 4, 4)),
+        )
+        for equation in (
+            "abc,cde->abed",
+            "abc,cde->bade",
+            "abc,cbe->ae",
+            "abc,bde->acde",
+            "abc,cde->abd",
+            "abc,acd->abd",
+            "abc,def->abcdef",
+        )
+    },
     "real_transpose": (ROWS, lambda x: tf.transpose(x, [1, 0, 2]) * 1.0),
 }
 

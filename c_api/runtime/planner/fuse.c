@@ -3,8 +3,8 @@
 
 static const Rule loop_rules[] = {hoist_projections, NULL};  // Before the bodies are fused.
 // Tails come last, since they would break up the patterns of the others.
-static const Rule first_rules[] = {
-    simplify, fuse_activation, fuse_layer_norm, fuse_padding, fuse_dilation, fuse_transposes, NULL};
+static const Rule first_rules[] = {simplify,      fuse_activation, fuse_layer_norm, fuse_padding,
+                                   fuse_dilation, fuse_projection, fuse_transposes, NULL};
 static const Rule product_rules[] = {fuse_attention, NULL};  // For products that have their transposes.
 static const Rule last_rules[] = {simplify, fuse_tail, NULL};
 static const Rule chain_rules[] = {fuse_chain, NULL};  // For convolutions whose tails are complete.

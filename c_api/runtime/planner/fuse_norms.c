@@ -96,17 +96,47 @@ static Status *channels_or(Fuser *fuser, const Value *given, float otherwise, in
   return OK;
 }
 
+static Status *draft_layer_norm(Fuser *fuser, const Norm *norm, Draft *draft) {
+  int64_t channels = tensor_dim(&norm->x->tensor, -1);
+  Value *inputs[3] = {norm->x};
+  TRY(channels_or(fuser, norm->gamma, 1, channels, &inputs[1]));
+  TRY(channels_or(fuser, norm->beta, 0, channels, &inputs[2]));
+  TRY(draft_new(fuser, "_TFCLayerNorm", NULL, inputs, 3, draft));
+  return attrs_set_float(draft->attrs, "epsilon", norm->epsilon);
+}
+
+static bool is_filled_with(const Value *value, float wanted) {
+  if (!is_constant(value) || value->tensor.dtype != DT_FLOAT) return false;
+  for (int64_t i = 0, count = tensor_count(&value->tensor); i < count; i++)
+    if (channel_at(value, i) != wanted) return false;
+  return true;
+}
+
+// Keras 2 makes each row a channel of one image, and has a batch norm work out their statistics.
+static Status *fuse_norm_of_planes(Fuser *fuser) {
+  const Step *step = fuser->step;
+  const Shape *shape = &step->inputs[0]->tensor.shape;
+  if (!attr_bool(step->attrs, "is_training") || !attr_is(step->attrs, "data_format", "NCHW") ||
+      step->rule != RULE_SETTLED || shape->rank != 4 || shape->dims[0] != 1 || shape_count(shape) <= 0 ||
+      !is_filled_with(step->inputs[1], 1) || !is_filled_with(step->inputs[2], 0))
+    return OK;
+  Norm norm = {.epsilon = attr_float(step->attrs, "epsilon")};
+  Value *result;
+  Draft draft;
+  TRY(insert_reshape(fuser, step->inputs[0], &SHAPE(shape->dims[1], shape_product(shape, 2, 4)), &norm.x));
+  TRY(draft_layer_norm(fuser, &norm, &draft));
+  TRY(insert(fuser, &draft, &result));
+  return rewrite_as_view(fuser, result);
+}
+
 Status *fuse_layer_norm(Fuser *fuser) {
   const Step *step = fuser->step;
+  if (is_plain_batch_norm(step)) return fuse_norm_of_planes(fuser);
   Norm norm = {0};
   if (!(step_is(step, "Add") ? match_shifted : match_centred)(fuser, step, &norm)) return OK;
   int64_t channels = tensor_dim(&norm.x->tensor, -1);
   if (channels <= 0 || tensor_rank(&norm.x->tensor) != tensor_rank(&step->outputs[0]->tensor)) return OK;
-  Value *inputs[3] = {norm.x};
   Draft draft;
-  TRY(channels_or(fuser, norm.gamma, 1, channels, &inputs[1]));
-  TRY(channels_or(fuser, norm.beta, 0, channels, &inputs[2]));
-  TRY(draft_new(fuser, "_TFCLayerNorm", NULL, inputs, 3, &draft));
-  TRY(attrs_set_float(draft.attrs, "epsilon", norm.epsilon));
+  TRY(draft_layer_norm(fuser, &norm, &draft));
   return rewrite(fuser, &draft);
 }

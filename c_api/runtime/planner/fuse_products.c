@@ -1,5 +1,8 @@
 // Stacks of matrix products. Einsum reads and writes its matrices where they lie, so it takes in the
 // transposes around a product; and two products with a softmax between them are attention.
+#include <float.h>
+#include <math.h>
+
 #include "runtime/planner/rewrite.h"
 
 enum { MOST_AXES = 6, FEWEST_QUERIES = 12 };
@@ -44,23 +47,50 @@ static bool label_matrices(const Step *step, Contraction *c) {
   return true;
 }
 
-static bool is_stack(const Value *value) {
+static bool has_axes(const Value *value, int fewest) {
   const Shape *shape = &value->tensor.shape;
-  return shape->rank >= 3 && shape->rank <= MOST_AXES && shape_count(shape) > 0;
+  return shape->rank >= fewest && shape->rank <= MOST_AXES && shape_count(shape) > 0;
 }
 
 // False for anything with an ellipsis, a diagonal or broadcasting. Accepts NULL.
-static bool read_contraction(const Step *step, Contraction *c) {
+static bool read_terms(const Step *step, int fewest_axes, Contraction *c) {
   bool is_einsum = step_is(step, "Einsum");
   if (!(is_einsum || step_is(step, "BatchMatMul") || step_is(step, "BatchMatMulV2")) ||
-      step->num_inputs != 2 || step->rule != RULE_SETTLED || !is_stack(step->inputs[0]) ||
-      !is_stack(step->inputs[1]) || !is_stack(step->outputs[0]))
+      step->num_inputs != 2 || step->rule != RULE_SETTLED || !has_axes(step->inputs[0], fewest_axes) ||
+      !has_axes(step->inputs[1], fewest_axes) || !has_axes(step->outputs[0], fewest_axes))
     return false;
   *c = (Contraction){{{step->inputs[0]}, {step->inputs[1]}}, {step->outputs[0]}};
   if (!is_einsum) return label_matrices(step, c);
   Str equation = attr_str(step->attrs, "equation");
   return read_labels(&equation, &c->terms[0]) && read_labels(&equation, &c->terms[1]) &&
          read_labels(&equation, &c->result);
+}
+
+// For stacks of matrices.
+static bool read_contraction(const Step *step, Contraction *c) { return read_terms(step, 3, c); }
+
+// An Einsum of trailing axes with the leading axes of weights is a dense layer, and so can take a tail.
+Status *fuse_projection(Fuser *fuser) {
+  const Step *step = fuser->step;
+  Contraction c;
+  if (!step_is(step, "Einsum") || !read_terms(step, 2, &c) || !is_constant(step->inputs[1])) return OK;
+  const char *left = c.terms[0].labels, *right = c.terms[1].labels, *result = c.result.labels;
+  int kept = (int)strcspn(left, right), summed = (int)strlen(left) - kept;
+  if (strncmp(left + kept, right, (size_t)summed) != 0 || strncmp(left, result, (size_t)kept) != 0 ||
+      !text_equal(right + summed, result + kept))
+    return OK;
+  int64_t rows = shape_product(shape_of(&c.terms[0]), 0, kept);
+  int64_t depth = shape_product(shape_of(&c.terms[1]), 0, summed);
+  if (rows * depth != shape_count(shape_of(&c.terms[0]))) return OK;
+  Tensor matrix = c.terms[1].value->tensor;
+  matrix.shape = SHAPE(depth, tensor_count(&matrix) / depth);
+  Value *operands[2] = {NULL, plan_new_constant(fuser->builder->plan, &matrix)}, *product;
+  TRY_ALLOC(operands[1]);
+  TRY(insert_reshape(fuser, c.terms[0].value, &SHAPE(rows, depth), &operands[0]));
+  Draft draft;
+  TRY(draft_new(fuser, "MatMul", NULL, operands, 2, &draft));
+  TRY(insert(fuser, &draft, &product));
+  return rewrite_as_view(fuser, product);
 }
 
 static bool is_reordering(const Step *step) {
@@ -136,6 +166,12 @@ static bool read_scaled_product(const Fuser *fuser, Value *value, Scoring *scori
 
 static bool read_scoring(const Fuser *fuser, Value *logits, Scoring *scoring) {
   const Step *sum = made_only_by(fuser, logits, "Add");
+  float shift;  // Some libraries add a tiny one, which a softmax does not notice.
+  if (sum && scalar_of_value(sum->inputs[1], &shift) && fabsf(shift) < FLT_EPSILON &&
+      shape_equal(&sum->inputs[0]->tensor.shape, &logits->tensor.shape)) {
+    logits = sum->inputs[0];
+    sum = made_only_by(fuser, logits, "Add");
+  }
   scoring->mask = NULL;
   for (int i = 0; sum && i < 2; i++) {
     scoring->mask = sum->inputs[!i];

@@ -59,8 +59,6 @@ static Status *batch_norm_stages(Fuser *fuser, const Step *step, int64_t channel
   if (attr_bool(step->attrs, "is_training") || !attr_is(step->attrs, "data_format", "NHWC") ||
       shape->rank != 4)
     return OK;
-  for (int i = 1; i < step->num_outputs; i++)
-    if (step->outputs[i]->uses) return OK;
   for (int i = 1; i < step->num_inputs; i++)
     if (!is_constant(step->inputs[i]) || !is_per_channel(step->inputs[i], shape, channels)) return OK;
   float *scale, *bias, epsilon = attr_float(step->attrs, "epsilon");
@@ -108,8 +106,7 @@ static Status *stages_of(Fuser *fuser, const Step *step, int operand, int64_t ch
                      {"Tanh", FUSED_TANH}};
   *stages = (Stages){.alpha = attr_float(step->attrs, "alpha")};
   if (is_arithmetic(step)) return arithmetic_stages(fuser, step, operand, channels, stages);
-  if (str_starts_with(str_of(step->op->name), "FusedBatchNorm") && !strstr(step->op->name, "Grad"))
-    return batch_norm_stages(fuser, step, channels, stages);
+  if (is_plain_batch_norm(step)) return batch_norm_stages(fuser, step, channels, stages);
   for (size_t i = 0; i < COUNT_OF(activations); i++)
     if (step_is(step, activations[i].op)) stages->activation = activations[i].activation;
   if (!step_is(step, "_TFCTail")) return OK;

@@ -11,6 +11,15 @@ bool step_is(const Step *step, const char *op) {
          (text_equal(name, "BiasAdd") && !attr_is(step->attrs, "data_format", "NCHW"));
 }
 
+bool is_plain_batch_norm(const Step *step) {
+  if (!step_is(step, "FusedBatchNorm") && !step_is(step, "FusedBatchNormV2") &&
+      !step_is(step, "FusedBatchNormV3"))
+    return false;
+  for (int i = 1; i < step->num_outputs; i++)
+    if (step->outputs[i]->uses) return false;
+  return true;
+}
+
 Step *source_of(const Fuser *fuser, const Value *value) {
   Step *source = value->is_argument || value->index ? NULL : value->producer;
   return source && source->is_pure && source->device == fuser->step->device ? source : NULL;

@@ -16,6 +16,7 @@ typedef struct Fuser {
 typedef Status *(*Rule)(Fuser *fuser);
 
 bool step_is(const Step *step, const char *op);  // "Add" stands for AddV2 and BiasAdd too. Accepts NULL.
+bool is_plain_batch_norm(const Step *step);      // One whose statistics nothing reads.
 // The pure step on the same device whose first output this is, or NULL.
 Step *source_of(const Fuser *fuser, const Value *value);
 // The same, if it is of that op and, for the second, nothing else reads the value.
@@ -65,6 +66,7 @@ MUST_USE Status *fuse_activation(Fuser *fuser);
 MUST_USE Status *fuse_layer_norm(Fuser *fuser);
 MUST_USE Status *fuse_padding(Fuser *fuser);
 MUST_USE Status *fuse_dilation(Fuser *fuser);
+MUST_USE Status *fuse_projection(Fuser *fuser);
 MUST_USE Status *fuse_transposes(Fuser *fuser);
 MUST_USE Status *fuse_attention(Fuser *fuser);
 MUST_USE Status *fuse_tail(Fuser *fuser);

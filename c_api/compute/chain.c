@@ -20,7 +20,7 @@ typedef struct Chain {
   Product before, after;  // For the whole batch.
   const float *input;
   Output output;
-  int64_t band, image_bands;        // A band has so many lines of output.
+  int64_t image_bands;  // Their heights differ by a line at most, so that threads get equal shares.
   int64_t input_line, output_line;  // The floats in a line, on each side of the depthwise convolution.
   float *buffers;
   int64_t input_room, room;  // For each worker: its input lines, and those with its output lines.
@@ -49,10 +49,12 @@ static const float *make_lines(const Chain *chain, int64_t image, Interval lines
   return buffer;
 }
 
-static void run_band(const Chain *chain, int64_t image, int64_t top, int worker) {
+static void run_band(const Chain *chain, int64_t image, int64_t band, int worker) {
   const ChainLink *link = &chain->links[LINK_DEPTHWISE];
   const WindowAxis *whole = &link->conv.window.axes[HEIGHT_AXIS];
-  int64_t height = MIN(chain->band, whole->output - top), width = link->conv.window.axes[WIDTH_AXIS].output;
+  int64_t top = whole->output * band / chain->image_bands;
+  int64_t height = whole->output * (band + 1) / chain->image_bands - top;
+  int64_t width = link->conv.window.axes[WIDTH_AXIS].output;
   int64_t first = axis_input_at(whole, top, 0),
           end = axis_input_at(whole, top + height - 1, whole->taps - 1) + 1;
   Interval lines = {MIN(MAX(first, 0), whole->input), MAX(MIN(end, whole->input), 0)};
@@ -80,7 +82,7 @@ static void run_band(const Chain *chain, int64_t image, int64_t top, int worker)
 static void run_bands(void *context, int64_t begin, int64_t end, int worker) {
   const Chain *chain = context;
   for (int64_t i = begin; i < end; i++)
-    run_band(chain, i / chain->image_bands, i % chain->image_bands * chain->band, worker);
+    run_band(chain, i / chain->image_bands, i % chain->image_bands, worker);
 }
 
 static void choose_bands(Chain *chain, int threads) {
@@ -95,11 +97,11 @@ static void choose_bands(Chain *chain, int threads) {
   chain->image_bands = ceil_div(down->output, tallest);
   if (threads > 1 && conv->window.batch % threads)
     chain->image_bands = round_up(chain->image_bands, (int64_t)threads * BANDS_PER_THREAD);
-  chain->band = ceil_div(down->output, chain->image_bands);
-  chain->image_bands = ceil_div(down->output, chain->band);
-  int64_t reach = (chain->band - 1) * down->stride + (down->taps - 1) * down->dilation + 1;
+  chain->image_bands = MIN(chain->image_bands, down->output);
+  int64_t height = ceil_div(down->output, chain->image_bands);
+  int64_t reach = (height - 1) * down->stride + (down->taps - 1) * down->dilation + 1;
   chain->input_room = round_up(MIN(reach, down->input) * inputs, ALIGNMENT / sizeof(float));
-  chain->room = chain->input_room + round_up(chain->band * outputs, ALIGNMENT / sizeof(float));
+  chain->room = chain->input_room + round_up(height * outputs, ALIGNMENT / sizeof(float));
 }
 
 bool conv_chain(const ChainLink links[CHAIN_LINKS], const float *input, float *out) {

@@ -48,8 +48,11 @@ void TF_DeleteBuffer(TF_Buffer *buffer) {
 }
 
 TFE_TensorHandle *TFE_TensorHandleCopySharingTensor(TFE_TensorHandle *handle, TF_Status *status) {
-  if (planted("new_handle")) return TFE_NewTensorHandle(TFE_TensorHandleResolve(handle, status), status);
-  return REAL(TFE_TensorHandleCopySharingTensor)(handle, status);
+  if (!planted("new_handle")) return REAL(TFE_TensorHandleCopySharingTensor)(handle, status);
+  TF_Tensor *tensor = TFE_TensorHandleResolve(handle, status);
+  TFE_TensorHandle *copy = TFE_NewTensorHandle(tensor, status);
+  TF_DeleteTensor(tensor);
+  return copy;
 }
 
 void TF_CloseSession(TF_Session *session, TF_Status *status) {

@@ -13,8 +13,8 @@ from ops.values import rand
 pytestmark = libraries.needs_module("linalg")
 
 BATCHES = [(), (3,), (2, 2), (0,)]
-SIDES = [1, 3, 10, 0, 70]
-OBLONGS = [(1, 1), (4, 4), (7, 3), (3, 7), (70, 40), (1, 5)]
+SIDES = [1, 3, 10, 0, 70, 141]  # LAPACK works in blocks only from about 128.
+OBLONGS = [(1, 1), (4, 4), (7, 3), (3, 7), (70, 40), (1, 5), (150, 141)]
 
 
 def adjoint(x):

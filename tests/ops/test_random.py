@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from ops.harness import Op, agree, check, check_steps, dtypes, on_ours, refuse, refuse_steps
+from ops.harness import Op, agree, check, check_against, check_steps, dtypes, on_ours, refuse, refuse_steps
 from ops.signatures import f32, i32, i64, string, u64
 from ops.values import rand, rng, tensor
 from ops.variables import assigned, read
@@ -102,5 +102,9 @@ def test_multinomial():
         for _ in range(2):
             check("Multinomial", logits, 5, **seeds)
         check("StatelessMultinomial", logits, 5, SEEDS, output_dtype=i32)
+    rows = rand(f32, 400, 50)  # Enough for threads. A row's draws do not depend on the rows that follow it.
+    [many] = on_ours(Op("StatelessMultinomial", rows, 3, SEEDS))
+    check_against([many[:4]], Op("StatelessMultinomial", rows[:4], 3, SEEDS))
+    check("StatelessMultinomial", rows[:4], 3, SEEDS)
     for shape, count in [((2, 0), 1), ((2,), 1), ((2, 2), -1), ((0, 2), 1), ((2, 2), 0)]:
         agree("StatelessMultinomial", rand(f32, *shape), count, SEEDS)

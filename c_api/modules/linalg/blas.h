@@ -16,11 +16,22 @@ typedef void Trsm(Char, Char, Char, Char, Int, Int, const double *, const double
                   size_t, size_t, size_t, size_t);
 typedef void Gemv(Char, Int, Int, const double *, const double *, Int, const double *, Int, const double *,
                   double *, Int, size_t);
+typedef void Syrk(Char, Char, Int, Int, const double *, const double *, Int, const double *, double *, Int,
+                  size_t, size_t);
+typedef void Syr2k(Char, Char, Int, Int, const double *, const double *, Int, const double *, Int,
+                   const double *, double *, Int, size_t, size_t);
+typedef void Symv(Char, Int, const double *, const double *, Int, const double *, Int, const double *,
+                  double *, Int, size_t);
+typedef void Ger(Int, Int, const double *, const double *, Int, const double *, Int, double *, Int);
 
 #pragma GCC visibility push(default)
 Gemm dgemm_;
-Trsm dtrsm_;
+Syrk dsyrk_;
+Syr2k dsyr2k_;
+Trsm dtrsm_, dtrmm_;
 Gemv dgemv_;
+Symv dsymv_;
+Ger dger_;
 #pragma GCC visibility pop
 
 void lend_product(AddProduct product);

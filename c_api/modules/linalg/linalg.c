@@ -8,8 +8,8 @@ typedef void Geqrf(Int, Int, void *, Int, void *, void *, Int, int *);
 typedef void Orgqr(Int, Int, Int, void *, Int, const void *, void *, Int, int *);
 Gemm zgemm_;
 Trsm ztrsm_;
-Potrf dpotrf_, zpotrf_;
-Getrf dgetrf_, zgetrf_;
+Potrf dpotrf_, dpotf2_, zpotrf_;
+Getrf dgetrf_, dgetf2_, zgetrf_;
 Getrs dgetrs_, zgetrs_;
 Geqrf dgeqrf_, zgeqrf_;
 Orgqr dorgqr_, zungqr_;
@@ -28,6 +28,8 @@ static const ModuleHost *host;
 static const double ONE[2] = {1, 0}, ZERO[2] = {0, 0};
 
 static Char form(bool adjoint) { return adjoint ? "C" : "N"; }
+// For these, cutting into blocks costs more than it saves.
+static bool is_small(const DenseMatrix *a) { return a->rows <= 24; }
 static size_t element_size(const DenseMatrix *a) { return (1 + a->is_complex) * sizeof(double); }
 
 static void multiply(const DenseMatrix *a, bool adjoint_a, const DenseMatrix *b, bool adjoint_b,
@@ -39,13 +41,15 @@ static void multiply(const DenseMatrix *a, bool adjoint_a, const DenseMatrix *b,
 
 static bool cholesky(DenseMatrix *a) {
   int info = 0;
-  (a->is_complex ? zpotrf_ : dpotrf_)("L", &a->rows, a->data, &a->rows, &info, 1);
+  (a->is_complex ? zpotrf_ : is_small(a) ? dpotf2_ : dpotrf_)("L", &a->rows, a->data, &a->rows, &info, 1);
   return !info;
 }
 
 static bool factor_lu(DenseMatrix *a, int *pivots) {
   int info = 0;
-  (a->is_complex ? zgetrf_ : dgetrf_)(&a->rows, &a->rows, a->data, &a->rows, pivots, &info);
+  (a->is_complex ? zgetrf_
+   : is_small(a) ? dgetf2_
+                 : dgetrf_)(&a->rows, &a->rows, a->data, &a->rows, pivots, &info);
   return !info;
 }
 

@@ -47,7 +47,7 @@ static Status *shape_multinomial(OpContext *ctx) {
 static void accumulate_weights(double *totals, int64_t classes) {
   double largest = -INFINITY, total = 0;
   for (int64_t i = 0; i < classes; i++)
-    if (isfinite(totals[i])) largest = MAX(largest, totals[i]);
+    if (UNLIKELY(totals[i] > largest) && isfinite(totals[i])) largest = totals[i];
   for (int64_t i = 0; i < classes; i++) totals[i] = isfinite(totals[i]) ? totals[i] - largest : -INFINITY;
   doubles_unary(UNARY_EXP, totals, totals, classes);
   for (int64_t i = 0; i < classes; i++) totals[i] = total += totals[i];
@@ -62,22 +62,40 @@ static int64_t first_above(const double *sorted, int64_t count, double value) {
   return found;
 }
 
+typedef struct Sampling {
+  OpContext *ctx;
+  const double *draws;  // From 0 to 1, for each sample.
+  double *totals;       // A row for each worker.
+} Sampling;
+
+static void sample_rows(void *context, int64_t begin, int64_t end, int worker) {
+  const Sampling *job = context;
+  OpContext *ctx = job->ctx;
+  int64_t classes = tensor_dim(IN(0), 1), samples = tensor_dim(OUT(0), 1);
+  double *totals = job->totals + worker * classes;
+  for (int64_t row = begin; row < end; row++) {
+    convert_row(DT_DOUBLE, totals, IN(0)->dtype, tensor_at(IN(0), row * classes), classes);
+    accumulate_weights(totals, classes);
+    for (int64_t i = row * samples; i < (row + 1) * samples; i++)
+      tensor_set_int(OUT(0), i, first_above(totals, classes, job->draws[i] * totals[classes - 1]));
+  }
+}
+
 static Status *run_multinomial(OpContext *ctx) {
   int64_t rows = tensor_dim(IN(0), 0), classes = tensor_dim(IN(0), 1), samples = tensor_dim(OUT(0), 1);
   int64_t reserved = rows * round_up(samples, 4) * 2;
-  double *totals = SCRATCH(double, classes);
-  TRY_ALLOC(totals);
+  double cycles = 8 * (double)classes + 30 * (double)samples;
+  int threads = (int)MIN(threads_worth_using(ctx->run->threads, cycles * (double)rows), MAX(rows, 1));
+  double *draws = SCRATCH(double, (rows * samples)),
+         *totals = op_scratch(ctx, classes, (size_t)threads * sizeof *totals);
+  TRY_ALLOC(draws && totals);
   Words words = {0};
   TRY(op_philox(ctx, 2, (uint64_t)reserved * BLOCKS_RESERVED_PER_VALUE, &words.philox));
-  for (int64_t row = 0; row < rows; row++) {
-    convert_row(DT_DOUBLE, totals, IN(0)->dtype, tensor_at(IN(0), row * classes), classes);
-    accumulate_weights(totals, classes);
-    for (int64_t i = 0; i < samples; i++) {
-      uint32_t high = next_word(&words), low = next_word(&words);
-      tensor_set_int(OUT(0), row * samples + i,
-                     first_above(totals, classes, unit_double(high, low) * totals[classes - 1]));
-    }
+  for (int64_t i = 0; i < rows * samples; i++) {
+    uint32_t high = next_word(&words), low = next_word(&words);
+    draws[i] = unit_double(high, low);
   }
+  parallel_for(threads, rows, cycles, sample_rows, &(Sampling){ctx, draws, totals});
   return OK;
 }
 

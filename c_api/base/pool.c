@@ -6,7 +6,8 @@
 #include "base/sync.h"
 
 enum {
-  CYCLES_PER_THREAD = 8000,  // Handing work to a spinning thread and back costs about a tenth of this.
+  // Handing work to a spinning thread and back costs a twentieth of this, or a third if it is on another die.
+  CYCLES_PER_THREAD = 16000,
   PIECES_PER_THREAD = 4,
   SPIN_NS = 300000,
   SPINS_PER_CHECK = 256,

@@ -3,6 +3,7 @@
 #include "runtime/planner/rewrite.h"
 
 enum { FEWEST_PASSED_FLOATS = 64 << 10, WIDEST_WINDOW = 7, FEW_CHANNELS = 4 };
+enum { MOST_FILTER_FLOATS = 128 << 10 };  // Each band reads the whole filter again.
 
 static bool has_tail(const Step *step) { return step->num_inputs > 2; }
 
@@ -19,7 +20,8 @@ static bool is_depthwise(const Step *step) {
 
 // A window over many channels is left alone, since it may suit Winograd's method.
 static bool may_come_before(const Step *step) {
-  if (!is_link(step, "_TFCConv2D")) return false;
+  if (!is_link(step, "_TFCConv2D") || tensor_count(&step->inputs[1]->tensor) > MOST_FILTER_FLOATS)
+    return false;
   const int64_t *filter = step->inputs[1]->tensor.shape.dims;
   return filter[2] == tensor_dim(&step->inputs[0]->tensor, 3) && is_all_ones(step->attrs, "dilations") &&
          MAX(filter[0], filter[1]) <= (filter[2] <= FEW_CHANNELS ? WIDEST_WINDOW : 1);

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from pytfc import _proto
 from pytfc._dispatch import find_op
@@ -42,6 +42,11 @@ class _Body:
                 return f"{node_name}:{output.name}:{index}"
             index -= count
         return None
+
+    def argument_for(self, wanted: object, given: Sequence[object]) -> str | None:
+        """Searches from the end, since whatever a function closes over comes last among its arguments."""
+        pairs = zip(reversed(given), reversed(self.arguments), strict=False)
+        return next((argument["name"] for value, argument in pairs if value == wanted), None)
 
     def calls_of(self, callee: str) -> Iterator[list[str]]:
         """The tensors that each call, branch or loop gives it."""
@@ -93,17 +98,13 @@ class SavedGradients:
         captured = self._objects[number].get("captured_tensor", {})
         if captured.get("concrete_function") == body.name:
             return body.tensor(captured["name"])
-        # Whatever a function closes over comes last among its arguments.
-        given = (self._saved.get(body.name) or {}).get("bound_inputs", [])
-        for value, argument in zip(reversed(given), reversed(body.arguments), strict=False):
-            if value == number:
-                return str(argument["name"])
+        if name := body.argument_for(number, (self._saved.get(body.name) or {}).get("bound_inputs", [])):
+            return name
         for caller in self._mentioning(body.name) if body.name not in callees else ():
             for given in caller.calls_of(body.name):
                 outer = self._tensor_of(number, caller, (*callees, body.name))
-                for value, argument in zip(reversed(given), reversed(body.arguments), strict=False):
-                    if value == outer:
-                        return str(argument["name"])
+                if name := body.argument_for(outer, given):
+                    return name
         return None
 
     def _attach(self, node: Message, gradient: str, body: _Body) -> bool:

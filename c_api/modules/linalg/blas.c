@@ -198,12 +198,12 @@ static double dot(const double *column, Strided x, int64_t count) {
   return sum;
 }
 
-static void add_scaled(Strided y, const double *column, double factor, int64_t count) {
-  if (y.row_step == 1) {
+static void add_scaled(Strided y, Strided x, double factor, int64_t count) {
+  if (y.row_step == 1 && x.row_step == 1) {
 #pragma omp simd
-    for (int64_t i = 0; i < count; i++) y.data[i] += column[i] * factor;
+    for (int64_t i = 0; i < count; i++) y.data[i] += x.data[i] * factor;
   } else {
-    for (int64_t i = 0; i < count; i++) *at(y, i, 0) += column[i] * factor;
+    for (int64_t i = 0; i < count; i++) *at(y, i, 0) += *at(x, i, 0) * factor;
   }
 }
 
@@ -215,7 +215,7 @@ void dgemv_(Char form, Int rows, Int columns, const double *factor, const double
   scale(out, plain ? *rows : *columns, 1, *kept);
   for (int64_t column = 0; *factor != 0 && column < *columns; column++, a += *a_stride) {
     if (plain)
-      add_scaled(out, a, *factor * *at(in, column, 0), *rows);
+      add_scaled(out, stored(a, a_stride, false), *factor * *at(in, column, 0), *rows);
     else
       *at(out, column, 0) += *factor * dot(a, in, *rows);
   }
@@ -227,7 +227,7 @@ void dsymv_(Char half, Int side, const double *factor, const double *a, Int a_st
   scale(out, *side, 1, *kept);
   for (int64_t i = 0; *factor != 0 && i < *side; i++, a += *a_stride) {
     int64_t first = is(half, 'L') ? i + 1 : 0, count = is(half, 'L') ? *side - first : i;
-    add_scaled(from(out, first, 0), a + first, *factor * *at(in, i, 0), count);
+    add_scaled(from(out, first, 0), stored(a + first, a_stride, false), *factor * *at(in, i, 0), count);
     *at(out, i, 0) += *factor * (a[i] * *at(in, i, 0) + dot(a + first, from(in, first, 0), count));
   }
 }
@@ -238,10 +238,6 @@ void dger_(Int rows, Int columns, const double *factor, const double *x, Int x_s
           out = stored(a, a_stride, false);
   for (int64_t column = 0; column < *columns; column++) {
     double weight = *factor * *at(across, column, 0);
-    if (weight == 0) continue;
-    if (*x_step == 1)
-      add_scaled(from(out, 0, column), x, weight, *rows);
-    else
-      for (int64_t row = 0; row < *rows; row++) *at(out, row, column) += *at(down, row, 0) * weight;
+    if (weight != 0) add_scaled(from(out, 0, column), down, weight, *rows);
   }
 }

@@ -1,7 +1,7 @@
 // Requests to a worker that is also the coordinator, given straight to its handlers. The transport is a
 // stand-in that opens no socket, and through which no other task can be reached.
 #include "autodiff/split.h"
-#include "cluster/coordination.h"
+#include "cluster/coordination/coordination.h"
 #include "fuzz.h"
 
 enum { MAX_REQUESTS = 12, PATIENCE_MS = 5 };

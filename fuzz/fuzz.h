@@ -1,7 +1,7 @@
 // What the fuzzer's targets share.
 #pragma once
 
-#include "api/graph.h"
+#include "api/graph/graph.h"
 #include "proto/schema.h"
 
 typedef struct Target {

@@ -1,5 +1,5 @@
 // The targets that import a graph and run it.
-#include "api/session.h"
+#include "api/graph/session.h"
 #include "base/file.h"
 #include "fuzz.h"
 

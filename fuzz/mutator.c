@@ -1,7 +1,7 @@
 // Changes to a message that leave it well formed, so that inputs get past the parser to what reads them.
 #include <math.h>
 
-#include "core/tensor_proto.h"
+#include "core/tensor/tensor_proto.h"
 #include "fuzz.h"
 
 enum { MAX_BYTES = 2048, MAX_ELEMENTS = 4096, MAX_DEPTH = 24 };

@@ -1,10 +1,10 @@
 // The targets that call a parser directly. The first byte of an input chooses among its uses.
 #include <stdio.h>
 
-#include "core/attr_proto.h"
 #include "core/checkpoint/checkpoint.h"
-#include "core/op_registry.h"
-#include "core/op_spec.h"
+#include "core/op/attr_proto.h"
+#include "core/op/op_registry.h"
+#include "core/op/op_spec.h"
 #include "fuzz.h"
 
 // seeds.py relies on the order of the first five.

@@ -43,7 +43,7 @@ def messages() -> Iterator[tuple[int, Any]]:
 
 
 def op_specs() -> Iterator[bytes]:
-    for line in (HERE.parent / "c_api/core/op_signatures.txt").read_bytes().splitlines()[2::8]:
+    for line in (HERE.parent / "c_api/core/op/op_signatures.txt").read_bytes().splitlines()[2::8]:
         _, inputs, outputs, attrs = [*line.split(b"\t"), b"", b"", b""][:4]
         columns = (b"a", attrs), (b"i", inputs), (b"o", outputs)
         yield b"L" + line

@@ -1,4 +1,4 @@
-"""Write c_api/core/op_signatures.txt from the op list of stock TensorFlow.
+"""Write c_api/core/op/op_signatures.txt from the op list of stock TensorFlow.
 
 Only interface facts are kept: names, types, constraints and defaults, without descriptions.
 """
@@ -9,7 +9,7 @@ import importlib
 from pathlib import Path
 from typing import Any
 
-TARGET = Path(__file__).resolve().parents[1] / "c_api/core/op_signatures.txt"
+TARGET = Path(__file__).resolve().parents[1] / "c_api/core/op/op_signatures.txt"
 HEADER = """\
 # Written by tools/write_op_signatures.py. One op a line, sorted by bytes, in five tab-separated columns:
 # name, inputs, outputs, attrs and flags. Items are separated by "; ", and spelled as in an op's registration.

@@ -1,5 +1,5 @@
 // How generators of bindings should name and document each op.
-#include "api/graph.h"
+#include "api/graph/graph.h"
 #include "proto/schema.h"
 
 enum { VISIBLE = 1 };

@@ -1,7 +1,7 @@
 // Reading the tensors of a checkpoint without a graph.
 #include "core/checkpoint/checkpoint.h"
 
-#include "api/graph.h"
+#include "api/graph/graph.h"
 
 struct TF_CheckpointReader {
   Mutex mutex;  // For reading; the index never changes.

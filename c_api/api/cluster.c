@@ -1,9 +1,9 @@
 // Servers, and a context's part in a cluster.
-#include "api/eager.h"
-#include "api/graph.h"
+#include "api/eager/eager.h"
+#include "api/graph/graph.h"
 #include "autodiff/split.h"
-#include "cluster/client.h"
-#include "cluster/coordination.h"
+#include "cluster/coordination/coordination.h"
+#include "cluster/remote/client.h"
 #include "ops/registry.h"
 
 static Tls tls_of(const TFC_Tls *tls) { return (Tls){tls->authority, tls->certificate, tls->private_key}; }

@@ -1,5 +1,5 @@
 // Files, clocks, threads and shared libraries.
-#include "api/graph.h"
+#include "api/graph/graph.h"
 #include "base/log.h"
 #include "base/system.h"
 #include "plugin/open_library.h"

@@ -5,7 +5,7 @@
 //   void TF_Thing(TF_Graph *graph, TF_Status *status) { report(status, do_thing(graph)); }
 #pragma once
 
-#include "core/kernel.h"
+#include "core/op/kernel.h"
 #include "tf_c_api.h"
 
 typedef struct StatusPayload {

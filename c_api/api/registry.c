@@ -1,9 +1,9 @@
 // What the library says of its ops and kernels.
 #include "ops/registry.h"
 
-#include "api/graph.h"
-#include "core/added_kernels.h"
-#include "core/op_registry.h"
+#include "api/graph/graph.h"
+#include "core/op/added_kernels.h"
+#include "core/op/op_registry.h"
 
 enum { KERNEL_FIELD = 1 };
 

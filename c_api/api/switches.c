@@ -1,5 +1,5 @@
 // Switches for XLA and TFRT. Those that can be read back keep their value; none changes a result.
-#include "api/eager.h"
+#include "api/eager/eager.h"
 #include "base/number.h"
 
 static atomic_bool auto_jit, constant_folding_disabled, lazy_compilation = true, cpu_global_jit;

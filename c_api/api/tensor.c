@@ -1,5 +1,5 @@
 #include "api/objects.h"
-#include "core/tensor_proto.h"
+#include "core/tensor/tensor_proto.h"
 
 static bool is_aligned(const void *data) { return (uintptr_t)data % ALIGNMENT == 0; }
 

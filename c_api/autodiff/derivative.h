@@ -2,7 +2,7 @@
 #pragma once
 
 #include "autodiff/split.h"
-#include "runtime/prepared.h"
+#include "runtime/eager/prepared.h"
 
 typedef struct Derivative {
   Object object;

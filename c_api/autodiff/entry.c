@@ -2,8 +2,8 @@
 
 #include "autodiff/derivative.h"
 #include "autodiff/eager_emitter.h"
-#include "core/variable.h"
-#include "runtime/custom_device.h"
+#include "core/device/variable.h"
+#include "runtime/eager/custom_device.h"
 
 // A variable's id is its address, which is even. Whoever counts on it holds a handle of the variable.
 uint64_t handle_id(Handle *handle) {

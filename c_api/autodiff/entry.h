@@ -2,7 +2,7 @@
 #pragma once
 
 #include "autodiff/rule.h"
-#include "runtime/prepared.h"
+#include "runtime/eager/prepared.h"
 
 // What tells tensors apart on a tape. All handles of one variable have the same.
 uint64_t handle_id(Handle *handle);

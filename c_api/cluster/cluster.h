@@ -2,9 +2,9 @@
 // worker keeps for a client, since a function that it is asked to run may reach other workers.
 #pragma once
 
-#include "cluster/link.h"
-#include "cluster/server.h"
-#include "runtime/prepared.h"
+#include "cluster/transport/link.h"
+#include "cluster/transport/server.h"
+#include "runtime/eager/prepared.h"
 
 typedef VEC(Link *) Links;
 void links_free(Links *links);

@@ -1,7 +1,7 @@
 // A ServerDef, checked: the tasks of a cluster, and which of them this process is.
 #pragma once
 
-#include "core/device.h"
+#include "core/device/device.h"
 #include "proto/schema.h"
 #include "runtime/config.h"
 

@@ -1,7 +1,8 @@
-# compute/ is optimised in every kind of build, and compute/simd/ is compiled once for each instruction set.
+# compute/ is optimised in every kind of build, and its NAME_loops.c files are compiled once for each instruction set.
 set(compute_options -O2 -fno-trapping-math -ffp-contract=off -fopenmp-simd)
-file(GLOB compute_sources CONFIGURE_DEPENDS compute/*.c)
-file(GLOB simd_sources CONFIGURE_DEPENDS compute/simd/*.c)
+file(GLOB_RECURSE compute_sources CONFIGURE_DEPENDS compute/*.c)
+file(GLOB_RECURSE simd_sources CONFIGURE_DEPENDS compute/*_loops.c)
+list(REMOVE_ITEM compute_sources ${simd_sources})
 add_library(compute OBJECT ${compute_sources})
 target_compile_options(compute PRIVATE ${compute_options})
 target_sources(tensorflow PRIVATE $<TARGET_OBJECTS:compute>)

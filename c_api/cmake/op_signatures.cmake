@@ -1,5 +1,5 @@
 # Turns the op signatures into a C string literal, without the comment lines.
-set(signatures_file ${PROJECT_SOURCE_DIR}/core/op_signatures.txt)
+set(signatures_file ${PROJECT_SOURCE_DIR}/core/op/op_signatures.txt)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${signatures_file})
 file(READ ${signatures_file} signatures)
 string(REPLACE "\r" "" signatures "${signatures}")

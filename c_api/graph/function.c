@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "core/op_registry.h"
+#include "core/op/op_registry.h"
 #include "graph/node_proto.h"
 
 enum { SIGNATURE_FIELD = 1, NAME_FIELD = 1 };

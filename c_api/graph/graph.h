@@ -3,7 +3,7 @@
 
 #include "base/arena.h"
 #include "base/map.h"
-#include "core/op_def.h"
+#include "core/op/op_def.h"
 
 typedef struct Graph Graph;
 typedef struct Node Node;

@@ -1,6 +1,6 @@
 #include "graph/infer.h"
 
-#include "core/attr_proto.h"
+#include "core/op/attr_proto.h"
 
 enum {
   SMALL_CONSTANT = 256,     // The elements of a tensor that is worth computing for the sake of shapes.

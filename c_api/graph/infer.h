@@ -3,7 +3,7 @@
 // mutex is held throughout.
 #pragma once
 
-#include "core/kernel.h"
+#include "core/op/kernel.h"
 #include "graph/graph.h"
 
 typedef struct Facts {

@@ -1,7 +1,7 @@
 // Nodes, to and from NodeDef messages.
 #pragma once
 
-#include "core/attr_proto.h"
+#include "core/op/attr_proto.h"
 #include "graph/graph.h"
 
 // Reads the attrs of many nodes. Those that are encoded alike, as most are, become one shared Attr. It

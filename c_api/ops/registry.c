@@ -1,6 +1,6 @@
 #include "ops/registry.h"
 
-#include "core/kernel.h"
+#include "core/op/kernel.h"
 
 #define FAMILY(name) extern const OpFamily name;
 #include "op_families.inc"

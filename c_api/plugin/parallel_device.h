@@ -1,7 +1,7 @@
 // A custom device that runs each op on several others at once.
 #pragma once
 
-#include "runtime/custom_device.h"
+#include "runtime/eager/custom_device.h"
 
 MUST_USE Status *parallel_device_add(Context *context, const char *name, const char *const *components,
                                      int count);

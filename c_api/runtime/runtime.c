@@ -1,6 +1,6 @@
 #include "runtime/runtime.h"
 
-#include "core/collectives.h"
+#include "core/device/collectives.h"
 
 typedef struct KeptKernel {
   Kernel *kernel;

@@ -1,7 +1,7 @@
 // What a session and an eager context have in common: devices, functions, and what their runs share.
 #pragma once
 
-#include "core/kernel.h"
+#include "core/op/kernel.h"
 #include "graph/graph.h"
 #include "runtime/config.h"
 

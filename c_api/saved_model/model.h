@@ -2,7 +2,7 @@
 #pragma once
 
 #include "graph/graph_def.h"
-#include "runtime/session.h"
+#include "runtime/session/session.h"
 
 // The message of a SavedModel, whose graphs stay encoded. All zeros can be freed.
 typedef struct SavedModel {

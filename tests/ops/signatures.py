@@ -69,7 +69,7 @@ def _attr(text):
 
 @functools.cache
 def _lines():
-    text = (libraries.ROOT / "c_api/core/op_signatures.txt").read_text(encoding="utf-8")
+    text = (libraries.ROOT / "c_api/core/op/op_signatures.txt").read_text(encoding="utf-8")
     return {line.split("\t")[0]: line for line in text.splitlines()}
 
 

@@ -1,6 +1,6 @@
 // A client's custom device and its handles, and the calls of the parallel device.
-#include "api/eager.h"
-#include "api/graph.h"
+#include "api/eager/eager.h"
+#include "api/graph/graph.h"
 #include "plugin/parallel_device.h"
 
 typedef struct ClientDevice {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/plugin/registration.h"
-#include "core/added_kernels.h"
+#include "core/op/added_kernels.h"
 
 // Once it is registered, it stays to hold the row, whose `data` points back to it.
 struct TF_KernelBuilder {

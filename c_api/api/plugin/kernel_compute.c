@@ -1,7 +1,7 @@
 // Running a plugin's kernel: its inputs, its outputs and its end.
-#include "api/graph.h"
+#include "api/graph/graph.h"
 #include "api/plugin/kernel.h"
-#include "core/variable.h"
+#include "core/device/variable.h"
 #include "plugin/mailbox.h"
 
 static bool has_finished(void *context) { return ((TF_OpKernelContext *)context)->unfinished <= 0; }

@@ -1,5 +1,5 @@
 // Creating an instance of a plugin's kernel, and what it may ask meanwhile.
-#include "api/graph.h"
+#include "api/graph/graph.h"
 #include "api/plugin/kernel.h"
 #include "graph/node_proto.h"
 

@@ -2,9 +2,9 @@
 #include "api/plugin/registration.h"
 #include "api/plugin/shapes.h"
 #include "base/number.h"
-#include "core/added_kernels.h"
-#include "core/op_registry.h"
-#include "core/op_spec.h"
+#include "core/op/added_kernels.h"
+#include "core/op/op_registry.h"
+#include "core/op/op_spec.h"
 
 typedef VEC(Str) Specs;
 

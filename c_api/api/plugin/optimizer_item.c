@@ -1,13 +1,13 @@
 // What a graph optimizer may ask about its graph.
 #include <stdlib.h>
 
-#include "api/graph.h"
-#include "core/op_registry.h"
-#include "core/tensor_proto.h"
+#include "api/graph/graph.h"
+#include "core/op/op_registry.h"
+#include "core/tensor/tensor_proto.h"
 #include "graph/function.h"
 #include "graph/infer.h"
-#include "runtime/optimize.h"
-#include "runtime/passes.h"
+#include "runtime/plugin_passes/graph_optimizers.h"
+#include "runtime/plugin_passes/registry.h"
 
 enum { SIGNATURE_FIELD = 1 };
 

@@ -1,5 +1,5 @@
 // Registering graph optimizers and function passes.
-#include "runtime/passes.h"
+#include "runtime/plugin_passes/registry.h"
 
 #include "api/plugin/registration.h"
 

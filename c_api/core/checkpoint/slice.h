@@ -1,7 +1,7 @@
 // Rectangular parts of tensors, in which partitioned variables are saved.
 #pragma once
 
-#include "core/tensor_proto.h"
+#include "core/tensor/tensor_proto.h"
 
 typedef struct Slice {
   Shape whole, part;

@@ -1,7 +1,7 @@
 // What the files of the codecs module share.
 #pragma once
 
-#include "core/codecs_module.h"
+#include "core/module/codecs.h"
 
 extern const ModuleHost *host;
 extern const CodecsModule table;

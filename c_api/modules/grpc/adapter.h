@@ -4,7 +4,7 @@
 #include <grpc/grpc.h>
 #include <grpc/grpc_security.h>
 
-#include "core/grpc_module.h"
+#include "core/module/grpc.h"
 
 extern const ModuleHost *host;
 

@@ -5,7 +5,7 @@
 // links.
 #pragma once
 
-#include "core/linalg_module.h"
+#include "core/module/linalg.h"
 
 // Fortran takes everything by address, and then the length of each character argument.
 typedef const int *Int;

@@ -1,4 +1,4 @@
-// LAPACK behind the table of core/linalg_module.h.
+// LAPACK behind the table of core/module/linalg.h.
 #include "modules/linalg/blas.h"
 
 typedef void Potrf(Char, Int, void *, Int, int *, size_t);

@@ -1,7 +1,7 @@
 // Between the files of the text module.
 #pragma once
 
-#include "core/text_module.h"
+#include "core/module/text.h"
 
 extern const ModuleHost *host;
 

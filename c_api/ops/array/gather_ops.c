@@ -1,5 +1,5 @@
 // Picking slices of a tensor or a variable by index.
-#include "core/variable.h"
+#include "core/device/variable.h"
 #include "ops/drivers/arguments.h"
 #include "ops/drivers/gather.h"
 

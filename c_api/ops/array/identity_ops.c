@@ -1,5 +1,5 @@
 // Ops that pass values on unchanged, or stand for a value.
-#include "core/kernel.h"
+#include "core/op/kernel.h"
 
 static Status *shape_identities(OpContext *ctx) {
   for (int i = 0; i < ctx->num_outputs; i++) {

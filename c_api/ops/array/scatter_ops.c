@@ -1,5 +1,5 @@
 // Writing slices by index, into a new tensor, a copy or a variable. A row's variant is the Scatter's op.
-#include "core/variable.h"
+#include "core/device/variable.h"
 #include "ops/drivers/arguments.h"
 #include "ops/drivers/gather.h"
 #include "ops/drivers/strided.h"

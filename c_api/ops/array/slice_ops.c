@@ -1,5 +1,5 @@
 // Reading and writing slices.
-#include "core/variable.h"
+#include "core/device/variable.h"
 #include "ops/drivers/arguments.h"
 #include "ops/drivers/region.h"
 #include "ops/drivers/strided.h"

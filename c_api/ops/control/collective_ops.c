@@ -1,7 +1,7 @@
 // Reduce, gather and broadcast among a group of devices. Each member works out its own result, in order of
 // device, so that all get the very same one.
-#include "core/collectives.h"
-#include "core/kernel.h"
+#include "core/device/collectives.h"
+#include "core/op/kernel.h"
 #include "ops/drivers/arguments.h"
 #include "ops/drivers/combine.h"
 

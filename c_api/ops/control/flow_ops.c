@@ -1,5 +1,5 @@
 // Calls and control flow. The runtime carries most of them out, so their rows give only static shapes.
-#include "core/kernel.h"
+#include "core/op/kernel.h"
 
 static void pass_facts(OpContext *ctx, int input, int output) {
   *OUT_SHAPE(output) = *IN_SHAPE(input);

@@ -1,6 +1,6 @@
 // The two ends of an edge that a client has cut between tasks.
-#include "core/kernel.h"
-#include "core/rendezvous.h"
+#include "core/device/rendezvous.h"
+#include "core/op/kernel.h"
 
 static Status *write_key(const OpContext *ctx, StrBuilder *key) {
   const Attrs *attrs = ctx->attrs;

@@ -1,7 +1,7 @@
 // Reading the small integer inputs that steer an op, in its shape rule and its run alike.
 #pragma once
 
-#include "core/kernel.h"
+#include "core/op/kernel.h"
 
 // A tensor seen as [outer, length, inner] around one axis.
 typedef struct Around {

@@ -1,8 +1,8 @@
 // Arithmetic on rows of any number type: what reductions, scans, segments and scatters are made of.
 #pragma once
 
-#include "compute/vector_math.h"
-#include "core/tensor.h"
+#include "compute/elementwise/vector_math.h"
+#include "core/tensor/tensor.h"
 
 // out = a op b, where `out` may be either operand.
 typedef void (*RowLoop)(void *out, const void *a, const void *b, int64_t count);

@@ -1,6 +1,6 @@
 #include "ops/drivers/convert.h"
 
-#include "compute/vector_math.h"
+#include "compute/elementwise/vector_math.h"
 #include "ops/drivers/loops.h"
 
 enum { BLOCK = 512 };

@@ -1,7 +1,7 @@
 // Conversion between number types and bool, as the Cast op does it.
 #pragma once
 
-#include "core/kernel.h"
+#include "core/op/kernel.h"
 
 #define CONVERTIBLE_TYPES (NUMBER_TYPES | QUANTIZED_TYPES | TYPE(BOOL))
 

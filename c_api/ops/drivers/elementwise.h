@@ -2,8 +2,8 @@
 // op is only its typed loops over contiguous spans. ops/math/unary_ops.c shows its use.
 #pragma once
 
-#include "compute/vector_math.h"
-#include "core/kernel.h"
+#include "compute/elementwise/vector_math.h"
+#include "core/op/kernel.h"
 #include "ops/drivers/loops.h"
 
 enum { MAX_OPERANDS = 8 };

@@ -1,8 +1,8 @@
 // Moving whole rows by index: the drivers of gathers and scatters.
 #pragma once
 
-#include "compute/vector_math.h"
-#include "core/kernel.h"
+#include "compute/elementwise/vector_math.h"
+#include "core/op/kernel.h"
 
 // out[batch, outer, i, :] = in[batch, outer, indices[batch, i], :]. The indices have been checked; a negative
 // one gives a row of zeros.

@@ -1,7 +1,7 @@
 // What typed loops have in common: lists of types, and expressions that suit several.
 #pragma once
 
-#include "core/dtype.h"
+#include "core/tensor/dtype.h"
 
 // No iteration of the loop that follows reads what another writes.
 #ifdef __clang__

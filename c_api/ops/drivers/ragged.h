@@ -1,7 +1,7 @@
 // Row splits: where each row of a ragged tensor begins, and where the last ends.
 #pragma once
 
-#include "core/kernel.h"
+#include "core/op/kernel.h"
 
 typedef struct Splits {
   const int64_t *at;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/status.h"
-#include "core/dtype.h"
+#include "core/tensor/dtype.h"
 
 // How many steps from `start` stay short of `limit`. If they lead away from it: none, or else an error.
 MUST_USE Status *range_length(DType dtype, const void *start, const void *limit, const void *delta,

@@ -1,8 +1,8 @@
 // The driver of reductions. Long sums are taken as a tree of blocks, whatever the number of threads.
 #pragma once
 
-#include "compute/vector_math.h"
-#include "core/kernel.h"
+#include "compute/elementwise/vector_math.h"
+#include "core/op/kernel.h"
 
 // Reduces a dense array over the axes in the bit mask, by BINARY_ADD, _MUL, _MAX or _MIN. The type is bool,
 // or a number other than a half.

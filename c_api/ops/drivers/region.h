@@ -1,7 +1,7 @@
 // Outputs that are a part or a rearrangement of a tensor.
 #pragma once
 
-#include "core/kernel.h"
+#include "core/op/kernel.h"
 
 // Gives the output, whose shape the rule has set, the elements of `from` that begin at `first` and lie
 // `strides` apart. It shares their memory if they are dense and aligned. For rows with OP_OWN_OUTPUTS.

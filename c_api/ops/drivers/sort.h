@@ -1,7 +1,7 @@
 // Sorting and comparing numbers of any real type, by way of unsigned keys in the same order.
 #pragma once
 
-#include "core/dtype.h"
+#include "core/tensor/dtype.h"
 
 // Both zeros have one key, and NaN has the largest. The type is real or bool.
 void order_keys(DType dtype, uint64_t *keys, const void *elements, int64_t count);

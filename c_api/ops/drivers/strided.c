@@ -1,7 +1,7 @@
 #include "ops/drivers/strided.h"
 
 #include "base/pool.h"
-#include "compute/vector_math.h"
+#include "compute/elementwise/vector_math.h"
 
 enum { INTO, FROM, PIECE_BYTES = 32 << 10, TRANSPOSE_BAND = 64, SHORT_ROW_BYTES = 16 };
 enum { CALLED_ROW_BYTES = 256, FEW_ROWS = 32, PARALLEL_CLEAR_BYTES = 1 << 20 };

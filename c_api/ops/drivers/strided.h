@@ -1,7 +1,7 @@
 // The one copy behind transposing, slicing, reversing, tiling, padding and joining, for every dtype.
 #pragma once
 
-#include "core/tensor.h"
+#include "core/tensor/tensor.h"
 #include "ops/drivers/walk.h"
 
 // Copies a box of `dims` over initialised elements. Strides count elements; those of `from` may be zero or

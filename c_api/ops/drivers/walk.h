@@ -1,7 +1,7 @@
 // Walking several arrays at once, each with its own strides, over one box of indices.
 #pragma once
 
-#include "core/shape.h"
+#include "core/tensor/shape.h"
 
 // Tiling and space-to-depth split each dimension in two.
 enum { MAX_WALK_RANK = 2 * MAX_RANK + 2, MAX_WALKED = 9 };

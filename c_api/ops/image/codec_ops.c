@@ -1,5 +1,5 @@
 // Decoding and encoding image files, and decompression.
-#include "compute/vector_math.h"
+#include "compute/elementwise/vector_math.h"
 #include "ops/drivers/convert.h"
 #include "ops/image/bmp.h"
 

@@ -1,7 +1,7 @@
 // Hue, saturation and contrast.
 #include <math.h>
 
-#include "compute/channels.h"
+#include "compute/elementwise/channels.h"
 #include "ops/drivers/arguments.h"
 #include "ops/nn/bridge.h"
 

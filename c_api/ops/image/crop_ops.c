@@ -1,7 +1,7 @@
 // Cutting boxes out of images at one size, and the gradients of that.
 #include <math.h>
 
-#include "compute/resize.h"
+#include "compute/conv/resize.h"
 #include "ops/drivers/arguments.h"
 #include "ops/drivers/convert.h"
 

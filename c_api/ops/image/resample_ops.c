@@ -4,8 +4,8 @@
 #include <math.h>
 #include <strings.h>
 
-#include "compute/resize.h"
-#include "compute/vector_math.h"
+#include "compute/conv/resize.h"
+#include "compute/elementwise/vector_math.h"
 #include "ops/drivers/convert.h"
 #include "ops/image/resizing.h"
 

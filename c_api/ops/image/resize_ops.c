@@ -1,8 +1,8 @@
 // Bilinear and nearest-neighbour resizing, and the gradient of the latter.
 #include <math.h>
 
-#include "compute/resize.h"
-#include "compute/vector_math.h"
+#include "compute/conv/resize.h"
+#include "compute/elementwise/vector_math.h"
 #include "ops/drivers/convert.h"
 #include "ops/image/resizing.h"
 #include "ops/nn/plain.h"

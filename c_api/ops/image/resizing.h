@@ -2,7 +2,7 @@
 // since their rounding decides which pixels are read.
 #pragma once
 
-#include "core/kernel.h"
+#include "core/op/kernel.h"
 
 // Input 0 is images, and input 1 their new height and width. The second also needs them to have channels.
 Status *shape_to_size(OpContext *ctx);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/file.h"
-#include "core/device.h"
+#include "core/device/device.h"
 
 typedef struct EventFile {
   Resource resource;

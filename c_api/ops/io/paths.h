@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/file.h"
-#include "core/kernel.h"
+#include "core/op/kernel.h"
 
 // A copy with a NUL added, in scratch memory.
 static inline MUST_USE Status *op_path(OpContext *ctx, Str text, const char **path) {

@@ -2,7 +2,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "core/tensor_proto.h"
+#include "core/tensor/tensor_proto.h"
 #include "ops/drivers/arguments.h"
 #include "ops/io/event_file.h"
 #include "ops/io/paths.h"

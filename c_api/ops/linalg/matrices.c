@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "compute/matmul.h"
+#include "compute/gemm/matmul.h"
 #include "ops/drivers/convert.h"
 
 static DType working_type(const Algebra *algebra) { return algebra->is_complex ? DT_COMPLEX128 : DT_DOUBLE; }

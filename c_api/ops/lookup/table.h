@@ -1,7 +1,7 @@
 // Hash tables from integers or strings to rows of values.
 #pragma once
 
-#include "core/device.h"
+#include "core/device/device.h"
 
 // Fixed when the table is made.
 typedef struct TableKind {

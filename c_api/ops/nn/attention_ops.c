@@ -1,7 +1,7 @@
-// See core/fused.h.
-#include "compute/attention.h"
+// See core/op/fused.h.
+#include "compute/attention/attention.h"
 
-#include "core/fused.h"
+#include "core/op/fused.h"
 #include "ops/nn/bridge.h"
 
 static Status *shape_attention(OpContext *ctx) {

@@ -1,7 +1,7 @@
 // Batch normalisation and its gradient.
 #include <math.h>
 
-#include "compute/channels.h"
+#include "compute/elementwise/channels.h"
 #include "ops/nn/bridge.h"
 #include "ops/nn/sliding.h"
 

@@ -1,5 +1,5 @@
 // Adding a bias to each channel, and its gradient.
-#include "compute/channels.h"
+#include "compute/elementwise/channels.h"
 #include "ops/drivers/elementwise.h"
 #include "ops/nn/bridge.h"
 #include "ops/nn/plain.h"

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "core/fused.h"
+#include "core/op/fused.h"
 
 static void *lend_scratch(const Host *host, int64_t count, size_t size) {
   return op_scratch(((const OpHost *)host)->ctx, count, size);

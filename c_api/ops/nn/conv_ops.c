@@ -1,7 +1,7 @@
 // Convolutions and their gradients. Each op makes one of the input, the filter and the output from the other
 // two.
-#include "compute/chain.h"
-#include "core/fused.h"
+#include "compute/conv/chain.h"
+#include "core/op/fused.h"
 #include "ops/nn/bridge.h"
 #include "ops/nn/sliding.h"
 

@@ -1,7 +1,7 @@
 // An Einsum equation, applied to its operands' shapes.
 #pragma once
 
-#include "core/kernel.h"
+#include "core/op/kernel.h"
 
 // Each axis that an ellipsis stands for gets a label too, so all can be treated alike.
 enum { MAX_LABELS = 3 * MAX_RANK };

@@ -2,7 +2,7 @@
 
 #include <float.h>
 
-#include "compute/vector_math.h"
+#include "compute/elementwise/vector_math.h"
 
 typedef struct Visit {
   const Window *window;

@@ -1,8 +1,8 @@
 // Plain loops over windows and rows, for the rarer ops and element types. Images have their channels last.
 #pragma once
 
-#include "compute/window.h"
-#include "core/kernel.h"
+#include "compute/conv/window.h"
+#include "core/op/kernel.h"
 
 // An output pixel meets an input pixel at a tap. Pixels are numbered through the whole batch.
 typedef struct Meeting {

@@ -1,7 +1,7 @@
 // Maximum and average pooling, and their gradients.
 #include <math.h>
 
-#include "compute/pooling.h"
+#include "compute/conv/pooling.h"
 #include "ops/nn/plain.h"
 #include "ops/nn/sliding.h"
 

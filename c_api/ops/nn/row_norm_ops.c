@@ -1,6 +1,6 @@
 // Normalisation along the last axis: by layer, and by local response.
-#include "compute/vector_math.h"
-#include "core/kernel.h"
+#include "compute/elementwise/vector_math.h"
+#include "core/op/kernel.h"
 
 enum { BLOCK_FLOATS = 2048 };
 

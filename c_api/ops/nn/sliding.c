@@ -1,6 +1,6 @@
 #include "ops/nn/sliding.h"
 
-#include "compute/vector_math.h"
+#include "compute/elementwise/vector_math.h"
 
 ImageFormat image_format(const Attrs *attrs, int spatial) {
   Str name = attr_str(attrs, "data_format");

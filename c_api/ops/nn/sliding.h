@@ -1,8 +1,8 @@
 // What the ops that slide a window over images share: data formats, strides and padding.
 #pragma once
 
-#include "compute/window.h"
-#include "core/kernel.h"
+#include "compute/conv/window.h"
+#include "core/op/kernel.h"
 
 // The order of the axes of a batch of images.
 typedef struct ImageFormat {

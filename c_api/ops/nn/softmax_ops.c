@@ -1,8 +1,8 @@
 // Softmax, and the losses.
 #include <math.h>
 
-#include "compute/vector_math.h"
-#include "core/kernel.h"
+#include "compute/elementwise/vector_math.h"
+#include "core/op/kernel.h"
 #include "ops/drivers/strided.h"
 
 enum { SOFTMAX, LOG_SOFTMAX };

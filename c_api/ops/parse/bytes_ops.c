@@ -1,5 +1,5 @@
 // Tensors to and from strings of bytes.
-#include "core/tensor_proto.h"
+#include "core/tensor/tensor_proto.h"
 #include "ops/parse/base64.h"
 #include "ops/string/text.h"
 

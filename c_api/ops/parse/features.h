@@ -1,7 +1,7 @@
 // The features of tf.Example and tf.SequenceExample messages, read from their encoding without a copy.
 #pragma once
 
-#include "core/kernel.h"
+#include "core/op/kernel.h"
 
 // The fields of the messages.
 enum { FEATURES_FIELD = 1, FEATURE_LISTS_FIELD = 2, ITEM_FIELD = 1, KEY_FIELD = 1, VALUE_FIELD = 2 };

@@ -1,7 +1,7 @@
 // The Philox 4x32-10 generator of Salmon, Moraes, Dror and Shaw, and the streams that random ops draw on.
 #pragma once
 
-#include "core/kernel.h"
+#include "core/op/kernel.h"
 
 typedef struct Philox {
   uint64_t key, counter[2];  // The counter's low half comes first.

@@ -1,8 +1,8 @@
 // Random orders and choices, and the ops that hand out a generator's state.
 #include <math.h>
 
-#include "compute/vector_math.h"
-#include "core/variable.h"
+#include "compute/elementwise/vector_math.h"
+#include "core/device/variable.h"
 #include "ops/drivers/arguments.h"
 #include "ops/drivers/convert.h"
 #include "ops/drivers/gather.h"

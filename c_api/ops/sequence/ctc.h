@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "core/kernel.h"
+#include "core/op/kernel.h"
 
 typedef struct Logits {
   const Tensor *tensor;

@@ -1,5 +1,5 @@
 // Fourier transforms over the last one, two or three axes.
-#include "compute/fft.h"
+#include "compute/signal/fft.h"
 #include "ops/drivers/strided.h"
 #include "ops/nn/bridge.h"
 

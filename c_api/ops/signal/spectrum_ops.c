@@ -1,7 +1,7 @@
 // Spectrograms, and mel-frequency cepstral coefficients.
 #include <math.h>
 
-#include "compute/fft.h"
+#include "compute/signal/fft.h"
 #include "ops/nn/bridge.h"
 
 enum { BLOCK_SAMPLES = 1 << 18 };

@@ -1,7 +1,7 @@
 // Sparse tensors, which ops take as three inputs: indices [count, rank], values [count] and the dense shape.
 #pragma once
 
-#include "core/kernel.h"
+#include "core/op/kernel.h"
 
 typedef struct Sparse {
   const int64_t *indices, *dims;

@@ -1,7 +1,7 @@
 // What tensor lists, tensor arrays and queues share: runs of tensors, of which some may be unset.
 #pragma once
 
-#include "core/kernel.h"
+#include "core/op/kernel.h"
 
 typedef VEC(Tensor) Elements;
 

@@ -1,6 +1,6 @@
 // Making, reading and assigning variables, of both generations.
-#include "core/kernel.h"
-#include "core/variable.h"
+#include "core/device/variable.h"
+#include "core/op/kernel.h"
 #include "ops/drivers/combine.h"
 
 static Status *shape_handle(OpContext *ctx) {

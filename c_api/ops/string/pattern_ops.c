@@ -1,7 +1,7 @@
 // Regular expressions and letter case, through the text module.
 #include "base/number.h"
 #include "base/utf8.h"
-#include "core/text_module.h"
+#include "core/module/text.h"
 #include "ops/drivers/arguments.h"
 #include "ops/string/text.h"
 

@@ -1,7 +1,7 @@
 // What the ops on strings share.
 #pragma once
 
-#include "core/kernel.h"
+#include "core/op/kernel.h"
 
 static inline MUST_USE Status *set_string(Tensor *tensor, int64_t index, Str text) {
   return tstring_set((TString *)tensor->data + index, text);

@@ -1,7 +1,7 @@
 // One step of each optimiser, on variables of either generation.
 #include <tgmath.h>
 
-#include "core/variable.h"
+#include "core/device/variable.h"
 #include "ops/drivers/convert.h"
 #include "ops/drivers/loops.h"
 

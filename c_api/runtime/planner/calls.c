@@ -1,8 +1,8 @@
 // Function calls, and the control flow that is made of them.
 #include "base/stack.h"
-#include "runtime/execute.h"
+#include "runtime/execution/interpreter.h"
+#include "runtime/execution/program.h"
 #include "runtime/planner/builder.h"
-#include "runtime/program.h"
 
 enum {
   MAX_INLINED_NODES = 1 << 18,  // Past this, calls get plans of their own, so that nesting cannot explode.

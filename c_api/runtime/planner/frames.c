@@ -1,7 +1,7 @@
 // The older style of control flow. Switch and Merge are steps over values that may be dead, and the nodes
 // between a loop's Enters and its Exits become a block that runs until every NextIteration is dead.
 #include "base/stack.h"
-#include "runtime/execute.h"
+#include "runtime/execution/interpreter.h"
 #include "runtime/planner/builder.h"
 
 Status *lower_switch(Builder *builder, Site *site) {

@@ -182,7 +182,7 @@ static bool read_scoring(const Fuser *fuser, Value *logits, Scoring *scoring) {
   return !sum && read_scaled_product(fuser, logits, scoring);
 }
 
-// One of the parts of core/fused.h. `scores` spells their axes as this part's product does.
+// One of the parts of core/op/fused.h. `scores` spells their axes as this part's product does.
 typedef struct Part {
   Term term;
   const char *scores;

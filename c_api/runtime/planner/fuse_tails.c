@@ -1,4 +1,4 @@
-// Folding a scale, a bias, a residual and an activation into the op before them: see core/fused.h.
+// Folding a scale, a bias, a residual and an activation into the op before them: see core/op/fused.h.
 #include <math.h>
 
 #include "runtime/planner/rewrite.h"

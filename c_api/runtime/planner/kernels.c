@@ -1,5 +1,5 @@
 // Nodes that a kernel serves: inferring their shapes, and computing them now if they are constant.
-#include "core/added_kernels.h"
+#include "core/op/added_kernels.h"
 #include "runtime/planner/builder.h"
 
 enum {

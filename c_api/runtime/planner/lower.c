@@ -1,5 +1,5 @@
 // Turning each node into steps, constants, or nothing at all.
-#include "runtime/handle.h"
+#include "runtime/eager/handle.h"
 #include "runtime/planner/builder.h"
 
 static Status *lower_identity(Builder *builder, Site *site) {

@@ -1,5 +1,5 @@
+#include "runtime/execution/program.h"
 #include "runtime/planner/builder.h"
-#include "runtime/program.h"
 
 // Gives the main block its arguments, and `seen` the values that the nodes will see for them.
 static Status *accept_arguments(Builder *builder, const Subject *subject, const Tensor *accepted,

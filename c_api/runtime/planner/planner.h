@@ -1,8 +1,8 @@
 // From nodes to a plan: prune, inline, fold, fuse and schedule.
 #pragma once
 
-#include "runtime/plan.h"
-#include "runtime/request.h"
+#include "runtime/execution/plan.h"
+#include "runtime/execution/request.h"
 
 // What is to be computed: part of a graph, or else one node whose inputs are the arguments.
 typedef struct Subject {

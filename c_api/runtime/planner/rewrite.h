@@ -3,7 +3,7 @@
 // guards.
 #pragma once
 
-#include "core/fused.h"
+#include "core/op/fused.h"
 #include "runtime/planner/builder.h"
 
 typedef struct Fuser {

@@ -1,6 +1,6 @@
 // The last pass: a slot for each value, the moment to release it, and a kernel for each step.
+#include "runtime/execution/program.h"
 #include "runtime/planner/builder.h"
-#include "runtime/program.h"
 
 static Status *make_kernel(Builder *builder, Step *step) {
   const char *path = step->name;

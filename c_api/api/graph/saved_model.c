@@ -1,0 +1,32 @@
+// Loading a SavedModel.
+#include "api/graph/graph.h"
+#include "api/graph/session.h"
+#include "saved_model/model.h"
+
+static Status *load(const TF_SessionOptions *session_options, const TF_Buffer *run_options,
+                    const char *export_dir, const char *const *tags, int tags_len, TF_Graph *graph,
+                    TF_Buffer *meta_graph_def, Session **loaded) {
+  REQUIRE_GIVEN(graph);
+  REQUIRE_GIVEN(export_dir);
+  REQUIRE_ARRAY(tags, tags_len);
+  REQUIRE(!meta_graph_def || !meta_graph_def->data, "Passing non-empty TF_Buffer is invalid.");
+  LoadOptions options = {export_dir, tags, tags_len};
+  TRY(run_options_parse(buffer_str(run_options), &options.run));
+  SCOPED(session_free_scoped) Session *session = NULL;
+  SCOPED(builder_free) StrBuilder message = {0};
+  TRY(session_from_options(graph_of(graph), session_options, &session));
+  TRY(saved_model_load(&options, session, meta_graph_def ? &message : NULL));
+  if (meta_graph_def) TRY(buffer_fill(meta_graph_def, &message));
+  *loaded = TAKE(session);
+  return OK;
+}
+
+TF_Session *TF_LoadSessionFromSavedModel(const TF_SessionOptions *session_options,
+                                         const TF_Buffer *run_options, const char *export_dir,
+                                         const char *const *tags, int tags_len, TF_Graph *graph,
+                                         TF_Buffer *meta_graph_def, TF_Status *status) {
+  Session *session = NULL;
+  report(status,
+         load(session_options, run_options, export_dir, tags, tags_len, graph, meta_graph_def, &session));
+  return (TF_Session *)session;
+}

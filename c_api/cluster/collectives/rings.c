@@ -1,0 +1,255 @@
+// How a collective's data moves: round a ring for reductions and gatherings, and down a tree for broadcasts.
+// A member offers a buffer under a key, and its neighbour pulls it. The keys and the chunks are TensorFlow's.
+#include <stdio.h>
+
+#include "cluster/collectives/groups.h"
+
+enum { CHUNK_ALIGNMENT = 64, KEY_SIZE = 96, HEALTH_PERIOD_MS = 1000 };
+enum { OPTIONS_FIELD = 4, TYPE_URL_FIELD = 1, VALUE_FIELD = 2, CONTENT_FIELD = 1 };
+
+// Elements of a tensor.
+typedef struct Span {
+  int64_t first, count;
+} Span;
+
+typedef struct Transfers {
+  const Turn *turn;
+  Object *receipt;
+  VEC(const ClusterTask *) readers;  // Of what this member has offered.
+} Transfers;
+
+static void transfers_free(Transfers *transfers) {
+  object_release(transfers->receipt);
+  vec_free(&transfers->readers);
+}
+
+typedef struct Key {
+  char text[KEY_SIZE];
+} Key;
+
+static Key key_of(const Turn *turn, int first, int second, int third) {
+  Key key;
+  MeetingKey meeting = turn->collective->key;
+  (void)snprintf(key.text, sizeof key.text, "%d:%d:0:0:%d:%d:%d", meeting.group, meeting.instance, first,
+                 second, third);
+  return key;
+}
+
+static Status *offer(Transfers *transfers, Key key, const Tensor *tensor, Span span, int reader) {
+  const Turn *turn = transfers->turn;
+  const ClusterTask *task = turn->group->members[reader].task;
+  if (!span.count) return OK;
+  if (!transfers->readers.count || VEC_LAST(&transfers->readers) != task)
+    TRY_ALLOC(VEC_PUSH(&transfers->readers, task));
+  SCOPED(tensor_release) Tensor view = {0};
+  tensor_view(&view, tensor, span.first, &SHAPE(span.count));
+  return mailbox_put(&turn->groups->buffers, str_of(key.text), &view, transfers->receipt);
+}
+
+// The reply holds the bytes in one piece, or in many.
+static Status *unpack_reply(Str reply, char *into, size_t size) {
+  Str pieces = wire_find_bytes(wire_find_bytes(reply, OPTIONS_FIELD), VALUE_FIELD);
+  size_t filled = 0;
+  for (WireField field; wire_next(&pieces, &field) && field.bytes.size <= size - filled;
+       filled += field.bytes.size)
+    if (field.bytes.size) memcpy(into + filled, field.bytes.data, field.bytes.size);
+  REQUIRE_OR(INTERNAL, filled == size && !pieces.size,
+             "RecvBuf did not return the %zu bytes that were asked for", size);
+  return OK;
+}
+
+static Status *take_buffer(Groups *groups, Str key, size_t size, const Stop *stop, Letter **letter) {
+  TRY(mailbox_take(&groups->buffers, key, stop, letter));
+  REQUIRE_OR(INTERNAL, tensor_bytes(&(*letter)->tensor) == size,
+             "Tensor Size Mismatch: %zu bytes were asked for, but the buffer has %zu", size,
+             tensor_bytes(&(*letter)->tensor));
+  return OK;
+}
+
+// Fills that part of the output.
+static Status *pull(const Turn *turn, Key key, Span span, int from) {
+  const Tensor *output = turn->collective->output;
+  const Member *source = &turn->group->members[from];
+  size_t size = (size_t)span.count * dtype_size(output->dtype);
+  if (!size) return OK;
+  if (source->task == turn->groups->spec->self) {
+    SCOPED(letter_free_scoped) Letter *letter = NULL;
+    TRY(take_buffer(turn->groups, str_of(key.text), size, turn->stop, &letter));
+    memcpy(tensor_at(output, span.first), letter->tensor.data, size);
+    return OK;
+  }
+  SCOPED(rpc_free) Rpc rpc = {turn->groups->network, source->task, turn->stop};
+  PbRecvBufRequest request = {.key = str_of(key.text),
+                              (int64_t)size,
+                              str_of(source->name),
+                              str_of(turn->group->members[turn->rank].name),
+                              new_request_id(),
+                              source->incarnation};
+  TRY(RPC_TELL(&rpc, WORKER_SERVICE "RecvBuf", RecvBufRequest, &request));
+  return unpack_reply(builder_str(&rpc.reply), tensor_at(output, span.first), size);
+}
+
+static Span chunk_of(const Turn *turn, int chunk) {
+  const Tensor *output = turn->collective->output;
+  int64_t total = tensor_count(output), width = (int64_t)dtype_size(output->dtype),
+          length = ceil_div(total, turn->group->size);
+  if (turn->collective->kind == COLLECTIVE_REDUCE)
+    length = (length * width / CHUNK_ALIGNMENT + 1) * CHUNK_ALIGNMENT / width;
+  int64_t first = MIN(chunk * length, total);
+  return (Span){first, MIN(length, total - first)};
+}
+
+static int around(const Turn *turn, int rank) { return (rank + 2 * turn->group->size) % turn->group->size; }
+
+// In each step a member offers the chunk that it has just got, beginning with `chunk`, and pulls the one
+// before.
+static Status *go_round(Transfers *transfers, int pass, int chunk, bool merges) {
+  const Turn *turn = transfers->turn;
+  const Collective *collective = turn->collective;
+  int before = around(turn, turn->rank - 1);
+  for (int step = 0; step < turn->group->size - 1; step++) {
+    const Tensor *source = merges && !step ? collective->input : collective->output;
+    TRY(offer(transfers, key_of(turn, pass, chunk, turn->rank), source, chunk_of(turn, chunk),
+              around(turn, turn->rank + 1)));
+    chunk = around(turn, chunk - 1);
+    Span span = chunk_of(turn, chunk);
+    void *total = tensor_at(collective->output, span.first);
+    TRY(pull(turn, key_of(turn, pass, chunk, before), span, before));
+    if (merges) collective->merge(total, tensor_at(collective->input, span.first), total, span.count);
+  }
+  return OK;
+}
+
+static Status *reduce(Transfers *transfers) {
+  const Turn *turn = transfers->turn;
+  const Collective *collective = turn->collective;
+  Tensor *output = collective->output;
+  if (turn->group->size == 1) memcpy(output->data, collective->input->data, tensor_bytes(output));
+  TRY(go_round(transfers, 0, turn->rank, true));
+  int finished = around(turn, turn->rank + 1);
+  Span span = chunk_of(turn, finished);
+  if (collective->finish)
+    collective->finish(output->dtype, tensor_at(output, span.first), span.count, turn->group->size);
+  return go_round(transfers, 1, finished, false);
+}
+
+static Status *gather(Transfers *transfers) {
+  const Turn *turn = transfers->turn;
+  const Collective *collective = turn->collective;
+  memcpy(tensor_at(collective->output, chunk_of(turn, turn->rank).first), collective->input->data,
+         tensor_bytes(collective->input));
+  return go_round(transfers, 0, turn->rank, false);
+}
+
+// Some of the group's ranks, and the place among them of the one that has the data.
+typedef struct Tree {
+  int number, count, root;
+  int *ranks;
+} Tree;
+
+static int parent_of(const Tree *tree, int place) {
+  if (tree->root == 0) return (place - 1) / 2;
+  return place < 2 ? tree->root : place / 2 - 1;
+}
+
+static Status *go_down(Transfers *transfers, const Tree *tree) {
+  const Turn *turn = transfers->turn;
+  const Tensor *output = turn->collective->output;
+  Span all = {0, tensor_count(output)};
+  int own = 0;
+  while (own < tree->count && tree->ranks[own] != turn->rank) own++;
+  if (own == tree->count) return OK;
+  int parent = parent_of(tree, own);
+  if (own != tree->root) TRY(pull(turn, key_of(turn, tree->number, parent, own), all, tree->ranks[parent]));
+  for (int child = 0; child < tree->count; child++)
+    if (child != tree->root && parent_of(tree, child) == own)
+      TRY(offer(transfers, key_of(turn, tree->number, own, child), output, all, tree->ranks[child]));
+  return OK;
+}
+
+// One tree joins a device of each task, and then each task has a tree of its own.
+static Status *broadcast(Transfers *transfers) {
+  const Turn *turn = transfers->turn;
+  const Member *members = turn->group->members;
+  int size = turn->group->size;
+  SCOPED(mem_free_scoped) int *ranks = NEW_ARRAY(int, 2 * size);
+  TRY_ALLOC(ranks);
+  Tree tasks = {.ranks = ranks}, devices = {.ranks = ranks + size};
+  for (int rank = 0; rank < size; rank++) {
+    if (!rank || members[rank].task != members[rank - 1].task) tasks.ranks[tasks.count++] = rank;
+    if (rank == turn->source_rank) tasks.ranks[tasks.root = tasks.count - 1] = rank;
+    if (members[rank].task != members[turn->rank].task) continue;
+    if (rank == turn->source_rank) devices.root = devices.count;
+    devices.ranks[devices.count++] = rank;
+    devices.number = tasks.count;
+  }
+  if (tasks.count == 1) devices.number = 0;
+  const Collective *collective = turn->collective;
+  REQUIRE_OR(INTERNAL, (turn->rank == turn->source_rank) == (collective->input != NULL),
+             "The source of broadcast %d has changed", collective->key.instance);
+  if (collective->input)
+    memcpy(collective->output->data, collective->input->data, tensor_bytes(collective->output));
+  TRY(go_down(transfers, &tasks));
+  return go_down(transfers, &devices);
+}
+
+// Nothing else would tell a member that only waits to be read from that its reader has died.
+static Status *await_readers(Transfers *transfers) {
+  const Turn *turn = transfers->turn;
+  SCOPED(status_free_scoped) Status *sickness = OK;
+  for (;;) {
+    Stop period = {NULL, deadline_after_ms(HEALTH_PERIOD_MS), turn->stop};
+    Status *status = mailbox_await_receipt(&turn->groups->buffers, transfers->receipt, &period);
+    if (!status || status->code != DEADLINE_EXCEEDED) return status;
+    status_free(status);
+    TRY(stop_check(turn->stop));
+    TRY(TAKE(sickness));
+    int num_sick = 0;
+    VEC_EACH (reader, &transfers->readers) {
+      period.deadline_ns = deadline_after_ms(HEALTH_PERIOD_MS);
+      status = groups_check_peer(turn->groups, *reader, &period);
+      if (status && status->code != DEADLINE_EXCEEDED && !num_sick++) SWAP(sickness, status);
+      status_free(status);
+    }
+  }
+}
+
+Status *turn_take(const Turn *turn) {
+  Status *(*const moves[])(Transfers *) = {
+      [COLLECTIVE_REDUCE] = reduce, [COLLECTIVE_BROADCAST] = broadcast, [COLLECTIVE_GATHER] = gather};
+  SCOPED(transfers_free) Transfers transfers = {turn, receipt_new()};
+  TRY_ALLOC(transfers.receipt);
+  TRY(moves[turn->collective->kind](&transfers));
+  return await_readers(&transfers);
+}
+
+static size_t varint_size(size_t value) { return value < 0x80 ? 1 : 1 + varint_size(value >> 7); }
+static size_t field_size(size_t payload) { return 1 + varint_size(payload) + payload; }
+
+static void begin_field(StrBuilder *out, uint32_t number, size_t payload) {
+  wire_add_varint(out, number << 3 | WIRE_BYTES);
+  wire_add_varint(out, payload);
+}
+
+Status *handle_recv_buf(Exchange *exchange) {
+  READ_REQUEST(RecvBufRequest, request);
+  Groups *groups = server_share(exchange->server, &exchange->server->groups);
+  exchange->held = &groups->transport.object;
+  DeviceSpec wanted;
+  const Device *device = device_spec_parse(request.src_device, &wanted)
+                             ? device_set_find(&exchange->server->host->runtime.devices, &wanted)
+                             : NULL;
+  REQUIRE_OR(FAILED_PRECONDITION, device && device->incarnation == request.src_incarnation,
+             "RecvBuf expects another incarnation of %.*s: this task has restarted",
+             STR_ARGS(request.src_device));
+  Stop stop = {&groups->aborted, NO_DEADLINE, exchange->stop};
+  size_t size = (size_t)request.num_bytes;
+  TRY(stop_check(&stop));
+  TRY(take_buffer(groups, request.key, size, &stop, &exchange->letter));
+  Str type_url = str_of("type.googleapis.com/tensorflow.RecvBufRespExtra");
+  begin_field(&exchange->reply, OPTIONS_FIELD, field_size(type_url.size) + field_size(field_size(size)));
+  wire_write_bytes(&exchange->reply, TYPE_URL_FIELD, type_url);
+  begin_field(&exchange->reply, VALUE_FIELD, field_size(size));
+  begin_field(&exchange->reply, CONTENT_FIELD, size);
+  return OK;
+}

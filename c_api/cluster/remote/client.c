@@ -1,0 +1,242 @@
+#include "cluster/remote/client.h"
+
+#include "cluster/collectives/groups.h"
+#include "cluster/coordination/coordination.h"
+
+enum { TICK_MS = 250, COURTESY_MS = 1000, ALIVE_TIMEOUT_MS = 5000 };
+
+Status *client_set_tls(Context *context, const Tls *tls) {
+  Cluster *cluster;
+  SCOPED(object_release_scoped) Network *network = NULL;
+  TRY(cluster_of(context, &cluster));
+  LOCK(&cluster->change_mutex);
+  REQUIRE_OR(FAILED_PRECONDITION, !cluster->server, "TLS must be set before the context joins a cluster");
+  TRY(network_new(tls, &network));
+  SWAP(cluster->network, network);
+  return OK;
+}
+
+static void replace_server(Cluster *cluster, Server *server) {
+  SCOPED(object_release_scoped) Server *other = object_share(server);
+  mutex_lock(&cluster->mutex);
+  SWAP(cluster->server, other);
+  mutex_unlock(&cluster->mutex);
+  if (other) server_stop(other);
+}
+
+// A server that is already this task is kept.
+static Status *become_task(Context *context, Cluster *cluster, Spec *spec) {
+  TRY(status_copy(context->runtime.closing.reason));
+  REQUIRE_OR(PERMISSION_DENIED, !context->runtime.confinement.is_on, "Confined mode opens no connection");
+  if (!cluster->network) TRY(network_new(NULL, &cluster->network));
+  SCOPED(object_release_scoped)
+  Spec *before = cluster->server ? server_share(cluster->server, &cluster->server->spec) : NULL;
+  if (before && text_equal(before->self->address, spec->self->address) &&
+      text_equal(before->self->name, spec->self->name)) {
+    TRY(server_configure(cluster->server, spec));
+  } else {
+    SCOPED(object_release_scoped) Server *server = NULL;
+    replace_server(cluster, NULL);
+    TRY(context_add_cpus(context, LOCAL_TASK, spec->config.cpu_devices));
+    TRY(server_new(spec, cluster->network, context, &server));
+    replace_server(cluster, server);
+    TRY(server_start(server));
+    context_clear_caches(context);
+  }
+  SCOPED(object_release_scoped) Groups *groups = server_share(cluster->server, &cluster->server->groups);
+  collectives_connect(context->runtime.collectives, &groups->transport);
+  return OK;
+}
+
+static Status *tell_context(Link *link, const char *method, uint64_t view_id, const Stop *stop) {
+  SCOPED(rpc_free) Rpc rpc = {link->network, link->task, stop};
+  return RPC_TELL(&rpc, method, ContextRef, &((PbContextRef){.context_id = link->context_id, view_id}));
+}
+
+// Also sends the releases that no op has carried.
+static void keep_alive(void *context, const Stop *stopping) {
+  Cluster *cluster = (Cluster *)((Context *)context)->remote;
+  SCOPED(object_release_scoped) View *view = cluster_view(context);
+  bool is_due = cluster->keep_alive_ms > 0 && monotonic_ns() >= cluster->next_keep_alive_ns;
+  if (is_due) cluster->next_keep_alive_ns = deadline_after_ms(cluster->keep_alive_ms / 2 - TICK_MS + 1);
+  for (size_t i = 0; view && i < view->links.count; i++) {
+    Link *link = view->links.items[i];
+    Stop stop = {NULL, deadline_after_ms(TICK_MS), stopping};
+    if (is_due) status_free(tell_context(link, EAGER_SERVICE "KeepAlive", 0, &stop));
+    link_flush(link, stopping);
+  }
+}
+
+// Tells the workers that the next view, which may be NULL, does not have.
+static void close_contexts(const View *view, const View *next) {
+  for (size_t i = 0; view && i < view->links.count; i++) {
+    Link *link = view->links.items[i];
+    if (!next || links_find(&next->links, link->task->name) != link)
+      status_free(tell_context(link, EAGER_SERVICE "CloseContext", view->id,
+                               &(Stop){NULL, deadline_after_ms(COURTESY_MS)}));
+  }
+}
+
+// One attempt at a new view.
+typedef struct Change {
+  Context *context;
+  Cluster *cluster;
+  const Joining *joining;
+  const View *before;  // NULL unless it is an update.
+  View *view;
+  Stop stop;
+  Arena arena;
+  PbDeviceList devices;
+  bool has_newcomers;
+} Change;
+
+static void change_free(Change *change) {
+  object_release(change->view);
+  arena_free(&change->arena);
+}
+
+// A worker that has lost the context counts as replaced.
+static Link *staying_link(const Change *change, const ClusterTask *task) {
+  Link *link = change->before ? links_find(&change->before->links, task->name) : NULL;
+  if (!link || !text_equal(link->task->address, task->address)) return NULL;
+  return succeeded(tell_context(link, EAGER_SERVICE "KeepAlive", 0, &change->stop)) ? link : NULL;
+}
+
+static Status *add_link(Change *change, const ClusterTask *task) {
+  View *view = change->view;
+  SCOPED(object_release_scoped) Link *link = object_share(staying_link(change, task));
+  if (!link) {
+    SCOPED(rpc_free) Rpc rpc = {change->cluster->network, task, &change->stop, .awaits_start = true};
+    PbDeviceList list = {0};
+    TRY(rpc_get_devices(&rpc, &list));
+    TRY(link_new(rpc.network, view->spec, task, view->context_id, change->context->runtime.config.timeout_ms,
+                 &link));
+    TRY(link_add_devices(link, list.devices.items, list.devices.count));
+    REQUIRE(link->devices.count, "The server at %s is not %s", task->address, task->name);
+    change->has_newcomers = true;
+  }
+  TRY(list_devices(&link->devices, &change->arena, &change->devices.devices));
+  TRY_ALLOC(VEC_PUSH(&view->links, link));
+  link = NULL;
+  return OK;
+}
+
+static Status *announce(Change *change, Link *link) {
+  const View *view = change->view;
+  SCOPED(rpc_free) Rpc rpc = {link->network, link->task, &change->stop};
+  Str server_def;
+  PbDeviceAttributes *devices = change->devices.devices.items;
+  size_t count = change->devices.devices.count;
+  TRY(spec_relabel(view->spec, spec_find(view->spec, str_of(link->task->name)), &rpc.arena, &server_def));
+  if (change->before && links_find(&change->before->links, link->task->name) == link) {
+    PbUpdateContextRequest update = {.context_id = view->context_id, view->id};
+    if (change->has_newcomers)
+      update =
+          (PbUpdateContextRequest){.server_def = server_def, {devices, count}, view->context_id, view->id};
+    return RPC_TELL(&rpc, EAGER_SERVICE "UpdateContext", UpdateContextRequest, &update);
+  }
+  PbCreateContextRequest request = {.server_def = server_def,
+                                    false,
+                                    change->joining->keep_alive_secs,
+                                    {devices, count},
+                                    view->context_id,
+                                    view->id,
+                                    change->joining->clears_other_contexts};
+  return RPC_TELL(&rpc, EAGER_SERVICE "CreateContext", CreateContextRequest, &request);
+}
+
+static Status *attempt(Context *context, Cluster *cluster, Spec *spec, const Joining *joining,
+                       const View *before) {
+  SCOPED(change_free)
+  Change change = {
+      context,
+      cluster,
+      joining,
+      before,
+      view_new(spec, before ? before->context_id : random_seed() | 1, before ? before->id + 1 : 0),
+      {&context->runtime.closing, deadline_after_ms(joining->timeout_ms)}};
+  TRY_ALLOC(change.view);
+  TRY(list_devices(&context->runtime.devices, &change.arena, &change.devices.devices));
+  for (const ClusterTask *task = spec->tasks; !joining->is_local_only && task < spec->tasks + spec->count;
+       task++)
+    if (task != spec->self) TRY(add_link(&change, task));
+  VEC_EACH (link, &change.view->links) TRY(announce(&change, *link));
+  SCOPED(object_release_scoped) View *replaced = cluster_view(context);
+  ticker_stop(&cluster->ticker);
+  cluster_set_view(cluster, change.view);
+  close_contexts(replaced, change.view);
+  cluster->keep_alive_ms = (int64_t)joining->keep_alive_secs * 1000;
+  cluster->next_keep_alive_ns = 0;
+  return change.view->links.count ? ticker_start(&cluster->ticker, TICK_MS, keep_alive, context) : OK;
+}
+
+static Status *join(Context *context, const Joining *joining, bool is_update) {
+  Cluster *cluster;
+  SCOPED(object_release_scoped) Spec *spec = NULL;
+  TRY(spec_parse(joining->server_def, &spec));
+  TRY(cluster_of(context, &cluster));
+  LOCK(&cluster->change_mutex);
+  SCOPED(object_release_scoped) View *before = is_update ? cluster_view(context) : NULL;
+  REQUIRE(before || !is_update,
+          "Trying to update a context with invalid context id: it has not joined a cluster");
+  TRY(become_task(context, cluster, spec));
+  for (int retries = joining->retries;; retries--) {
+    Status *status = attempt(context, cluster, spec, joining, before);
+    if (!status || retries <= 0 || (status->code != UNAVAILABLE && status->code != DEADLINE_EXCEEDED))
+      return status;
+    status_free(status);
+  }
+}
+
+Status *client_connect(Context *context, const Joining *joining) { return join(context, joining, false); }
+Status *client_update(Context *context, const Joining *joining) { return join(context, joining, true); }
+
+Status *client_enable_collectives(Context *context, Str server_def) {
+  Cluster *cluster;
+  SCOPED(object_release_scoped) Spec *spec = NULL;
+  TRY(spec_parse(server_def, &spec));
+  TRY(cluster_of(context, &cluster));
+  LOCK(&cluster->change_mutex);
+  TRY(become_task(context, cluster, spec));
+  return coordination_start(cluster->server, spec, &(Stop){&context->runtime.closing, NO_DEADLINE});
+}
+
+static Status *open_groups(Context *context, const char *task_name, Groups **groups,
+                           const ClusterTask **task) {
+  SCOPED(object_release_scoped) Server *server = cluster_server(context);
+  REQUIRE(server, "The context has not joined a cluster, so it knows no task %s", task_name);
+  *groups = server_share(server, &server->groups);
+  return spec_require((*groups)->spec, str_of(task_name), task);
+}
+
+Status *client_check_alive(Context *context, const char *task_name, bool *is_alive) {
+  SCOPED(object_release_scoped) Groups *groups = NULL;
+  SCOPED(rpc_free)
+  Rpc rpc = {.stop = &(Stop){&context->runtime.closing, deadline_after_ms(ALIVE_TIMEOUT_MS)}};
+  TRY(open_groups(context, task_name, &groups, &rpc.task));
+  rpc.network = groups->network;
+  *is_alive = succeeded(rpc_get_devices(&rpc, &(PbDeviceList){0}));
+  return OK;
+}
+
+Status *client_check_peer(Context *context, const char *task_name, int64_t timeout_ms) {
+  SCOPED(object_release_scoped) Groups *groups = NULL;
+  const ClusterTask *task;
+  TRY(open_groups(context, task_name, &groups, &task));
+  return groups_check_peer(groups, task, &(Stop){&context->runtime.closing, deadline_after_ms(timeout_ms)});
+}
+
+void client_close(Context *context) {
+  Cluster *cluster = (Cluster *)context->remote;
+  if (!cluster) return;
+  LOCK(&cluster->change_mutex);
+  SCOPED(object_release_scoped) View *view = cluster_view(context);
+  ticker_stop(&cluster->ticker);
+  // Ops that were sent without waiting get a moment to finish.
+  Stop moment = {NULL, deadline_after_ms(COURTESY_MS)};
+  for (size_t i = 0; view && i < view->links.count; i++)
+    status_free(link_drain(view->links.items[i], &moment));
+  cluster_set_view(cluster, NULL);
+  close_contexts(view, NULL);
+  replace_server(cluster, NULL);
+}

@@ -1,0 +1,181 @@
+// The transforms of Winograd's F(4x4, 3x3), at the points 0, +-P, +-Q and infinity. These two values round
+// several times better than the usual 1 and 2, and cost the same where there is a fused multiply-add.
+#include "compute/conv/conv_methods.h"
+#include "compute/gemm/finish.h"
+
+#define P 0.625f
+#define Q 1.5f
+enum { SIDE = WINOGRAD_INPUT };
+
+#define WEIGHT(own, other) (1 / (2 * (own) * (own) * ((own) * (own) - (other) * (other))))
+// What interpolation needs each point's value to be multiplied by.
+static const float weights[SIDE] = {1 / (P * P * Q * Q), WEIGHT(P, Q), WEIGHT(P, Q),
+                                    WEIGHT(Q, P),        WEIGHT(Q, P), 1};
+
+// Evaluates the taps' polynomial at each point, with its weight.
+SIMD_INLINE void filter_line(Floats *u, Floats g0, Floats g1, Floats g2) {
+  Floats p_even = v_scale_add(g2, P * P, g0), q_even = v_scale_add(g2, Q * Q, g0);
+  u[0] = g0 * weights[0];
+  u[1] = v_scale_add(g1, P, p_even) * weights[1];
+  u[2] = v_scale_add(g1, -P, p_even) * weights[1];
+  u[3] = v_scale_add(g1, Q, q_even) * weights[3];
+  u[4] = v_scale_add(g1, -Q, q_even) * weights[3];
+  u[5] = g2;
+}
+
+static void transform_filter(float *points, int64_t point_step, const float *taps, int64_t tap_step,
+                             int64_t count) {
+  // Each row of points in turn, to keep the streams of writes few.
+  UNROLL for (int y = 0; y < SIDE; y++) for (int64_t i = 0; i < count; i += LANES) {
+    Floats columns[3][SIDE], line[SIDE];
+    UNROLL for (int x = 0; x < 3; x++) {
+      const float *tap = taps + x * tap_step + i;
+      filter_line(columns[x], v_load(tap), v_load(tap + 3 * tap_step), v_load(tap + 6 * tap_step));
+    }
+    filter_line(line, columns[0][y], columns[1][y], columns[2][y]);
+    UNROLL for (int x = 0; x < SIDE; x++) v_store(points + (y * SIDE + x) * point_step + i, line[x]);
+  }
+}
+
+SIMD_INLINE void input_line(Floats *v, const Floats *d) {
+  Floats p_even = v_scale_add(d[2], -Q * Q, d[4]), p_odd = v_scale_add(d[1], -Q * Q, d[3]);
+  Floats q_even = v_scale_add(d[2], -P * P, d[4]), q_odd = v_scale_add(d[1], -P * P, d[3]);
+  v[0] = v_scale_add(d[0], P * P * Q * Q, v_scale_add(d[2], -(P * P + Q * Q), d[4]));
+  v[1] = v_scale_add(p_odd, P, p_even);
+  v[2] = v_scale_add(p_odd, -P, p_even);
+  v[3] = v_scale_add(q_odd, Q, q_even);
+  v[4] = v_scale_add(q_odd, -Q, q_even);
+  v[5] = v_scale_add(d[1], P * P * Q * Q, v_scale_add(d[3], -(P * P + Q * Q), d[5]));
+}
+
+// One vector of channels. `corner` indexes the image, and only the pixels in the spans are read.
+SIMD_INLINE void input_vector(float *points, int64_t point_step, const float *image, int64_t corner,
+                              int64_t line_step, int64_t channels, Interval ys, Interval xs, int64_t left) {
+  Floats lines[SIDE][SIDE], d[SIDE], v[SIDE];
+#pragma GCC unroll 1
+  for (int y = 0; y < SIDE; y++, corner += line_step) {
+    UNROLL for (int x = 0; x < SIDE; x++) {
+      bool inside = y >= ys.begin && y < ys.end && x >= xs.begin && x < xs.end;
+      d[x] = inside ? v_load_up_to(image + (corner + x * channels), left) : v_zero();
+    }
+    if (y >= SIDE - WINOGRAD_OUTPUT) {  // What the tile after next will be the first to read.
+      UNROLL for (int x = 0; x < WINOGRAD_OUTPUT; x++) fetch_address(
+          (uintptr_t)image + (uintptr_t)(corner + (x + SIDE + WINOGRAD_OUTPUT) * channels) * sizeof(float));
+    }
+    input_line(v, d);
+    UNROLL for (int x = 0; x < SIDE; x++) lines[x][y] = v[x];
+  }
+#pragma GCC unroll 1
+  for (int x = 0; x < SIDE; x++, points += point_step) {
+    input_line(v, lines[x]);
+    UNROLL for (int y = 0; y < SIDE; y++) v_store(points + y * SIDE * point_step, v[y]);
+  }
+}
+
+static void transform_input(float *points, int64_t point_step, const float *image, const Window *window,
+                            int64_t channels, int64_t y, int64_t x) {
+  int64_t height = window->axes[HEIGHT_AXIS].input, width = window->axes[WIDTH_AXIS].input;
+  int64_t line_step = width * channels, corner = y * line_step + x * channels, c = 0;
+  Interval all = {0, SIDE}, ys = {-y, height - y}, xs = {-x, width - x};
+  if (y >= 0 && x >= 0 && ys.end >= SIDE && xs.end >= SIDE)
+    for (; c + LANES <= channels; c += LANES)
+      input_vector(points + c, point_step, image, corner + c, line_step, channels, all, all, LANES);
+  for (; c + LANES <= channels; c += LANES)
+    input_vector(points + c, point_step, image, corner + c, line_step, channels, ys, xs, LANES);
+  if (c < channels)
+    input_vector(points + c, point_step, image, corner + c, line_step, channels, ys, xs, channels - c);
+}
+
+SIMD_INLINE void output_line(Floats *y, const Floats *m) {
+  Floats p_even = m[1] + m[2], p_odd = m[1] - m[2], q_even = m[3] + m[4], q_odd = m[3] - m[4];
+  y[0] = m[0] + p_even + q_even;
+  y[1] = v_scale_add(p_odd, P, q_odd * Q);
+  y[2] = v_scale_add(p_even, P * P, q_even * (Q * Q));
+  y[3] = v_scale_add(p_odd, P * P * P, v_scale_add(q_odd, Q * Q * Q, m[5]));
+}
+
+static void transform_output(const float *points, int64_t point_step, const Output *shared, int64_t pixel,
+                             int64_t line_step, int64_t height, int64_t width, int64_t channel,
+                             int64_t count) {
+  const Output output = *shared;
+  for (int64_t i = 0; i < count; i += LANES) {
+    Floats lines[WINOGRAD_OUTPUT][SIDE], m[SIDE], results[WINOGRAD_OUTPUT];
+#pragma GCC unroll 1
+    for (int x = 0; x < SIDE; x++) {
+      UNROLL for (int y = 0; y < SIDE; y++) m[y] = v_load(points + (y * SIDE + x) * point_step + i);
+      output_line(results, m);
+      UNROLL for (int y = 0; y < WINOGRAD_OUTPUT; y++) lines[y][x] = results[y];
+    }
+    for (int64_t y = 0, first = pixel; y < height; y++, first += line_step) {
+      float *out = output.data + first * output.stride + channel + i;
+      UNROLL for (int x = 0; x < WINOGRAD_OUTPUT; x++) fetch_address(
+          (uintptr_t)out + (uintptr_t)((x + 2 * WINOGRAD_OUTPUT) * output.stride) * sizeof(float));
+      output_line(results, lines[y]);
+      v_finish_rows(results, WINOGRAD_OUTPUT, width, &output.tail, first, 1, channel + i, count - i);
+      UNROLL for (int x = 0; x < WINOGRAD_OUTPUT; x++) if (x < width)
+          v_store_up_to(out + x * output.stride, results[x], count - i);
+    }
+  }
+  if (has_activation(&output.tail))
+    for (int64_t y = 0; y < height; y++) activate(&output, pixel + y * line_step, width, channel, count);
+}
+
+#if LANES == 16
+#define EACH_OF_ROW(x, t) \
+  UNROLL for (int x = 0; x < SIDE; x++) UNROLL for (int t = 0; t < WINOGRAD_GROUP; t++)
+
+// Adds to one row of points. The taps' columns are evaluated at `place`, unless it is an edge row, which
+// takes one row of taps as it is.
+SIMD_INLINE void multiply_row(float *out, const float *points, const float *taps, int64_t depth, bool is_edge,
+                              float place, uintptr_t ahead, int64_t ahead_step) {
+  Floats sums[SIDE][WINOGRAD_GROUP];
+  EACH_OF_ROW(x, t) sums[x][t] = v_load(out + (x * WINOGRAD_GROUP + t) * LANES);
+  for (; depth > 0;
+       depth--, taps += 9 * LANES, points += SIDE * WINOGRAD_GROUP, ahead += (uintptr_t)ahead_step) {
+    Floats g[3];
+    UNROLL for (int x = 0; x < 3; x++) {
+      const float *tap = taps + x * LANES;
+      g[x] = is_edge ? v_load(tap)
+                     : v_scale_add(v_scale_add(v_load(tap + 6 * LANES), place, v_load(tap + 3 * LANES)),
+                                   place, v_load(tap));
+    }
+    Floats p_even = v_scale_add(g[2], P * P, g[0]), q_even = v_scale_add(g[2], Q * Q, g[0]);
+    Floats p_odd = g[1] * P, q_odd = g[1] * Q;
+    const Floats u[SIDE] = {g[0], p_even + p_odd, p_even - p_odd, q_even + q_odd, q_even - q_odd, g[2]};
+    EACH_OF_ROW(x, t)
+    sums[x][t] = v_scale_add(u[x], points[x * WINOGRAD_GROUP + t], sums[x][t]);
+    fetch_address(ahead);
+    fetch_address(ahead + (uintptr_t)ahead_step / 2);
+  }
+  EACH_OF_ROW(x, t)
+  v_store(out + (x * WINOGRAD_GROUP + t) * LANES, sums[x][t]);
+}
+
+static void multiply_group(float *sums, const float *points, const float *taps, int64_t depth,
+                           uintptr_t ahead, int64_t ahead_step) {
+  enum {
+    CHUNK = 32,
+    ROW = SIDE * WINOGRAD_GROUP
+  };  // A chunk of the taps stays in the L1 cache for all the rows.
+  static const float places[SIDE] = {0, P, -P, Q, -Q};
+  memset(sums, 0, SIDE * ROW * sizeof(Floats));
+  for (int64_t first = 0; first < depth; first += CHUNK, taps += CHUNK * 9 * LANES)
+    for (int64_t y = 0, count = MIN(CHUNK, depth - first); y < SIDE;
+         y++, ahead += (uintptr_t)(count * ahead_step)) {
+      const float *row = points + (y * depth + first) * ROW;
+      if (y == 0 || y == SIDE - 1)
+        multiply_row(sums + y * ROW * LANES, row, taps + (y ? 6 * LANES : 0), count, true, 0, ahead,
+                     ahead_step);
+      else
+        multiply_row(sums + y * ROW * LANES, row, taps, count, false, places[y], ahead, ahead_step);
+    }
+  for (int y = 0; y < SIDE; y++, sums += ROW * LANES) {
+    EACH_OF_ROW(x, t)((Floats *)sums)[x * WINOGRAD_GROUP + t] *= weights[y] * weights[x];
+  }
+}
+#else
+#define multiply_group NULL
+#endif
+
+const WinogradLoops SIMD_TABLE(winograd_loops) = {transform_filter, transform_input, transform_output,
+                                                  multiply_group};

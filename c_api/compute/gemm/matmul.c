@@ -1,0 +1,121 @@
+// Chooses the layout in which a matrix product reads its right operand.
+#include "compute/gemm/matmul.h"
+
+#include "base/memory.h"
+#include "base/pool.h"
+#include "compute/gemm/matmul_loops.h"
+#include "compute/gemm/product.h"
+
+enum { FEW_ROWS = 12, FEW_DOT_ROWS = 4, L1_FLOATS = 6 << 10 };
+
+static WeightsSource source_of(const Matmul *m) {
+  return (WeightsSource){m->b.data, 1, m->depth, m->columns, 0, m->b.row_step, m->b.column_step};
+}
+
+typedef struct Method {
+  Layout layout;
+  bool packs;
+} Method;
+
+// Packing pays when the result is kept, or used for many rows.
+static Method choose_method(const Matmul *m, bool constant) {
+  int lanes = ISA_PICK(product_loops)->lanes;
+  bool can_dot = m->a.column_step == 1, has_columns = m->b.row_step == 1;
+  Layout best = can_dot ? best_layout(m->rows, m->columns, m->depth, m->depth) : PACKED_PANELS;
+  if (best != PACKED_PANELS) return (Method){best, best == PACKED_PAIRS || !has_columns};
+  if (!constant) {
+    if (can_dot && has_columns && m->rows <= FEW_DOT_ROWS && m->depth >= 4 * lanes)
+      return (Method){PLAIN_COLUMNS};
+    if (m->b.column_step == 1 && m->columns >= lanes &&
+        (m->rows <= FEW_ROWS || m->depth * m->b.row_step <= L1_FLOATS))
+      return (Method){PLAIN_ROWS};
+  }
+  return (Method){PACKED_PANELS, true};
+}
+
+// `packed` is NULL if the method does not pack.
+static void multiply(const Matmul *m, Layout layout, const float *packed, const Output *output, int threads) {
+  static const Segment whole_row = {0, 0};
+  Product product = {m->a.data,
+                     {{1}, {1}, {1}, {m->rows, m->a.row_step, 1}},
+                     {&whole_row, 1, m->depth, m->a.column_step},
+                     {layout, packed ? packed : m->b.data, m->depth, m->columns,
+                      packed                 ? m->depth
+                      : layout == PLAIN_ROWS ? m->b.row_step
+                                             : m->b.column_step},
+                     *output};
+  product_run(&product, threads);
+}
+
+typedef struct Packing {
+  WeightsSource source;
+  Layout layout;
+  int threads;
+} Packing;
+
+static void pack(void *context, void *into) {
+  const Packing *packing = context;
+  pack_weights(into, &packing->source, packing->layout, packing->threads);
+}
+
+bool matmul_floats(const Host *host, const Matmul *m, const Output *output) {
+  Method method = choose_method(m, host->keep);
+  const float *packed = NULL;
+  if (method.packs) {
+    Packing packing = {source_of(m), method.layout, host->threads};
+    WeightsKey key = packing_key(&packing.source, method.layout, 1);
+    packed = host_weights(host, &key, packed_size(&packing.source, method.layout), pack, &packing);
+    if (!packed) return false;
+  }
+  multiply(m, method.layout, packed, output, host->threads);
+  return true;
+}
+
+typedef struct BatchJob {
+  const Matmul *matmul;
+  const Batch *batch;
+  const Output *output;
+  Layout layout;
+  float *packed;  // For each worker.
+  int64_t packed_size;
+  int inner_threads;
+} BatchJob;
+
+static void multiply_batch(void *context, int64_t begin, int64_t end, int worker) {
+  const BatchJob *job = context;
+  const BatchItem *items = job->batch->items;
+  float *packed = job->packed ? job->packed + worker * job->packed_size : NULL;
+  for (int64_t i = begin; i < end; i++) {
+    Matmul m = *job->matmul;
+    m.a.data = (const float *)m.a.data + items[i].a;
+    m.b.data = (const float *)m.b.data + items[i].b;
+    WeightsSource source = source_of(&m);
+    if (packed && (i == begin || items[i].b != items[i - 1].b))
+      pack_weights(packed, &source, job->layout, job->inner_threads);
+    Output output = *job->output;
+    output.data += items[i].out;
+    multiply(&m, job->layout, packed, &output, job->inner_threads);
+  }
+}
+
+bool matmul_floats_batch(const Host *host, const Matmul *m, const Batch *batch, const Output *output) {
+  Method method = choose_method(m, false);
+  WeightsSource source = source_of(m);
+  double cycles = 100 + (double)(m->rows + 4) * (double)m->depth * (double)(m->columns + 8) / 16;
+  // Whole products go to threads if they share out evenly enough.
+  bool shares_batch = batch->count % host->threads == 0 || batch->count >= 4 * (int64_t)host->threads;
+  int threads = shares_batch ? threads_worth_using(host->threads, cycles * (double)batch->count) : 1;
+  BatchJob job = {m, batch, output, method.layout, .inner_threads = shares_batch ? 1 : host->threads};
+  if (method.packs) {
+    job.packed_size = round_up(packed_size(&source, method.layout), ALIGNMENT / sizeof(float));
+    job.packed = HOST_SCRATCH(host, float, job.packed_size *threads);
+    if (!job.packed) return false;
+  }
+  parallel_for(threads, batch->count, cycles, multiply_batch, &job);
+  return true;
+}
+
+void matmul_add(Scalar scalar, const Matmul *matmul, void *out, int64_t row_step, int64_t column_step,
+                bool subtract) {
+  ISA_PICK(matmul_loops)->add[scalar](matmul, out, row_step, column_step, subtract);
+}

@@ -1,0 +1,342 @@
+// Cuts a product into tasks for threads, blocks for the L2 cache and strips for the L1 cache.
+#include "compute/gemm/product.h"
+
+#include <string.h>
+
+#include "base/pool.h"
+
+enum { TASKS_PER_THREAD = 4, FEWEST_BLOCK_ROWS = 4 * STRIP_ROWS, STRIDED_DEPTH = 256, STREAMED_ROWS = 16 };
+
+typedef struct Schedule {
+  const Product *product;
+  const ProductLoops *loops;
+  int64_t rows, panels;
+  int64_t chunk_segments, chunk_length;  // The depth that is taken at a time.
+  int64_t block_panels;
+  int64_t row_tasks, column_tasks;
+  bool by_columns;          // Neighbouring tasks, and so each thread's, share columns rather than rows.
+  bool prefetches;          // The weights.
+  int64_t row_bytes_ahead;  // Otherwise, what each step of a tile fetches of the next strip.
+} Schedule;
+
+typedef struct Cursor {
+  int64_t index[ROW_AXES], offset, output_row;
+} Cursor;
+
+static Cursor cursor_at(const RowAxis *axes, int64_t row) {
+  Cursor cursor = {0};
+  for (int axis = ROW_AXES - 1; row; axis--) {
+    cursor.index[axis] = row % axes[axis].count;
+    row /= axes[axis].count;
+    cursor.offset += cursor.index[axis] * axes[axis].step;
+    cursor.output_row += cursor.index[axis] * axes[axis].output_step;
+  }
+  return cursor;
+}
+
+static void take_rows(Strip *strip, const float *left, const RowAxis *axes, Cursor *cursor) {
+  const RowAxis last = axes[ROW_AXES - 1];
+  for (int filled = 0; filled < strip->count;) {
+    int64_t count = MIN(strip->count - filled, last.count - cursor->index[ROW_AXES - 1]);
+    int64_t offset = cursor->offset, output_row = cursor->output_row;
+    for (int64_t i = 0; i < count; i++, filled++, offset += last.step, output_row += last.output_step) {
+      strip->rows[filled] = left + offset;
+      strip->output_rows[filled] = output_row;
+    }
+    cursor->offset = offset;
+    cursor->output_row = output_row;
+    cursor->index[ROW_AXES - 1] += count;
+    for (int axis = ROW_AXES - 1; axis > 0 && cursor->index[axis] == axes[axis].count; axis--) {
+      cursor->index[axis] = 0;
+      cursor->index[axis - 1]++;
+      cursor->offset += axes[axis - 1].step - axes[axis].count * axes[axis].step;
+      cursor->output_row += axes[axis - 1].output_step - axes[axis].count * axes[axis].output_step;
+    }
+  }
+}
+
+typedef struct Task {
+  Cursor first_row;
+  int64_t rows, first_panel, end_panel;
+} Task;
+
+// Multiplies the task's rows by the part of the weights that the strip's segments meet.
+static void run_chunk(const Schedule *schedule, const Task *task, Strip *strip) {
+  const Product *product = schedule->product;
+  const ProductLoops *loops = schedule->loops;
+  const Weights *weights = &product->weights;
+  for (int64_t panel = task->first_panel; panel < task->end_panel; panel += schedule->block_panels) {
+    int64_t end_panel = MIN(panel + schedule->block_panels, task->end_panel);
+    int64_t begin = panel_start(loops, weights->columns, panel);
+    int64_t end = panel_start(loops, weights->columns, end_panel);
+    strip->ahead = (uintptr_t)weights->data;
+    strip->ahead_step = 0;
+    if (schedule->prefetches) {
+      int64_t k = strip->segments.items[0].k, next = end < weights->columns ? end : 0;
+      if (end_panel == task->end_panel) {
+        k = strip->finishes ? 0 : k + strip->segments.count * strip->segments.length;
+        if (k) next = task->first_panel * loops->panel_width;
+      }
+      strip->ahead += (uintptr_t)(next * weights->depth + k * loops->panel_width) * sizeof(float);
+      int64_t tiles = ceil_div(task->rows, loops->tile_rows);
+      strip->ahead_step = MIN(64, ceil_div(loops->panel_width * (int64_t)sizeof(float), tiles));
+    }
+    bool fetches_rows = !schedule->prefetches && schedule->row_bytes_ahead;
+    Cursor cursor = task->first_row;
+    for (int64_t left = task->rows; left > 0; left -= strip->count) {
+      strip->count = left <= STRIP_CAPACITY ? (int)left : STRIP_ROWS;
+      take_rows(strip, product->left, product->rows, &cursor);
+      // The first rows bring in the weights, each panel during the one before.
+      bool opens =
+          fetches_rows && left == task->rows && end_panel > panel + 1 && weights->layout == PACKED_PANELS;
+      if (fetches_rows) strip->ahead_step = opens ? 64 : schedule->row_bytes_ahead;
+      if (opens)
+        strip->ahead = (uintptr_t)(weights->data + (begin + loops->panel_width) * weights->depth);
+      else if (fetches_rows)
+        strip->ahead = (uintptr_t)product->left +
+                       (uintptr_t)(cursor.offset + strip->segments.items[strip->segments.count - 1].offset) *
+                           sizeof(float);
+      loops->multiply(strip, weights, begin, end, &product->output);
+    }
+  }
+}
+
+static void run_task(const Schedule *schedule, const Task *task) {
+  const Segments *all = &schedule->product->segments;
+  Strip strip;
+  strip.adds = schedule->product->adds;
+  strip.fetches_outputs = schedule->rows * schedule->product->weights.columns > schedule->loops->block_floats;
+  int64_t first = 0;
+  do {
+    int64_t count = MIN(schedule->chunk_segments, all->count - first), done = 0;
+    do {
+      int64_t length = MIN(schedule->chunk_length, all->length - done);
+      Segment part;
+      if (done) part = (Segment){all->items[first].offset + done * all->step, all->items[first].k + done};
+      strip.segments = (Segments){done ? &part : all->items + first, count, length, all->step};
+      done += length;
+      strip.finishes = first + count == all->count && done == all->length;
+      run_chunk(schedule, task, &strip);
+      strip.adds = true;
+    } while (done < all->length);
+    first += count;
+  } while (first < all->count);
+}
+
+// Where the index-th of `parts` nearly equal parts of the rows begins: between tiles, if there are plenty.
+static int64_t row_boundary(const Schedule *schedule, int64_t index) {
+  int64_t parts = schedule->row_tasks, rows = schedule->rows, tile = schedule->loops->tile_rows;
+  if (index == parts) return rows;
+  int64_t row = rows / parts * index + rows % parts * index / parts;
+  return rows >= parts * STRIP_ROWS ? (row + tile / 2) / tile * tile : row;
+}
+
+static void run_tasks(void *context, int64_t begin, int64_t end, int worker) {
+  const Schedule *s = context;
+  for (int64_t i = begin; i < end; i++) {
+    int64_t row_task = s->by_columns ? i % s->row_tasks : i / s->column_tasks;
+    int64_t column_task = s->by_columns ? i / s->row_tasks : i % s->column_tasks;
+    int64_t row = row_boundary(s, row_task);
+    run_task(s, &(Task){cursor_at(s->product->rows, row), row_boundary(s, row_task + 1) - row,
+                        s->panels * column_task / s->column_tasks,
+                        s->panels * (column_task + 1) / s->column_tasks});
+  }
+}
+
+static void choose_blocks(Schedule *schedule) {
+  const Product *product = schedule->product;
+  const Segments *segments = &product->segments;
+  int64_t budget = schedule->loops->block_floats, width = schedule->loops->panel_width;
+  int64_t deepest = budget / width;
+  if (product->weights.layout == PLAIN_ROWS)
+    deepest = MIN(deepest, MAX(STREAMED_ROWS, budget / product->weights.stride));
+  if (segments->step != 1) deepest = MIN(deepest, STRIDED_DEPTH);
+  if (segments->length > deepest) {
+    schedule->chunk_segments = 1;
+    schedule->chunk_length = round_up(ceil_div(segments->length, ceil_div(segments->length, deepest)), 2);
+  } else if (segments->count * segments->length > deepest) {
+    schedule->chunk_segments =
+        ceil_div(segments->count, ceil_div(segments->count, deepest / segments->length));
+  }
+  int64_t depth = MAX(1, schedule->chunk_segments * schedule->chunk_length);
+  bool whole = depth >= segments->count * segments->length;
+  bool packed = product->weights.layout == PACKED_PANELS;
+  schedule->block_panels = packed && !whole ? 1 : MAX(1, budget / (depth * width));
+  schedule->prefetches = packed && segments->count && (!whole || schedule->block_panels < schedule->panels);
+  int64_t row_step = product->rows[ROW_AXES - 1].step;
+  if (segments->count && segments->step == 1 && row_step <= segments->length) {
+    bool paired = product->weights.layout == PACKED_PAIRS;
+    int64_t bytes =
+        (schedule->panels > 1 ? schedule->loops->tile_rows : 8) * row_step * (int64_t)sizeof(float);
+    schedule->row_bytes_ahead = MIN(64, ceil_div(bytes << paired, depth * schedule->panels));
+  }
+}
+
+static void choose_tasks(Schedule *schedule, int threads) {
+  int64_t rows = schedule->rows, panels = schedule->panels;
+  int64_t wanted = threads > 1 ? threads * TASKS_PER_THREAD : 1, most_row_tasks = MAX(1, rows / STRIP_ROWS);
+  int64_t depth = MAX(1, schedule->chunk_segments * schedule->chunk_length);
+  int64_t block_rows = MAX(FEWEST_BLOCK_ROWS, 2 * schedule->loops->block_floats / depth);
+  schedule->row_tasks = schedule->block_panels < panels ? ceil_div(rows, block_rows) : 1;
+  // Each thread reads all of one operand, which had better be the smaller.
+  schedule->by_columns = schedule->product->weights.columns > rows && threads > 1;
+  if (schedule->by_columns) {
+    bool streams = schedule->product->weights.layout == PLAIN_ROWS;  // Which is faster in long runs.
+    schedule->column_tasks = MIN(panels, streams ? threads : wanted);
+    if (schedule->column_tasks % threads)
+      schedule->row_tasks = MAX(schedule->row_tasks, MIN(most_row_tasks, threads));
+  } else {
+    schedule->row_tasks = MAX(schedule->row_tasks, MIN(wanted, most_row_tasks));
+    schedule->row_tasks =
+        MIN(round_up(schedule->row_tasks, threads), ceil_div(rows, schedule->loops->tile_rows));
+    schedule->column_tasks = MIN(panels, ceil_div(threads, schedule->row_tasks));
+  }
+}
+
+void product_run(const Product *product, int threads) {
+  const ProductLoops *loops = ISA_PICK(product_loops);
+  const Segments *segments = &product->segments;
+  int64_t rows = 1, columns = product->weights.columns, depth = segments->count * segments->length;
+  for (int axis = 0; axis < ROW_AXES; axis++) rows *= product->rows[axis].count;
+  if (!rows || !columns) return;
+  // With few rows the time goes on reading the weights.
+  double vectors = (double)(columns + loops->lanes - 1) / loops->lanes;
+  double steps = (double)(depth + (product->output.tail.activation ? 20 : 4));
+  threads = threads_worth_using(threads, vectors * steps * 0.5 * (double)(rows + 1));
+  if (threads == 1 && rows <= STRIP_CAPACITY && depth * columns <= 2 * loops->block_floats) {
+    Strip strip;  // Not zeroed, as this path is for products that take a fraction of a microsecond.
+    strip.count = (int)rows;
+    strip.segments = *segments;
+    strip.adds = product->adds;
+    strip.finishes = true;
+    strip.fetches_outputs = false;
+    strip.ahead = (uintptr_t)product->weights.data;
+    strip.ahead_step = 0;
+    take_rows(&strip, product->left, product->rows, &(Cursor){0});
+    loops->multiply(&strip, &product->weights, 0, columns, &product->output);
+    return;
+  }
+  Schedule schedule = {product, loops, rows, panel_count(loops, columns), segments->count, segments->length};
+  choose_blocks(&schedule);
+  choose_tasks(&schedule, threads);
+  parallel_pieces(threads, schedule.row_tasks * schedule.column_tasks, 1, run_tasks, &schedule);
+}
+
+void output_store(const Output *output, const float *results, int64_t rows, int64_t channels) {
+  ISA_PICK(product_loops)->store(output, results, rows, channels);
+}
+
+Layout best_layout(int64_t rows, int64_t columns, int64_t segment_length, int64_t matrix_depth) {
+  enum {
+    FOLDING_STEPS = 8,
+    FEWEST_PAIRED_ROWS = 16
+  };  // The first is what it costs to add up a vector's lanes.
+  const ProductLoops *loops = ISA_PICK(product_loops);
+  int64_t lanes = loops->lanes, vectors = (2 * columns + lanes - 1) / lanes;
+  bool pairs = rows >= FEWEST_PAIRED_ROWS && matrix_depth % 2 == 0 && (vectors % 2 || vectors == 2) &&
+               (vectors - 1) * lanes <= loops->panel_width;
+  int64_t steps = pairs ? segment_length / 2 * vectors : segment_length;
+  if (columns < lanes && columns * (ceil_div(segment_length, lanes) + FOLDING_STEPS) < steps)
+    return PLAIN_COLUMNS;
+  return pairs ? PACKED_PAIRS : PACKED_PANELS;
+}
+
+int64_t packed_size(const WeightsSource *source, Layout layout) {
+  int64_t unit = layout == PLAIN_COLUMNS ? 1 : ISA_PICK(product_loops)->lanes >> (layout == PACKED_PAIRS);
+  return source->count * source->depth * ((source->columns + unit - 1) & -unit);
+}
+
+enum { PACKED_ROWS = 16 };  // Read side by side, so that both the reads and the writes are in long runs.
+
+typedef struct Packing {
+  float *packed;
+  const WeightsSource *source;
+} Packing;
+
+static void pack_row_bands(void *context, int64_t begin, int64_t end, int worker) {
+  const Packing *packing = context;
+  const WeightsSource *s = packing->source;
+  const ProductLoops *loops = ISA_PICK(product_loops);
+  int64_t bands = ceil_div(s->depth, PACKED_ROWS);
+  for (int64_t band = begin; band < end; band++) {
+    int64_t matrix = band / bands, row = band % bands * PACKED_ROWS, k = matrix * s->depth + row;
+    const float *from = s->data + matrix * s->matrix_step + row * s->row_step;
+    for (int64_t panel = 1, column = 0, next; column < s->columns; panel++, column = next) {
+      next = panel_start(loops, s->columns, panel);
+      int64_t width = (next - column + loops->lanes - 1) & -loops->lanes;
+      loops->pack_rows(packing->packed + column * s->count * s->depth + k * width, from + column, s->row_step,
+                       MIN(PACKED_ROWS, s->depth - row), next - column);
+    }
+  }
+}
+
+static void pack_transposed_panels(void *context, int64_t begin, int64_t end, int worker) {
+  const Packing *packing = context;
+  const WeightsSource *s = packing->source;
+  const ProductLoops *loops = ISA_PICK(product_loops);
+  for (int64_t panel = begin; panel < end; panel++) {
+    int64_t column = panel_start(loops, s->columns, panel), depth = s->count * s->depth;
+    int64_t columns = panel_start(loops, s->columns, panel + 1) - column,
+            width = round_up(columns, loops->lanes);
+    float *to = packing->packed + column * depth;
+    if (width > columns) memset(to, 0, (size_t)(width * depth) * sizeof(float));
+    for (int64_t matrix = 0; matrix < s->count; matrix++)
+      transpose_2d(to + matrix * s->depth * width, width,
+                   s->data + matrix * s->matrix_step + column * s->column_step, s->column_step, columns,
+                   s->depth, sizeof(float));
+  }
+}
+
+static void pack_pairs(float *packed, const WeightsSource *s) {
+  int64_t width = round_up(2 * s->columns, ISA_PICK(product_loops)->lanes);
+  for (int64_t matrix = 0; matrix < s->count; matrix++)
+    for (int64_t row = 0; row < s->depth; row += 2, packed += width) {
+      const float *from = s->data + matrix * s->matrix_step + row * s->row_step;
+      for (int64_t i = 0; i < s->columns; i++) {
+        packed[2 * i] = from[i * s->column_step];
+        packed[2 * i + 1] = from[i * s->column_step + s->row_step];
+      }
+      for (int64_t i = 2 * s->columns; i < width; i++) packed[i] = 0;
+    }
+}
+
+void pack_weights(float *packed, const WeightsSource *s, Layout layout, int threads) {
+  if (layout == PLAIN_COLUMNS) {
+    for (int64_t column = 0; column < s->columns; column++)
+      for (int64_t matrix = 0; matrix < s->count; matrix++)
+        for (int64_t row = 0; row < s->depth; row++)
+          *packed++ = s->data[matrix * s->matrix_step + row * s->row_step + column * s->column_step];
+  } else if (layout == PACKED_PAIRS) {
+    pack_pairs(packed, s);
+  } else if (s->column_step == 1) {
+    parallel_for(threads, s->count * ceil_div(s->depth, PACKED_ROWS), (double)s->columns * PACKED_ROWS * 0.4,
+                 pack_row_bands, &(Packing){packed, s});
+  } else {
+    const ProductLoops *loops = ISA_PICK(product_loops);
+    parallel_for(threads, panel_count(loops, s->columns),
+                 (double)(s->count * s->depth) * loops->panel_width * 0.6, pack_transposed_panels,
+                 &(Packing){packed, s});
+  }
+}
+
+static void unpack_panels(const int64_t *parameters, const void *packed, void *weights) {
+  const ProductLoops *loops = ISA_PICK(product_loops);
+  WeightsSource s = {NULL,          parameters[0], parameters[1], parameters[2],
+                     parameters[3], parameters[4], parameters[5]};
+  const float *from = packed;
+  for (int64_t panel = 1, column = 0, next; column < s.columns; panel++, column = next) {
+    next = panel_start(loops, s.columns, panel);
+    for (int64_t k = 0; k < s.count * s.depth; k++, from += round_up(next - column, loops->lanes)) {
+      float *to = (float *)weights + k / s.depth * s.matrix_step + k % s.depth * s.row_step;
+      for (int64_t i = column; i < next; i++) to[i * s.column_step] = from[i - column];
+    }
+  }
+}
+
+WeightsKey packing_key(const WeightsSource *s, Layout layout, int64_t groups) {
+  return (WeightsKey){
+      pack_weights,
+      {s->count, s->depth, s->columns, s->matrix_step, s->row_step, s->column_step, layout, groups},
+      layout == PACKED_PANELS && groups == 1 && s->matrix_step >= 0 ? unpack_panels : NULL,
+      s->count * s->depth * s->columns};
+}

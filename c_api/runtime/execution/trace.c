@@ -1,0 +1,64 @@
+#include "runtime/execution/trace.h"
+
+#include "core/tensor/tensor_proto.h"
+
+enum { MAX_TRACED_STEPS = 1 << 20, NS_PER_MICROSECOND = 1000 };
+
+static PbDeviceStepStats *device_stats(Trace *trace, const char *device) {
+  VEC_EACH (stats, &trace->stats.dev_stats)
+    if (stats->device.data == device) return stats;
+  PbDeviceStepStats *added = PB_ADD(&trace->stats.dev_stats, &trace->arena);
+  if (added) added->device = str_of(device);
+  return added;
+}
+
+static Status *describe_outputs(Arena *arena, const Step *step, const Tensor *outputs,
+                                PbNodeExecStats *stats) {
+  for (int i = 0; i < step->num_outputs; i++) {
+    if (!outputs[i].data) continue;
+    PbNodeOutput *output = PB_ADD(&stats->output, arena);
+    PbTensorDescription *description = ARENA_NEW(arena, PbTensorDescription, 1);
+    TRY_ALLOC(output && description && (description->shape = shape_to_new_proto(&outputs[i].shape, arena)));
+    description->dtype = (int32_t)outputs[i].dtype;
+    *output = (PbNodeOutput){.slot = i, .tensor_description = description};
+  }
+  return OK;
+}
+
+// "name = Op(input, ...)", where an input is a step or "_feed_N". Constants are left out.
+static const char *label_of(Arena *arena, const Step *step) {
+  SCOPED(builder_free) StrBuilder label = {0};
+  builder_format(&label, "%s = %s(", step->name, step->op ? step->op->name : step->op_name);
+  const char *separator = "";
+  for (int i = 0; i < step->num_inputs; i++) {
+    const Value *input = step->inputs[i];
+    if (!input || is_constant(input)) continue;
+    if (input->producer)
+      builder_format(&label, "%s%s%s", separator, input->producer->scope, input->producer->name);
+    else
+      builder_format(&label, "%s_feed_%d", separator, input->index);
+    separator = ", ";
+  }
+  builder_add_char(&label, ')');
+  return label.failed ? NULL : arena_strdup(arena, builder_text(&label));
+}
+
+Status *trace_step(Trace *trace, const Step *step, const Tensor *outputs, int64_t start_ns) {
+  int64_t duration_ns = monotonic_ns() - start_ns, begin_ns = wall_clock_ns() - duration_ns;
+  LOCK(&trace->mutex);
+  if (trace->count++ >= MAX_TRACED_STEPS) return OK;
+  PbDeviceStepStats *device = device_stats(trace, step->device->name->text);
+  PbNodeExecStats *stats = device ? PB_ADD(&device->node_stats, &trace->arena) : NULL;
+  const char *name = arena_format(&trace->arena, "%s%s", step->scope, step->name);
+  const char *label = label_of(&trace->arena, step);
+  TRY_ALLOC(stats && name && label);
+  stats->node_name = str_of(name);
+  stats->timeline_label = str_of(label);
+  stats->scheduled_nanos = stats->all_start_nanos = begin_ns;
+  stats->scheduled_micros = stats->all_start_micros = begin_ns / NS_PER_MICROSECOND;
+  stats->op_end_rel_nanos = stats->all_end_rel_nanos = duration_ns;
+  stats->op_end_rel_micros = stats->all_end_rel_micros = duration_ns / NS_PER_MICROSECOND;
+  return describe_outputs(&trace->arena, step, outputs, stats);
+}
+
+void trace_free(Trace *trace) { arena_free(&trace->arena); }

@@ -16,7 +16,8 @@ from pathlib import Path
 
 import cffi
 
-from pytfc import _cdef, _op_signature, _paths, _proto
+from pytfc import _paths
+from pytfc._binding import _cdef, _op_signature, _proto
 
 ROOT = Path(__file__).resolve().parent
 WORK = ROOT / "build/package"

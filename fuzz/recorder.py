@@ -60,7 +60,8 @@ def graph_def(library: Any, steps: Any, has_open_sizes: bool) -> bytes:
 
 
 def pytest_sessionfinish() -> None:
-    worker.ffi.cdef(runpy.run_path(libraries.ROOT / "pytfc/_cdef.py")["declarations"](libraries.INCLUDE))
+    cdef = runpy.run_path(libraries.ROOT / "pytfc/_binding/_cdef.py")
+    worker.ffi.cdef(cdef["declarations"](libraries.INCLUDE))
     library = worker.Library(worker.ffi.dlopen(str(libraries.our_library())))
     for op, found in cases.items():
         chance.shuffle(found)

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from pytfc import _capi, _scope
-from pytfc._arrays import Array, TypeLike, to_array
-from pytfc._binding import Owner, Pointer, buffer_bytes, c_text, call, ffi, lib, own, text
-from pytfc._context import Context, default_context
-from pytfc._spec import describe
-from pytfc._tensor import MAX_RANK, Tensor, new_tensor, raw_bytes, tensor_array
-from pytfc._value import TensorLike, Value
+from pytfc import _capi
+from pytfc._binding._arrays import Array, TypeLike, to_array
+from pytfc._binding._calls import Owner, Pointer, buffer_bytes, c_text, call, ffi, lib, own, text
+from pytfc._binding._tensor import MAX_RANK, Tensor, new_tensor, raw_bytes, tensor_array
+from pytfc._eager import _scope
+from pytfc._eager._context import Context, default_context
+from pytfc._eager._spec import describe
+from pytfc._eager._value import TensorLike, Value
 from pytfc.dtypes import BY_NUMBER, DType, as_dtype
 from pytfc.errors import Error, UnimplementedError
 

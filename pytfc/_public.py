@@ -1,31 +1,31 @@
 """Everything that `import pytfc` offers."""
 
 from pytfc import collectives, dtypes, errors, ops, optimizers
-from pytfc._binding import ffi, lib, text
-from pytfc._checkpoint import CheckpointReader
-from pytfc._cluster import ClusterSpec, Server, Tls
-from pytfc._confinement import set_memory_limit
-from pytfc._context import CancellationManager, Context, Executor, default_context
-from pytfc._control_flow import cond, while_loop
-from pytfc._custom_gradient import custom_gradient, stop_gradient
-from pytfc._devices import CustomDevice, DeviceOp, ParallelDevice
-from pytfc._file_system import FileInfo, FileSystem
-from pytfc._fsspec import FsspecFileSystem
-from pytfc._function import Function
-from pytfc._graph import Graph, Operation, Output
-from pytfc._graph_optimizer import GraphItem, GraphOptimizer
+from pytfc._autodiff._custom_gradient import custom_gradient, stop_gradient
+from pytfc._autodiff._tape import ForwardAccumulator, GradientTape
+from pytfc._binding._calls import ffi, lib, text
+from pytfc._binding._status import Buffer, Status
+from pytfc._binding._tensor import Tensor
+from pytfc._cluster._server import ClusterSpec, Server, Tls
+from pytfc._eager._context import CancellationManager, Context, Executor, default_context
+from pytfc._eager._scope import device
+from pytfc._eager._spec import TensorSpec
+from pytfc._eager._value import Value
+from pytfc._graph._function import Function
+from pytfc._graph._graph import Graph, Operation, Output
+from pytfc._graph._session import PartialRun, Session
 from pytfc._handle import TensorHandle, from_dlpack, tensor
-from pytfc._model import Model, Signature, load
-from pytfc._numpy_op import numpy_op
-from pytfc._plugin_libraries import load_file_system, load_op_library, load_pluggable_library
-from pytfc._scope import device
-from pytfc._session import PartialRun, Session
-from pytfc._spec import TensorSpec
-from pytfc._status import Buffer, Status
-from pytfc._tape import ForwardAccumulator, GradientTape
-from pytfc._tensor import Tensor
-from pytfc._tracing import TracedFunction, function
-from pytfc._value import Value
+from pytfc._model._checkpoint import CheckpointReader
+from pytfc._model._confinement import set_memory_limit
+from pytfc._model._model import Model, Signature, load
+from pytfc._plugins._devices import CustomDevice, DeviceOp, ParallelDevice
+from pytfc._plugins._file_system import FileInfo, FileSystem
+from pytfc._plugins._fsspec import FsspecFileSystem
+from pytfc._plugins._graph_optimizer import GraphItem, GraphOptimizer
+from pytfc._plugins._libraries import load_file_system, load_op_library, load_pluggable_library
+from pytfc._plugins._numpy_op import numpy_op
+from pytfc._tracing._control_flow import cond, while_loop
+from pytfc._tracing._traced_function import TracedFunction, function
 from pytfc._variable import Variable
 from pytfc.dtypes import DType
 

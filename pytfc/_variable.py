@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from pytfc import _scope, ops
-from pytfc._arrays import Array, TypeLike
-from pytfc._body import Body
-from pytfc._graph import Operation, Output
+from pytfc import ops
+from pytfc._binding._arrays import Array, TypeLike
+from pytfc._eager import _scope
+from pytfc._eager._spec import Shape, TensorSpec, describe, shapes_fit
+from pytfc._eager._value import TensorLike, Value
+from pytfc._graph._graph import Operation, Output
 from pytfc._handle import TensorHandle
-from pytfc._spec import Shape, TensorSpec, describe, shapes_fit
-from pytfc._value import TensorLike, Value
+from pytfc._tracing._body import Body
 from pytfc.dtypes import DType, as_dtype
 from pytfc.errors import ClosedError, InvalidArgumentError
 
@@ -48,7 +49,7 @@ class Variable(Value):
         name: str = "Variable",
         trainable: bool = True,
     ) -> None:
-        from pytfc._dispatch import as_values, choose_place
+        from pytfc._eager._dispatch import as_values, choose_place
 
         graph = _scope.current().graph
         if isinstance(graph, Body):
@@ -113,7 +114,7 @@ class Variable(Value):
         return self.read().numpy().copy()
 
     def _write(self, op: Any, value: TensorLike) -> Any:
-        from pytfc._dispatch import as_values
+        from pytfc._eager._dispatch import as_values
 
         (operand,) = as_values([value], self._dtype, beside=self.handle)
         if operand.dtype != self._dtype or not shapes_fit(operand.shape, self._shape):

@@ -6,14 +6,16 @@ import itertools
 from collections.abc import Hashable
 from typing import Any, Literal
 
-from pytfc import _proto, _scope, errors, ops
-from pytfc._binding import buffer_of, c_text, call, call_for_bytes, ffi, lib, milliseconds
-from pytfc._cluster import ClusterSpec, Tls, call_with_tls, task_name
-from pytfc._context import Context, default_context
-from pytfc._dispatch import as_values
-from pytfc._graph import Output
-from pytfc._status import Status
-from pytfc._value import TensorLike, Value
+from pytfc import errors, ops
+from pytfc._binding import _proto
+from pytfc._binding._calls import buffer_of, c_text, call, call_for_bytes, ffi, lib, milliseconds
+from pytfc._binding._status import Status
+from pytfc._cluster._server import ClusterSpec, Tls, call_with_tls, task_name
+from pytfc._eager import _scope
+from pytfc._eager._context import Context, default_context
+from pytfc._eager._dispatch import as_values
+from pytfc._eager._value import TensorLike, Value
+from pytfc._graph._graph import Output
 
 __all__ = ["Group"]
 

@@ -7,12 +7,12 @@ input: then it adds an operation to that graph. The build writes the signatures 
 
 def __getattr__(name: str) -> object:
     # Imported here, since the operators of tensors are themselves written with this module.
-    from pytfc import _dispatch
+    from pytfc._eager import _dispatch
 
     return globals().setdefault(name, _dispatch.find_op(name))
 
 
 def __dir__() -> list[str]:
-    from pytfc import _dispatch
+    from pytfc._eager import _dispatch
 
     return _dispatch.op_names()

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from pytfc import ops
-from pytfc._dispatch import as_values
-from pytfc._spec import describe, shapes_fit
-from pytfc._tape import GradientTape
-from pytfc._value import TensorLike, Value
+from pytfc._autodiff._tape import GradientTape
+from pytfc._eager._dispatch import as_values
+from pytfc._eager._spec import describe, shapes_fit
+from pytfc._eager._value import TensorLike, Value
 from pytfc._variable import Variable
 from pytfc.dtypes import DType
 from pytfc.errors import InvalidArgumentError

@@ -6,7 +6,7 @@ import subprocess
 import libraries
 import pytest
 
-from pytfc import _cdef
+from pytfc._binding import _cdef
 from pytfc.conformance.registry import all_cases
 from pytfc.conformance.runner import LibraryError, Runner
 

@@ -7,7 +7,7 @@ import cffi
 import libraries
 import pytest
 
-from pytfc import _cdef
+from pytfc._binding import _cdef
 
 OURS = [f"-I{libraries.INCLUDE}"]
 STOCK = [

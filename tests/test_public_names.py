@@ -10,7 +10,8 @@ from pathlib import Path
 import libraries
 
 import pytfc
-from pytfc import _cdef, cli
+from pytfc import cli
+from pytfc._binding import _cdef
 
 RECORD = Path(__file__).with_name("public_names.txt")
 

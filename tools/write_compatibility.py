@@ -9,7 +9,8 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from pytfc import _paths, _proto
+from pytfc import _paths
+from pytfc._binding import _proto
 from pytfc.dtypes import DType
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/compatibility.md"

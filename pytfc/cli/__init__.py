@@ -14,7 +14,7 @@ FAILED, INTERRUPTED, BROKEN_PIPE = 1, 130, 141
 
 class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *unused: Any) -> None:
-        from pytfc._binding import lib, text
+        from pytfc._binding._calls import lib, text
 
         print(f"pytfc {text(lib.TFC_Version())} (TF_Version {text(lib.TF_Version())})")
         parser.exit()

@@ -4,8 +4,8 @@ import argparse
 import re
 from collections.abc import Iterable
 
-from pytfc import _proto
-from pytfc._model_info import choose_signature
+from pytfc._binding import _proto
+from pytfc._model._info import choose_signature
 from pytfc.cli._inputs import make_up_inputs, open_job, trace
 from pytfc.cli._inspect import Inspected
 from pytfc.cli._text import short_name

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pytfc._arrays import Array
-from pytfc._model import Model, Signature, load
-from pytfc._model_info import choose_signature
-from pytfc._spec import TensorSpec
-from pytfc._steps import Step
+from pytfc._binding._arrays import Array
+from pytfc._eager._spec import TensorSpec
+from pytfc._graph._steps import Step
+from pytfc._model._info import choose_signature
+from pytfc._model._model import Model, Signature, load
 from pytfc.cli import _media, _rest
 from pytfc.cli._rest import Request
 from pytfc.dtypes import DType

@@ -3,10 +3,10 @@
 import argparse
 from typing import NamedTuple
 
-from pytfc import _model_info
-from pytfc._graph import Graph
-from pytfc._model_info import SignatureInfo
-from pytfc._url_path import ModelPath
+from pytfc._graph._graph import Graph
+from pytfc._model import _info
+from pytfc._model._info import SignatureInfo
+from pytfc._model._url_path import ModelPath
 
 
 class Inspected(NamedTuple):
@@ -22,24 +22,20 @@ def _narrowed(found: Inspected, options: argparse.Namespace, is_frozen: bool) ->
     signatures = found.signatures
     if is_frozen or options.inputs or options.outputs:
         signatures = {
-            _model_info.DEFAULT_SIGNATURE: _model_info.graph_signature(
-                found.graph, options.inputs, options.outputs
-            )
+            _info.DEFAULT_SIGNATURE: _info.graph_signature(found.graph, options.inputs, options.outputs)
         }
     if options.signature:
-        signatures = {
-            options.signature: signatures[_model_info.choose_signature(signatures, options.signature)]
-        }
+        signatures = {options.signature: signatures[_info.choose_signature(signatures, options.signature)]}
     return found._replace(signatures=signatures)
 
 
 def inspect(path: ModelPath, options: argparse.Namespace, every_graph: bool) -> list[Inspected]:
     if not path.is_dir():
-        return [_narrowed(Inspected(_model_info.read_frozen_graph(path), {}), options, is_frozen=True)]
+        return [_narrowed(Inspected(_info.read_frozen_graph(path), {}), options, is_frozen=True)]
     if every_graph and not (options.tags or options.signature or options.inputs or options.outputs):
-        chosen = _model_info.all_meta_graphs(path)
+        chosen = _info.all_meta_graphs(path)
     else:
-        chosen = [_model_info.find_meta_graph(path, options.tags)]
+        chosen = [_info.find_meta_graph(path, options.tags)]
     found = [
         Inspected(m.graph(), m.signatures, m.tags, m.tensorflow_version, m.restore_op, m.init_op)
         for m in chosen

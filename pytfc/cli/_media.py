@@ -5,8 +5,8 @@ import re
 import numpy as np
 
 from pytfc import ops
-from pytfc._arrays import Array
-from pytfc._spec import Shape, TensorSpec, shapes_fit
+from pytfc._binding._arrays import Array
+from pytfc._eager._spec import Shape, TensorSpec, shapes_fit
 
 _CHANNEL_COUNTS = (1, 3, 4)
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pytfc._arrays import Array
-from pytfc._model_files import decode_text
+from pytfc._binding._arrays import Array
+from pytfc._model._files import decode_text
 
 
 class Request(NamedTuple):

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from pytfc._arrays import Array
-from pytfc._model import Signature
-from pytfc._spec import describe
-from pytfc._steps import Step
+from pytfc._binding._arrays import Array
+from pytfc._eager._spec import describe
+from pytfc._graph._steps import Step
+from pytfc._model._model import Signature
 from pytfc.cli._files import write_whole
 from pytfc.cli._inputs import make_up_inputs, open_job, trace
 from pytfc.cli._text import plain, print_table, readable_size, short_name

@@ -3,8 +3,8 @@
 import argparse
 import re
 
-from pytfc._model_files import locate
-from pytfc._model_info import OpCount, check_weights, count_ops
+from pytfc._model._files import locate
+from pytfc._model._info import OpCount, check_weights, count_ops
 from pytfc.cli._inspect import inspect
 
 _OUT_OF_SCOPE = {

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pytfc._arrays import Array
+from pytfc._binding._arrays import Array
 from pytfc.cli import _rest
 from pytfc.cli._files import write_whole
 from pytfc.cli._inputs import open_job

@@ -3,7 +3,7 @@
 import argparse
 import signal
 
-from pytfc._cluster import ClusterSpec, Server, Tls
+from pytfc._cluster._server import ClusterSpec, Server, Tls
 
 _ENDINGS = {signal.SIGTERM, signal.SIGINT}
 

@@ -5,10 +5,10 @@ import json
 import textwrap
 from typing import Any
 
-from pytfc._model_files import locate
-from pytfc._model_info import count_ops
-from pytfc._spec import TensorSpec, describe
-from pytfc._url_path import ModelPath, model_files
+from pytfc._eager._spec import TensorSpec, describe
+from pytfc._model._files import locate
+from pytfc._model._info import count_ops
+from pytfc._model._url_path import ModelPath, model_files
 from pytfc.cli import _dot
 from pytfc.cli._inspect import Inspected, inspect
 from pytfc.cli._text import plain, print_table, readable_size

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import cffi
 
-from pytfc import _cdef, _paths
+from pytfc import _paths
+from pytfc._binding import _cdef
 from pytfc.errors import Code
 
 # Calls whose result the caller does not own, and calls that take over their first argument.

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pytfc import _proto
-from pytfc._op_signature import Argument, OpSignature
+from pytfc._binding import _proto
+from pytfc._binding._op_signature import Argument, OpSignature
 from pytfc.dtypes import DType
 
 _USUAL_TYPES = [DType.float32, DType.float64, DType.int32, DType.int64, DType.uint8, DType.complex64]

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pytfc import _proto
+from pytfc._binding import _proto
 from pytfc.conformance.api import Api, CallFailed
 from pytfc.conformance.calls import Call, guess_calls, is_comparable
 from pytfc.conformance.helpers import Context, Graph, parsed, tensor_shape, tensor_value

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from pytfc import _proto
-from pytfc._proto import Message
+from pytfc._binding import _proto
+from pytfc._binding._proto import Message
 from pytfc.conformance.api import Api, Port
 from pytfc.dtypes import DType, from_numpy
 

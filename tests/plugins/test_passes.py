@@ -7,8 +7,9 @@ import pytest
 from programs import DIGITS
 
 import pytfc
-from pytfc import _callbacks, _proto, errors, ffi, lib, ops
-from pytfc._binding import buffer_bytes, call
+from pytfc import errors, ffi, lib, ops
+from pytfc._binding import _callbacks, _proto
+from pytfc._binding._calls import buffer_bytes, call
 
 
 class Rewriting(pytfc.GraphOptimizer):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pytfc import _proto
+from pytfc._binding import _proto
 from pytfc.conformance.api import Api
 from pytfc.conformance.helpers import (
     CPU0,

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from pytfc._proto import Message
+from pytfc._binding._proto import Message
 from pytfc.conformance.api import Api
 from pytfc.conformance.helpers import FLOAT, INT32, Context, Graph, parsed
 from pytfc.conformance.plugins import (

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pytfc._proto import Message
+from pytfc._binding._proto import Message
 from pytfc.conformance.api import Api
 from pytfc.conformance.helpers import (
     BOOL,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pytfc._proto import Message
+from pytfc._binding._proto import Message
 from pytfc.conformance.api import Api, Port
 from pytfc.conformance.helpers import (
     FLOAT,

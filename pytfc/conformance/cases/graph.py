@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from pytfc import _proto
+from pytfc._binding import _proto
 from pytfc.conformance.api import Api, Port
 from pytfc.conformance.helpers import (
     FLOAT,

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from pytfc import _proto
-from pytfc._proto import Message
+from pytfc._binding import _proto
+from pytfc._binding._proto import Message
 from pytfc.conformance.api import Api, Port
 from pytfc.conformance.helpers import (
     FLOAT,

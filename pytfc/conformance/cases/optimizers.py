@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from pytfc import _proto
-from pytfc._proto import Message
+from pytfc._binding import _proto
+from pytfc._binding._proto import Message
 from pytfc.conformance.api import Api
 from pytfc.conformance.helpers import (
     FLOAT,

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pytfc._proto import Message
+from pytfc._binding._proto import Message
 from pytfc.conformance.api import Api
 from pytfc.conformance.helpers import FLOAT, INT32, STRING, new_buffer, parsed
 from pytfc.conformance.registry import case

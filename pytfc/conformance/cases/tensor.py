@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from pytfc import _proto
-from pytfc._proto import Message
+from pytfc._binding import _proto
+from pytfc._binding._proto import Message
 from pytfc.conformance.api import Api
 from pytfc.conformance.helpers import (
     FLOAT,

@@ -1,0 +1,1 @@
+"""The C library as Python sees it: calls, statuses, arrays, attrs and protobuf."""

@@ -1,0 +1,1 @@
+"""Contexts, and the way from a call of an op to its result."""

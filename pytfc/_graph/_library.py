@@ -1,0 +1,49 @@
+"""Copies the functions that a function calls out of their graph.
+
+The copies get names of their own. Two models often use one name for different functions, and a context holds
+one function for each name.
+"""
+
+from __future__ import annotations
+
+import itertools
+import re
+
+from pytfc._binding._calls import call, call_for_bytes, ffi, lib, own
+from pytfc._binding._proto import edit
+from pytfc._graph._graph import Graph
+
+_serial = itertools.count()
+
+
+def with_private_callees(function_def: bytes, graph: Graph, known: set[bytes]) -> list[tuple[bytes, bytes]]:
+    """The name and FunctionDef of the caller, then of all that it reaches. The `known` stay as they are."""
+    slots = ffi.new("TF_Function *[]", lib.TF_GraphNumFunctions(graph.pointer))
+    count = call(lib.TF_GraphGetFunctions, graph.pointer, slots, len(slots))
+    functions = [own(function, lib.TF_DeleteFunction) for function in slots[0:count]]
+    by_name = {ffi.string(lib.TF_FunctionName(function)): function for function in functions}
+    by_name = {name: function for name, function in by_name.items() if name not in known}
+    any_name, suffix = re.compile(b"|".join(map(re.escape, by_name))), b"_%d" % next(_serial)
+    reached: list[bytes] = []
+
+    def rename(name: bytes) -> bytes:
+        if name in by_name and name not in reached:
+            reached.append(name)
+        return name + suffix if name in by_name else name
+
+    # The numbers are those of the fields that can hold a function's name.
+    def edit_reference(data: bytes) -> bytes:
+        return edit(data, {1: rename, 2: edit_attr})
+
+    def edit_attr(entry: bytes) -> bytes:
+        in_value = {1: lambda items: edit(items, {9: edit_reference}), 10: edit_reference}
+        return edit(entry, {2: lambda value: edit(value, in_value)})
+
+    def edit_node(node: bytes) -> bytes:
+        return edit(node, {2: rename, 5: edit_attr}) if any_name.search(node) else node
+
+    copies = [(b"", edit(function_def, {3: edit_node}))]
+    for name in reached:  # It grows meanwhile.
+        data = graph._edit_callee(call_for_bytes(lib.TF_FunctionToFunctionDef, by_name[name]))
+        copies.append((name + suffix, edit(data, {1: lambda head: edit(head, {1: rename}), 3: edit_node})))
+    return copies

@@ -1,0 +1,1 @@
+"""Finding, loading, calling and saving models."""

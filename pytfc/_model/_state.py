@@ -1,0 +1,139 @@
+"""A loaded model's variables, and its signatures as functions of them. Inference needs none of this."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+
+from pytfc import ops
+from pytfc._autodiff._saved_gradients import SavedGradients
+from pytfc._binding import _proto
+from pytfc._binding._calls import NULL, call, ffi, lib, own
+from pytfc._eager._context import Context, default_context
+from pytfc._eager._dispatch import convert
+from pytfc._eager._spec import TensorSpec
+from pytfc._eager._value import Value
+from pytfc._graph._function import Function
+from pytfc._graph._graph import Graph, Operation, Output, port_of
+from pytfc._graph._session import Session
+from pytfc._handle import TensorHandle, wrap
+from pytfc._variable import Variable
+from pytfc.dtypes import DType
+
+_REFERENCE_VARIABLES = ("Variable", "VariableV2")
+_VARIABLES = ("VarHandleOp", *_REFERENCE_VARIABLES)
+_serial = itertools.count()
+
+
+def _holds_state(node: Operation) -> bool:
+    """Variables, and resources such as tables."""
+    return node.type in _VARIABLES or (
+        not node.inputs and [o.dtype for o in node.outputs] == [DType.resource]
+    )
+
+
+def _fetch_handles(session: Session, nodes: Sequence[Operation]) -> dict[str, TensorHandle]:
+    """A resource tensor holds its resource, so these work in any context."""
+    outputs = []
+    for node in nodes:
+        if node.type not in _REFERENCE_VARIABLES:
+            outputs.append(node.outputs[0])
+            continue
+        # Both kinds of variable are one resource here, found by its name.
+        with node.graph.as_default():
+            attrs = {name: node.attr(name) for name in ("dtype", "shape", "container")}
+            handle = ops.VarHandleOp(**attrs, shared_name=node.attr("shared_name") or node.name)
+        assert isinstance(handle, Output)
+        outputs.append(handle)
+    results = ffi.new("TF_Tensor *[]", len(nodes))
+    if nodes:
+        ports = [port_of(output) for output in outputs]
+        call(
+            lib.TF_SessionRun, session.pointer, NULL, NULL, NULL, 0, ports, results, len(ports), NULL, 0, NULL
+        )
+    tensors = [own(tensor, lib.TF_DeleteTensor) for tensor in results]
+    handles = [wrap(call(lib.TFE_NewTensorHandle, tensor), default_context()) for tensor in tensors]
+    return {node.name: handle for node, handle in zip(nodes, handles, strict=True)}
+
+
+def _trainable_nodes(graph: Graph, meta_graph: _proto.Message) -> dict[str, bool]:
+    """Tells of variables by node name, in the order in which the model made them."""
+    objects = meta_graph.get("object_graph_def", {})
+    saved = {
+        number: node["variable"] for number, node in enumerate(objects.get("nodes", ())) if "variable" in node
+    }
+    # Names repeat. What is sure is that a call's last inputs are the objects that its function is bound to.
+    for node in graph.operations:
+        if node.type.endswith("PartitionedCall"):
+            bound = (objects.get("concrete_functions", {}).get(node.attr("f")) or {}).get("bound_inputs", ())
+            for number, value in zip(reversed(bound), reversed(node.inputs), strict=False):
+                if number in saved:
+                    saved[number]["node"] = value.operation.name
+    sure = {variable["node"] for variable in saved.values() if "node" in variable}
+    found = {
+        variable.get("node", variable.get("name")): variable.get("trainable", False)
+        for variable in saved.values()
+        if "node" in variable or variable.get("name") not in sure
+    }
+    listed = (meta_graph.get("collection_def", {}).get("trainable_variables") or {}).get("bytes_list", {})
+    for item in () if objects else listed.get("value", ()):
+        found[_proto.decode("VariableDef", item).get("variable_name", "").partition(":")[0]] = True
+    return found
+
+
+class ModelState:
+    def __init__(self, session: Session, tags: Sequence[str], message: bytes) -> None:
+        """`message` is the SavedModel in binary format, or is empty for a frozen graph."""
+        self.session = session
+        graphs = _proto.decode("StateOfModel", message).get("meta_graphs", ())
+        self.meta_graph: _proto.Message = next(
+            (meta for meta in graphs if set(meta.get("meta_info_def", {}).get("tags", ())) == set(tags)), {}
+        )
+        library = self.meta_graph.pop("graph_def", {}).get("library", {})
+        if "registered_gradients" in library:
+            gradients = SavedGradients(library, self.meta_graph.get("object_graph_def", {}))
+            session.graph._edit_callee = gradients.attached
+        by_name = {node.name: node for node in session.graph.operations if node.type in _VARIABLES}
+        handles = _fetch_handles(session, list(by_name.values()))
+        trainable, self.variables = _trainable_nodes(session.graph, self.meta_graph), dict[str, Variable]()
+        for name in (name for name in {**trainable, **by_name} if name in by_name):
+            spec = TensorSpec(by_name[name].attr("shape"), by_name[name].attr("dtype"), name)
+            self.variables[name] = Variable._over(
+                handles[name], spec, spec.dtype.has_gradient and trainable.get(name, not trainable)
+            )
+        self._functions: dict[tuple[tuple[str, ...], ...], tuple[Function, list[tuple[Value, DType]]]] = {}
+
+    def _make_function(
+        self, feeds: Iterable[str], fetches: Iterable[str]
+    ) -> tuple[Function, list[tuple[Value, DType]]]:
+        graph = self.session.graph
+        inputs, outputs = [graph.output(name) for name in feeds], [graph.output(name) for name in fetches]
+        state: dict[Operation, None] = {}
+        body: dict[Operation, None] = {}
+        fed = set(inputs)
+        pending = [output.operation for output in outputs if output not in fed]
+        while pending:
+            node = pending.pop()
+            if _holds_state(node):
+                state[node] = None
+            elif node not in body:
+                body[node] = None
+                pending += [
+                    value.operation for value in node.inputs if value not in fed
+                ] + node.control_inputs
+        inputs += [node.outputs[0] for node in state]
+        function = Function(graph, f"signature_{next(_serial)}", inputs, outputs, body=list(body))
+        others = _fetch_handles(self.session, [node for node in state if node.name not in self.variables])
+        held: dict[str, Value] = {**others, **self.variables}
+        return function, [(held[node.name], node.outputs[0].dtype) for node in state]
+
+    def call(
+        self, feeds: Mapping[str, Value], fetches: Sequence[str], place: Graph | Context
+    ) -> Sequence[Value]:
+        """Runs or traces the part of the graph between tensors, so that tapes see it."""
+        key = tuple(feeds), tuple(fetches)
+        if key not in self._functions:
+            self._functions[key] = self._make_function(*key)
+        function, state = self._functions[key]
+        held = [convert(value, dtype, place) for value, dtype in state]
+        return function._call(place, [*feeds.values(), *held])

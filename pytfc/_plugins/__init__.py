@@ -1,0 +1,1 @@
+"""Ops, devices, file systems and graph optimizers that are added at run time."""

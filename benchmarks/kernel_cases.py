@@ -5,10 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from ops.harness import Op, on_stock
-from ops.signatures import bf16, boolean, c64, f16, f32, f64, i32, i64, string, u8
-from ops.values import rand, rng, tensor
-from ops.variables import assigned
+
+from support.harness import Op, on_stock
+from support.signatures import bf16, boolean, c64, f16, f32, f64, i32, i64, string, u8
+from support.values import rand, rng, tensor
+from support.variables import assigned
 
 Array = np.ndarray[Any, Any]
 Case = Callable[[int], Op | tuple[Op, ...]]

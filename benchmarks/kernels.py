@@ -11,9 +11,9 @@ import re
 import statistics
 import sys
 
-import libraries
 from kernel_cases import FAMILIES, Case
-from ops import harness, processes, values
+
+from support import harness, libraries, processes, values
 
 SIDE = 1024
 SLOWEST_ALLOWED = 0.5

@@ -9,9 +9,9 @@ import runpy
 from pathlib import Path
 from typing import Any
 
-import libraries
 import pytest
-from ops import harness, processes, worker
+
+from support import harness, libraries, processes, worker
 
 FOLDER = Path(os.environ["PYTFC_SEEDS"])
 LARGEST_SEED, FOR_AN_OP = 6000, 16
@@ -35,7 +35,7 @@ def keep_default_graph(twins: Any) -> None:
 
 
 def pytest_configure() -> None:
-    from runtime import twins
+    from support import twins
 
     harness._compare = keep
     harness.check_as_model = lambda op, **bounds: keep([op])

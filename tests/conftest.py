@@ -1,5 +1,6 @@
-import libraries
 import pytest
+
+from support import libraries
 
 
 @pytest.fixture(scope="session")

@@ -3,12 +3,12 @@
 import functools
 import subprocess
 
-import libraries
 import pytest
 
 from pytfc._binding import _cdef
 from pytfc.conformance.registry import all_cases
 from pytfc.conformance.runner import LibraryError, Runner
+from support import libraries
 
 CASES = all_cases()
 

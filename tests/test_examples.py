@@ -3,9 +3,10 @@
 import re
 import sys
 
-import libraries
 import pytest
-from programs import DIGITS, config, python, run
+
+from support import libraries
+from support.programs import DIGITS, config, python, run
 
 EXAMPLES = libraries.ROOT / "examples"
 CLUSTER_PAGE = pytest.param("docs/cluster.md", marks=libraries.needs_module("grpc"))

@@ -4,10 +4,10 @@ import re
 import subprocess
 
 import cffi
-import libraries
 import pytest
 
 from pytfc._binding import _cdef
+from support import libraries
 
 OURS = [f"-I{libraries.INCLUDE}"]
 STOCK = [

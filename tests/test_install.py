@@ -3,9 +3,10 @@
 import shutil
 import sys
 
-import libraries
 import pytest
-from programs import DIGITS, run
+
+from support import libraries
+from support.programs import DIGITS, run
 
 pytestmark = pytest.mark.slow
 BUILT = shutil.ignore_patterns("_native", "*.so", "ops.pyi", "__pycache__")

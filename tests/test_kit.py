@@ -6,13 +6,13 @@ import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
-import libraries
 import pytest
-from programs import run
 
 from pytfc.cli import main
 from pytfc.conformance.reports import Report
 from pytfc.conformance.runner import Result
+from support import libraries
+from support.programs import run
 
 # Each planted fault, and some cases among which one must catch it.
 FAULTS = {

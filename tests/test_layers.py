@@ -2,8 +2,9 @@
 
 import re
 
-import libraries
 import pytest
+
+from support import libraries
 
 SOURCE = libraries.ROOT / "c_api"
 PAGE = (libraries.ROOT / "docs/architecture.md").read_text(encoding="utf-8")

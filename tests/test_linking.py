@@ -4,9 +4,10 @@ import re
 import shutil
 from pathlib import Path
 
-import libraries
 import pytest
-from programs import config, python, run
+
+from support import libraries
+from support.programs import config, python, run
 
 VERSION_PROGRAM = """
 #include <stdio.h>

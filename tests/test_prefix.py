@@ -3,11 +3,11 @@
 import os
 import sysconfig
 
-import libraries
 import pytest
-from programs import run
 
 from pytfc.cli import main
+from support import libraries
+from support.programs import run
 
 EXAMPLE = libraries.ROOT / "examples/c/graph.c"
 TOOLS = {"PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])}

@@ -7,11 +7,10 @@ import inspect
 import re
 from pathlib import Path
 
-import libraries
-
 import pytfc
 from pytfc import cli
 from pytfc._binding import _cdef
+from support import libraries
 
 RECORD = Path(__file__).with_name("public_names.txt")
 

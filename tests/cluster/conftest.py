@@ -1,11 +1,11 @@
 import ctypes
 import os
 
-import libraries
 import pytest
 
 from cluster.tasks import Process
 from pytfc.conformance.network import isolate_network
+from support import libraries
 
 
 @pytest.fixture

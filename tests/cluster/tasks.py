@@ -12,10 +12,9 @@ import subprocess
 import sys
 import time
 
-import libraries
-
 from pytfc.conformance.api import Api, CallFailed
 from pytfc.conformance.helpers import Context, handle_value, serialized
+from support import libraries
 
 ANSWER_SECONDS = 60
 

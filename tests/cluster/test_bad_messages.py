@@ -4,10 +4,9 @@ import random
 import socket
 import struct
 
-import libraries
-
 from cluster.tasks import connect, device, serve
 from pytfc.conformance.network import free_addresses
+from support import libraries
 
 pytestmark = libraries.needs_module("grpc")
 METHODS = {

@@ -4,7 +4,6 @@ import functools
 import threading
 import time
 
-import libraries
 import numpy as np
 import pytest
 
@@ -13,6 +12,7 @@ from pytfc.conformance.helpers import buffer_bytes, in_thread
 from pytfc.conformance.network import free_addresses
 from pytfc.dtypes import from_numpy
 from pytfc.errors import Code
+from support import libraries
 
 pytestmark = libraries.needs_module("grpc")
 PAIRS = ["ours ours", "ours stock", "stock ours"]

@@ -9,13 +9,13 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import libraries
 import numpy as np
 import pytest
 
 import pytfc
 from pytfc import errors, ops
 from pytfc.conformance.network import free_addresses
+from support import libraries
 
 pytestmark = libraries.needs_module("grpc")
 WORKER = "/job:worker/replica:0/task:1"

@@ -3,7 +3,6 @@
 import threading
 import time
 
-import libraries
 import numpy as np
 import pytest
 
@@ -12,6 +11,7 @@ from pytfc.conformance.helpers import FLOAT, INT32, Graph, endless_loop, func, s
 from pytfc.conformance.network import free_addresses
 from pytfc.dtypes import DType
 from pytfc.errors import Code
+from support import libraries
 
 pytestmark = libraries.needs_module("grpc")
 LINE_UPS = ["ours ours ours", "ours stock ours", "ours stock stock", "stock ours ours", "stock stock ours"]

@@ -3,13 +3,13 @@
 import os
 from pathlib import Path
 
-import libraries
 import pytest
-from programs import python, run
 
 import pytfc
 from pytfc import errors, ops
 from pytfc.conformance.network import free_addresses
+from support import libraries
+from support.programs import python, run
 
 pytestmark = libraries.needs_module("grpc")
 WORKER = "/job:worker/replica:0/task:1"

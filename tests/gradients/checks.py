@@ -16,12 +16,12 @@ apply: "stock", "stock second", "differences", "second", "forward", "tape" or "u
 
 import functools
 
-import libraries
 import numpy as np
-from ops import harness, processes
-from ops.harness import Op, difference
-from ops.signatures import CODES, c128, f32, f64
-from ops.values import is_inexact, rand
+
+from support import harness, libraries, processes
+from support.harness import Op, difference
+from support.signatures import CODES, c128, f32, f64
+from support.values import is_inexact, rand
 
 TOLERANCE = 64  # In the units of ops.harness.
 # For central differences: the step, and the error allowed. Float32 is used only where stock has no gradient.

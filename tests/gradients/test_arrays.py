@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from ops.harness import Op
-from ops.signatures import c128, f64, i64
-from ops.values import rand, rng, tensor
 
 from gradients.checks import check_gradient, check_program, real
+from support.harness import Op
+from support.signatures import c128, f64, i64
+from support.values import rand, rng, tensor
 
 SLICE = [1, 3, 0], [0, 0, 0], [1, -2, 1]
 MASKS = {"shrink_axis_mask": 1, "new_axis_mask": 4}

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from ops.values import rand
 
 from gradients.checks import ours, real, stock
+from support.values import rand
 
 STEP = 1e-6
 IN_BOTH_STYLES = [

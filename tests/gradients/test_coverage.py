@@ -3,9 +3,8 @@
 import re
 from pathlib import Path
 
-from ops.test_coverage import REQUIRED
-
 from gradients.checks import ours, stock
+from ops.test_coverage import REQUIRED
 
 HAS_RULE, STOPS = 1, 0
 # Their loops are differentiated as While nodes.

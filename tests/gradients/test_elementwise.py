@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from ops.signatures import bf16, boolean, c128, f16, f32, f64
-from ops.values import rand, tensor
 
 from gradients.checks import check_gradient, positive, real
+from support.signatures import bf16, boolean, c128, f16, f32, f64
+from support.values import rand, tensor
 
 ANYWHERE = [
     "Neg", "Square", "Abs", "Sign", "Exp", "Expm1", "Sin", "Cos", "Atan", "Sinh", "Cosh", "Asinh", "Tanh",

@@ -2,10 +2,10 @@ import itertools
 
 import numpy as np
 import pytest
-from ops.signatures import c128, f16, f32, f64, i64
-from ops.values import rand, tensor
 
 from gradients.checks import check_gradient, real
+from support.signatures import c128, f16, f32, f64, i64
+from support.values import rand, tensor
 
 FLAGS = list(itertools.product((False, True), repeat=2))
 

@@ -2,14 +2,14 @@
 
 import itertools
 
-import libraries
 import numpy as np
 import pytest
-from ops.harness import Op
-from ops.signatures import c128, f64
-from ops.values import rand
 
 from gradients.checks import check_gradient, check_program, real
+from support import libraries
+from support.harness import Op
+from support.signatures import c128, f64
+from support.values import rand
 
 pytestmark = libraries.needs_module("linalg")
 FLAGS = list(itertools.product((False, True), repeat=2))

@@ -1,11 +1,11 @@
 """Lists, optionals, tensor arrays, and branches of Switch and Merge."""
 
 import pytest
-from ops.harness import Op
-from ops.signatures import f64, i64
-from ops.values import tensor
 
 from gradients.checks import check_program, real
+from support.harness import Op
+from support.signatures import f64, i64
+from support.values import tensor
 
 ROW, OF_DOUBLES = [2], {"element_dtype": f64}
 

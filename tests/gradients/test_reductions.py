@@ -2,10 +2,10 @@ import itertools
 
 import numpy as np
 import pytest
-from ops.signatures import c128, f64, i32, i64
-from ops.values import rand, tensor
 
 from gradients.checks import check_gradient, positive, real
+from support.signatures import c128, f64, i32, i64
+from support.values import rand, tensor
 
 TIES = np.array([[1.0, 1, 0], [0, 0, 2], [1, 0, 2]])
 

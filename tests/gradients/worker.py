@@ -6,9 +6,9 @@ A case's first steps give its sources, one for each direction. Its targets are (
 import functools
 import sys
 
-from ops import worker
-from ops.signatures import CODES
-from ops.worker import Failed, ffi
+from support import worker
+from support.signatures import CODES
+from support.worker import Failed, ffi
 
 
 def attempt(function):

@@ -2,12 +2,11 @@
 
 from pathlib import Path
 
-import libraries
-import programs
 import pytest
 
 import pytfc
 from pytfc import ops
+from support import libraries, programs
 
 
 @pytest.fixture(scope="module")

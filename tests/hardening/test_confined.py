@@ -4,12 +4,12 @@ import os
 import shutil
 
 import numpy as np
-import programs
 import pytest
 
 import pytfc
 from pytfc import cli, ffi, lib, ops
 from pytfc.errors import NotFoundError, PermissionDeniedError
+from support import programs
 
 READER = """meta_graphs {
   meta_info_def { tags: "serve" }

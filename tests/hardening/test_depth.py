@@ -3,14 +3,13 @@
 import sys
 import threading
 
-import libraries
 import numpy as np
-import programs
 import pytest
 
 import pytfc
 from pytfc import ffi, lib, ops
 from pytfc.errors import ResourceExhaustedError
+from support import libraries, programs
 
 DEEP, SMALL_STACK = 100_000, 128 << 10
 

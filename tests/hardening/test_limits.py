@@ -3,14 +3,13 @@
 import struct
 import zlib
 
-import libraries
 import numpy as np
-import programs
 import pytest
 
 import pytfc
 from pytfc import ops
 from pytfc.errors import Error
+from support import libraries, programs
 
 from_text = pytfc.Graph.from_graph_def
 

@@ -5,9 +5,9 @@ import sys
 import textwrap
 from pathlib import Path
 
-import libraries
-import programs
 import pytest
+
+from support import libraries, programs
 
 FORK = """
     import os, signal, threading, time

@@ -3,11 +3,11 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import programs
 import pytest
 
 import pytfc
 from pytfc import ops
+from support import programs
 
 THREADS, ROUNDS = 4, 10
 

@@ -2,7 +2,7 @@ import zlib
 
 import pytest
 
-from ops import harness, processes, values
+from support import harness, processes, values
 
 DIFFERENCES_SHOWN = 6
 

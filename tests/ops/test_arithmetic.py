@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from ops.harness import agree, check, dtypes, refuse
-from ops.signatures import bf16, boolean, c64, c128, f16, f32, f64, i8, i32, i64, string
-from ops.values import edges, is_inexact, rand, tensor
+from support.harness import agree, check, dtypes, refuse
+from support.signatures import bf16, boolean, c64, c128, f16, f32, f64, i8, i32, i64, string
+from support.values import edges, is_inexact, rand, tensor
 
 BROADCASTS = [
     ((), ()), ((5,), ()), ((), (2, 3)), ((2, 1, 3), (4, 1)), ((0, 3), (1, 3)), ((3, 70), (70,)),

@@ -4,9 +4,9 @@ import struct
 
 import numpy as np
 
-from ops.harness import Op, check, check_against, on_stock, refuse
-from ops.signatures import f32, i16
-from ops.values import rand
+from support.harness import Op, check, check_against, on_stock, refuse
+from support.signatures import f32, i16
+from support.values import rand
 
 
 def chunk(name, content):

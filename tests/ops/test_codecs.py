@@ -5,14 +5,14 @@ import io
 import struct
 import zlib
 
-import libraries
 import numpy as np
 import pytest
 from PIL import Image
 
-from ops.harness import Op, agree, check, check_against, on_ours, on_stock, refuse
-from ops.signatures import f32, i64, u8, u16
-from ops.values import rand, rng
+from support import libraries
+from support.harness import Op, agree, check, check_against, on_ours, on_stock, refuse
+from support.signatures import f32, i64, u8, u16
+from support.values import rand, rng
 
 pytestmark = libraries.needs_module("codecs")
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from ops.harness import Op, check, check_steps, refuse, refuse_steps
-from ops.signatures import boolean, f16, f32, i32, i64, string
-from ops.values import USUAL_TYPES, rand, tensor
+from support.harness import Op, check, check_steps, refuse, refuse_steps
+from support.signatures import boolean, f16, f32, i32, i64, string
+from support.values import USUAL_TYPES, rand, tensor
 
 NO_SHAPE = -1
 

@@ -8,10 +8,10 @@ import math
 import numpy as np
 import pytest
 
-from ops.harness import Op, agree, check, check_against, dtypes, on_ours, on_stock, refuse
-from ops.signatures import f32, f64, i32, i64
-from ops.values import is_inexact, rand, rng
-from ops.windows import channels_first, channels_first_attrs, pick, slid_sides, spatial
+from support.harness import Op, agree, check, check_against, dtypes, on_ours, on_stock, refuse
+from support.signatures import f32, f64, i32, i64
+from support.values import is_inexact, rand, rng
+from support.windows import channels_first, channels_first_attrs, pick, slid_sides, spatial
 
 FAMILIES = {
     "plain": ("Conv2D", "Conv2DBackpropInput", "Conv2DBackpropFilter"),

@@ -4,10 +4,8 @@ shape rule and a test."""
 import re
 from pathlib import Path
 
-import libraries
-
-from ops import processes
-from ops.signatures import signature
+from support import libraries, processes
+from support.signatures import signature
 
 REQUIRED = set((Path(__file__).parent / "required_ops.txt").read_text(encoding="utf-8").split())
 # Not even their outputs' ranks follow from their inputs.

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from ops.harness import (
+from support.harness import (
     Op,
     agree,
     check,
@@ -17,8 +17,8 @@ from ops.harness import (
     refuse,
     refuse_steps,
 )
-from ops.signatures import bf16, boolean, c128, f16, f32, f64, i8, i32, i64, qint8, string, u64
-from ops.values import rand, tensor
+from support.signatures import bf16, boolean, c128, f16, f32, f64, i8, i32, i64, qint8, string, u64
+from support.values import rand, tensor
 
 WRITERS = pytest.mark.parametrize("write", [on_ours, on_stock])
 NOT_FOUND, DATA_LOSS = 5, 15

@@ -4,9 +4,9 @@ import math
 
 import pytest
 
-from ops.harness import check, refuse
-from ops.signatures import c64, c128, f32, f64
-from ops.values import rand
+from support.harness import check, refuse
+from support.signatures import c64, c128, f32, f64
+from support.values import rand
 
 NAMES = {
     1: ("FFT", "IFFT", "RFFT", "IRFFT"),

@@ -5,10 +5,10 @@ import itertools
 import numpy as np
 import pytest
 
-from ops.harness import check, dtypes, refuse
-from ops.signatures import f16, f32, i32
-from ops.values import rand
-from ops.windows import pick
+from support.harness import check, dtypes, refuse
+from support.signatures import f16, f32, i32
+from support.values import rand
+from support.windows import pick
 
 BOUNDS = {"tol": 4, "zero_signs": False}
 

@@ -5,10 +5,10 @@ import itertools
 import numpy as np
 import pytest
 
-from ops.harness import Op, agree, agree_steps, check, check_steps, dtypes, on_ours, refuse, refuse_steps
-from ops.signatures import f32, i16, i32, i64, string
-from ops.values import rand, tensor
-from ops.variables import assigned, read, reference
+from support.harness import Op, agree, agree_steps, check, check_steps, dtypes, on_ours, refuse, refuse_steps
+from support.signatures import f32, i16, i32, i64, string
+from support.values import rand, tensor
+from support.variables import assigned, read, reference
 
 COORDINATES = [[[1], [3], [1]], [[[0, 2]], [[3, 1]]], [[3, 2, 1]], np.zeros((0, 2), i32)]
 

@@ -7,10 +7,10 @@ import math
 
 import pytest
 
-from ops.harness import Op, check_as_model, on_stock
-from ops.signatures import f32
-from ops.values import rand
-from ops.windows import pick, spatial
+from support.harness import Op, check_as_model, on_stock
+from support.signatures import f32
+from support.values import rand
+from support.windows import pick, spatial
 
 pytestmark = pytest.mark.usefixtures("every_isa")
 

@@ -2,13 +2,13 @@
 
 import itertools
 
-import libraries
 import numpy as np
 import pytest
 
-from ops.harness import UNIT, Op, check, check_against, dtypes, on_ours, on_stock, refuse
-from ops.signatures import c128, f32, f64
-from ops.values import rand
+from support import libraries
+from support.harness import UNIT, Op, check, check_against, dtypes, on_ours, on_stock, refuse
+from support.signatures import c128, f32, f64
+from support.values import rand
 
 pytestmark = libraries.needs_module("linalg")
 

@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 import pytest
 
-from ops.harness import Op, agree, check, dtypes, on_ours, on_stock, refuse
-from ops.signatures import boolean, c64, f32, f64, i8, i32, i64, string, u8
-from ops.values import USUAL_TYPES, rand, rng, tensor
+from support.harness import Op, agree, check, dtypes, on_ours, on_stock, refuse
+from support.signatures import boolean, c64, f32, f64, i8, i32, i64, string, u8
+from support.values import USUAL_TYPES, rand, rng, tensor
 
 NONE = tensor([], i32)
 MASKS = ["begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"]

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from ops.harness import Op, check, check_against, dtypes, on_stock, refuse
-from ops.signatures import f32, i32, i64
-from ops.values import edges, rand
-from ops.windows import pick
+from support.harness import Op, check, check_against, dtypes, on_stock, refuse
+from support.signatures import f32, i32, i64
+from support.values import edges, rand
+from support.windows import pick
 
 SUMS = {"tol": 4, "floor": 10}
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from ops.harness import Op, check_steps, dtypes, refuse_steps
-from ops.signatures import f32
-from ops.values import rand, tensor
-from ops.variables import assigned, read, reference
+from support.harness import Op, check_steps, dtypes, refuse_steps
+from support.signatures import f32
+from support.values import rand, tensor
+from support.variables import assigned, read, reference
 
 G = "gradient"
 ADAM = [0.8, 0.9, 0.1, 0.5, 0.75, 0.01, G]

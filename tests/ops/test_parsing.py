@@ -6,9 +6,9 @@ import struct
 import numpy as np
 import pytest
 
-from ops.harness import Op, agree, check, check_steps, dtypes, on_ours, on_stock, refuse, refuse_steps
-from ops.signatures import boolean, f32, f64, i32, i64, string
-from ops.values import rand, rng, tensor
+from support.harness import Op, agree, check, check_steps, dtypes, on_ours, on_stock, refuse, refuse_steps
+from support.signatures import boolean, f32, f64, i32, i64, string
+from support.values import rand, rng, tensor
 
 
 def varint(value):

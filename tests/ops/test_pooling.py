@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from ops.harness import Op, agree, check, check_against, dtypes, on_ours, on_stock, refuse
-from ops.signatures import f32, i32, i64
-from ops.values import rand, rng
-from ops.windows import channels_first, channels_first_attrs, pick, slid_sides, spatial
+from support.harness import Op, agree, check, check_against, dtypes, on_ours, on_stock, refuse
+from support.signatures import f32, i32, i64
+from support.values import rand, rng
+from support.windows import channels_first, channels_first_attrs, pick, slid_sides, spatial
 
 SUMS = {"tol": 3, "floor": 3, "zero_signs": False}
 PAIRS = {"ksize": spatial(2, 2), "strides": spatial(2, 2), "padding": "VALID"}

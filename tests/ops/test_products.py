@@ -5,10 +5,10 @@ import math
 
 import pytest
 
-from ops.harness import Op, check, dtypes, on_ours, on_stock, refuse
-from ops.signatures import bf16, c64, f32, f64, i8, i32, i64, u8
-from ops.values import is_inexact, rand
-from ops.windows import pick
+from support.harness import Op, check, dtypes, on_ours, on_stock, refuse
+from support.signatures import bf16, c64, f32, f64, i8, i32, i64, u8
+from support.values import is_inexact, rand
+from support.windows import pick
 
 FLIPS = list(itertools.product([False, True], repeat=2))
 

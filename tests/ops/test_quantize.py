@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 import pytest
 
-from ops.harness import Op, agree, check, check_against, dtypes, on_stock, refuse
-from ops.signatures import bf16, f32, f64, qint8, qint16, qint32, quint8, quint16
-from ops.values import rand, tensor
+from support.harness import Op, agree, check, check_against, dtypes, on_stock, refuse
+from support.signatures import bf16, f32, f64, qint8, qint16, qint32, quint8, quint16
+from support.values import rand, tensor
 
 RANGES = [(-1.0, 2.3), (0.5, 2.0), (-2.5, -0.1), (0.0, 0.0)]
 LOWS, HIGHS = (tensor(side) for side in zip(*RANGES, strict=True))

@@ -4,9 +4,9 @@ import itertools
 
 import numpy as np
 
-from ops.harness import Op, agree, check, check_steps, dtypes, refuse, refuse_steps
-from ops.signatures import f32, i32, i64, string
-from ops.values import rand, tensor
+from support.harness import Op, agree, check, check_steps, dtypes, refuse, refuse_steps
+from support.signatures import f32, i32, i64, string
+from support.values import rand, tensor
 
 OUTER, INNER = tensor([0, 2, 2, 5], i64), tensor([0, 1, 4, 4, 6, 7], i64)
 BAD_SPLITS = [[], [0, 9], [0, 5, 3, 7], [-1, 7]]

@@ -5,10 +5,20 @@ import itertools
 import numpy as np
 import pytest
 
-from ops.harness import Op, agree, check, check_against, check_steps, dtypes, on_ours, refuse, refuse_steps
-from ops.signatures import f32, i32, i64, string, u64
-from ops.values import rand, rng, tensor
-from ops.variables import assigned, read
+from support.harness import (
+    Op,
+    agree,
+    check,
+    check_against,
+    check_steps,
+    dtypes,
+    on_ours,
+    refuse,
+    refuse_steps,
+)
+from support.signatures import f32, i32, i64, string, u64
+from support.values import rand, rng, tensor
+from support.variables import assigned, read
 
 SHAPES = [tensor([], i32), [0, 2], [3, 5], tensor([40_001], i64)]
 SEEDS = [7, -3]

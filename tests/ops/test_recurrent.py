@@ -2,9 +2,9 @@
 
 import pytest
 
-from ops.harness import Op, check, check_against, dtypes, on_stock, refuse
-from ops.signatures import f32
-from ops.values import rand
+from support.harness import Op, check, check_against, dtypes, on_stock, refuse
+from support.signatures import f32
+from support.values import rand
 
 
 def small(dtype, *shapes):

@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 import pytest
 
-from ops.harness import Op, agree, check, check_against, dtypes, on_stock, refuse
-from ops.signatures import boolean, f32, f64, i16, i32, i64, u16
-from ops.values import edges, is_inexact, rand, rng, tensor
+from support.harness import Op, agree, check, check_against, dtypes, on_stock, refuse
+from support.signatures import boolean, f32, f64, i16, i32, i64, u16
+from support.values import edges, is_inexact, rand, rng, tensor
 
 NONE = tensor([], i32)
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from ops.harness import UNIT, check, dtypes, refuse
-from ops.signatures import f32
-from ops.values import rand
-from ops.windows import pick
+from support.harness import UNIT, check, dtypes, refuse
+from support.signatures import f32
+from support.values import rand
+from support.windows import pick
 
 MODES = {}, {"align_corners": True}, {"half_pixel_centers": True}
 RESIZES = ["ResizeBilinear", "ResizeNearestNeighbor", "ResizeBicubic"]

@@ -6,9 +6,9 @@ import time
 import numpy as np
 import pytest
 
-from ops.harness import Op, agree, check, check_against, check_steps, dtypes, on_ours, refuse
-from ops.signatures import boolean, c64, f16, f32, f64, i32, i64, string, u8
-from ops.values import USUAL_TYPES, edges, rand, tensor
+from support.harness import Op, agree, check, check_against, check_steps, dtypes, on_ours, refuse
+from support.signatures import boolean, c64, f16, f32, f64, i32, i64, string, u8
+from support.values import USUAL_TYPES, edges, rand, tensor
 
 NONE = tensor([], i32)
 SHAPES = [(), (0,), (3,), (2, 0, 3), (1, 2, 1, 2, 1, 2, 1, 2)]

@@ -8,9 +8,9 @@ import itertools
 import numpy as np
 import pytest
 
-from ops.harness import UNIT, Op, agree, check, dtypes, on_ours, refuse
-from ops.signatures import f32, f64, i32, i64, string
-from ops.values import rand, rng, tensor
+from support.harness import UNIT, Op, agree, check, dtypes, on_ours, refuse
+from support.signatures import f32, f64, i32, i64, string
+from support.values import rand, rng, tensor
 
 INVALID_ARGUMENT = 3
 

@@ -2,13 +2,13 @@
 
 import itertools
 
-import libraries
 import numpy as np
 import pytest
 
-from ops.harness import Op, agree, check, dtypes, on_ours, refuse
-from ops.signatures import boolean, c64, f32, f64, i32, i64, string, u32, u64
-from ops.values import edges, rand, rng, tensor
+from support import libraries
+from support.harness import Op, agree, check, dtypes, on_ours, refuse
+from support.signatures import boolean, c64, f32, f64, i32, i64, string, u32, u64
+from support.values import edges, rand, rng, tensor
 
 WORDS = tensor(["", " a b  c ", "naïve café", "日本語\tテキスト", "x" * 40, "A,b;;C,", "\v\f\r\n.\0 "])
 MALFORMED = tensor(

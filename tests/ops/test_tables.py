@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 import pytest
 
-from ops.harness import Op, agree_steps, check_steps, on_ours, on_stock, refuse_steps
-from ops.signatures import boolean, f32, f64, i32, i64, string
-from ops.values import rand, rng, tensor
+from support.harness import Op, agree_steps, check_steps, on_ours, on_stock, refuse_steps
+from support.signatures import boolean, f32, f64, i32, i64, string
+from support.values import rand, rng, tensor
 
 _names = map("table{}".format, itertools.count())
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from ops.harness import Op, check, check_against, dtypes, refuse
-from ops.signatures import f32, f64, i32, i64
-from ops.values import edges, rand, tensor
+from support.harness import Op, check, check_against, dtypes, refuse
+from support.signatures import f32, f64, i32, i64
+from support.values import edges, rand, tensor
 
 EXACT = [
     "Neg", "Abs", "Sign", "Square", "Round", "Rint", "Floor", "Ceil", "IsNan", "IsInf", "IsFinite", "Invert",

@@ -2,10 +2,10 @@
 
 import pytest
 
-from ops.harness import Op, check_steps, dtypes, refuse_steps
-from ops.signatures import f32, i32, i64
-from ops.values import USUAL_TYPES, rand
-from ops.variables import assigned, read, reference
+from support.harness import Op, check_steps, dtypes, refuse_steps
+from support.signatures import f32, i32, i64
+from support.values import USUAL_TYPES, rand
+from support.variables import assigned, read, reference
 
 
 @pytest.mark.parametrize("dtype", USUAL_TYPES, ids=str)

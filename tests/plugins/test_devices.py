@@ -5,12 +5,12 @@ import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
-import libraries
 import numpy as np
 import pytest
 
 import pytfc
 from pytfc import errors, ops
+from support import libraries
 
 
 @pytest.fixture(params=[False, True], ids=["sync", "async"])

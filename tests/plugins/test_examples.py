@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-import libraries
 import pytest
-from programs import DIGITS, config, python, run
+
+from support import libraries
+from support.programs import DIGITS, config, python, run
 
 SOURCES = libraries.ROOT / "examples/plugins"
 PLUGINS = ["box_files", "logging_device", "relu6_optimizer", "scale_op"]

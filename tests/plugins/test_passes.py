@@ -4,12 +4,12 @@ import contextlib
 
 import numpy as np
 import pytest
-from programs import DIGITS
 
 import pytfc
 from pytfc import errors, ffi, lib, ops
 from pytfc._binding import _callbacks, _proto
 from pytfc._binding._calls import buffer_bytes, call
+from support.programs import DIGITS
 
 
 class Rewriting(pytfc.GraphOptimizer):

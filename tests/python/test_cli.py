@@ -8,16 +8,16 @@ import wave
 from pathlib import Path
 from xml.etree import ElementTree
 
-import libraries
 import numpy as np
 import pytest
 from PIL import Image
-from programs import DIGITS
 
 import pytfc
 from pytfc import ops
 from pytfc.cli import _dot, main
 from python.graphs import write_graph
+from support import libraries
+from support.programs import DIGITS
 
 
 @pytest.fixture

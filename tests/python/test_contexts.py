@@ -5,10 +5,10 @@ import gc
 import threading
 
 import pytest
-from programs import python
 
 import pytfc
 from pytfc import errors, ops
+from support.programs import python
 
 
 @pytfc.function

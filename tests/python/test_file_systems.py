@@ -8,12 +8,12 @@ import traceback
 import fsspec
 import numpy as np
 import pytest
-from programs import DIGITS
 
 import pytfc
 from pytfc import FileInfo, errors, ops
 from pytfc.cli import main
 from python.graphs import write_graph
+from support.programs import DIGITS
 
 IMAGE = np.random.default_rng(0).uniform(0, 255, (1, 16, 16, 1))
 

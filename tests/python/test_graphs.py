@@ -4,10 +4,10 @@ import concurrent.futures
 
 import numpy as np
 import pytest
-from programs import DIGITS
 
 import pytfc
 from pytfc import errors, ops
+from support.programs import DIGITS
 
 
 @pytest.fixture

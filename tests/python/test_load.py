@@ -7,12 +7,12 @@ import zipfile
 
 import numpy as np
 import pytest
-from programs import DIGITS, python
 
 import pytfc
 from pytfc import errors, ops
 from python.graphs import write_graph
 from python.memory import aligned
+from support.programs import DIGITS, python
 
 IMAGE = np.zeros((1, 16, 16, 1), np.float32)
 IMAGE[0, 2:14, 7:9] = 255

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from programs import python
 
 import pytfc
 from pytfc import errors, ops
+from support.programs import python
 
 CALLS = {
     "attrs by keyword": (lambda x: ops.MatMul(x, x, transpose_b=True), [[5, 11], [11, 25]]),

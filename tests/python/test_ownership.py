@@ -9,11 +9,11 @@ import random
 
 import numpy as np
 import pytest
-from programs import DIGITS, python
 
 import pytfc
 from pytfc import errors, ops
 from python.memory import aligned
+from support.programs import DIGITS, python
 
 SERIAL = itertools.count()
 

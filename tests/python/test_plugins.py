@@ -4,13 +4,13 @@ import gc
 import traceback
 import weakref
 
-import libraries
 import numpy as np
 import pytest
-from programs import python, run
 
 import pytfc
 from pytfc import errors, ops
+from support import libraries
+from support.programs import python, run
 
 
 @pytfc.numpy_op(

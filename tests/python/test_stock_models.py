@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from programs import run
 
 import pytfc
 from pytfc import ops
 from pytfc.cli import main
+from support.programs import run
 
 MAKER = Path(__file__).with_name("stock_models.py")
 NAMES = re.findall(r"@maker\ndef (\w+)", MAKER.read_text())

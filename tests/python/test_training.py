@@ -6,12 +6,12 @@ import shutil
 
 import numpy as np
 import pytest
-from programs import DIGITS
 
 import pytfc
 from pytfc import errors, ops, optimizers
 from python.graphs import write_graph
 from python.memory import allocated_bytes
+from support.programs import DIGITS
 
 IMAGE = np.random.default_rng(0).uniform(0, 255, (1, 16, 16, 1)).astype(np.float32)
 

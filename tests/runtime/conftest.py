@@ -8,7 +8,7 @@ def fresh_graph(request):
     import numpy as np
     import tensorflow as tf
 
-    from runtime import twins
+    from support import twins
 
     twins.rng.bit_generator.state = np.random.PCG64(zlib.crc32(request.node.name.encode())).state
     with tf.Graph().as_default():

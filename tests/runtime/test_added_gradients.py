@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 import pytfc
-from runtime.twins import added_gradients, v1
+from support.twins import added_gradients, v1
 
 
 def imported():

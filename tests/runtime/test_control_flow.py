@@ -6,7 +6,7 @@ import tensorflow as tf
 from tensorflow.python.framework import function as v1_function
 
 import pytfc
-from runtime.twins import Twins, normal, rng, v1
+from support.twins import Twins, normal, rng, v1
 
 both_styles = pytest.mark.usefixtures("each_style")
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from runtime.twins import Twins, normal, v1
+from support.twins import Twins, normal, v1
 
 IMAGES, ROWS = (2, 9, 11, 8), (3, 5, 16)
 

@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 from tensorflow import raw_ops as ops
 
-from runtime.twins import Twins, normal
+from support.twins import Twins, normal
 
 
 class Array:

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 from tensorflow import raw_ops
 
-from runtime.twins import Twins, normal, v1
+from support.twins import Twins, normal, v1
 
 
 def test_tensor_arrays():

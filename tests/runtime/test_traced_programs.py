@@ -1,13 +1,13 @@
 """Programs that stock traces from its Python API, and stock's gradients and our own, give stock's results."""
 
 import keras
-import libraries
 import numpy as np
 import pytest
 import tensorflow as tf
 from keras import layers
 
-from runtime.twins import Twins, added_gradients, assert_alike, normal, v1
+from support import libraries
+from support.twins import Twins, added_gradients, assert_alike, normal, v1
 
 pytestmark = [libraries.needs_module(name) for name in ("codecs", "linalg", "text")]
 

@@ -8,13 +8,12 @@ import shutil
 import sys
 from pathlib import Path
 
-import libraries
 import numpy as np
-import programs
 import pytest
 
 import pytfc
 from pytfc import errors, ops
+from support import libraries, programs
 
 EXPORTS = Path(__file__).with_name("exports.py")
 NAMES = re.findall(r"@export\ndef (\w+)", EXPORTS.read_text())

@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 
-from ops.signatures import bf16, boolean, c64, c128, f16, f32, f64, i8, i32, i64, string, u8
+from support.signatures import bf16, boolean, c64, c128, f16, f32, f64, i8, i32, i64, string, u8
 
 # For ops whose kernels stock registers for every type, and then refuses some.
 USUAL_TYPES = [f16, bf16, f32, f64, c64, c128, i8, u8, i32, i64, boolean, string]

@@ -7,11 +7,11 @@ import pickle
 import subprocess
 import sys
 
-import libraries
+from support import libraries
 
 
 class Worker:
-    def __init__(self, library, module="ops.worker", python="", **settings):
+    def __init__(self, library, module="support.worker", python="", **settings):
         environment = {**os.environ, "PYTHONPATH": str(libraries.ROOT / "tests"), "OPENBLAS_NUM_THREADS": "1"}
         self.process = subprocess.Popen(
             [*(python.split() or [sys.executable]), "-m", module, str(library)],

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import textwrap
 
-import libraries
+from support import libraries
 
 DIGITS = libraries.ROOT / "examples/digits/model"
 

@@ -10,7 +10,7 @@ import re
 
 import numpy as np
 
-from ops.values import is_inexact
+from support.values import is_inexact
 
 INTEGERS = [-(2**63), -(2**31), -2, -1, 0, 1, 2, 3, 5, 17, 64, 2**31 - 1, 2**32, 2**62, 2**63 - 1]
 REALS = [np.nan, np.inf, -np.inf, 0, -1, 1e-30, 3e9, -1e30]

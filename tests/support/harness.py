@@ -27,10 +27,23 @@ import os
 
 import numpy as np
 
-from ops import processes
-from ops.mutations import mutated
-from ops.signatures import BY_CODE, CODES, NAMED, bf16, c64, c128, f16, f32, f64, resource, signature, variant
-from ops.values import is_inexact, rng, tensor
+from support import processes
+from support.mutations import mutated
+from support.signatures import (
+    BY_CODE,
+    CODES,
+    NAMED,
+    bf16,
+    c64,
+    c128,
+    f16,
+    f32,
+    f64,
+    resource,
+    signature,
+    variant,
+)
+from support.values import is_inexact, rng, tensor
 
 UNIT = {f16: 2e-3, bf16: 1.6e-2, f32: 2e-6, c64: 2e-6, f64: 1e-14, c128: 1e-14}
 

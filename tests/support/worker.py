@@ -11,10 +11,10 @@ import sys
 import time
 
 import cffi
-import libraries
 import numpy as np
 
-from ops.signatures import BY_CODE, CODES, resource, string, variant
+from support import libraries
+from support.signatures import BY_CODE, CODES, resource, string, variant
 
 SECONDS_FOR_A_REQUEST = 30
 ffi = cffi.FFI()

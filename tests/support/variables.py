@@ -2,7 +2,7 @@
 
 import itertools
 
-from ops.harness import Op
+from support.harness import Op
 
 _names = (f"operand_{number}" for number in itertools.count())
 

@@ -5,7 +5,7 @@ import os
 import subprocess
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 INCLUDE = ROOT / "include"
 SANITIZER = os.environ.get("PYTFC_SANITIZER")  # Set by tools/sanitize.py.
 

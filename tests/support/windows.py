@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ops.values import rng
+from support.values import rng
 
 
 def pick(*choices):

@@ -4,9 +4,10 @@ import functools
 import re
 from typing import NamedTuple
 
-import libraries
 import ml_dtypes
 import numpy as np
+
+from support import libraries
 
 f16, bf16, f32, f64 = map(np.dtype, (np.float16, ml_dtypes.bfloat16, np.float32, np.float64))
 i8, i16, i32, i64, u8, u16, u32, u64 = map(np.dtype, ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"))

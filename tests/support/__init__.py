@@ -1,0 +1,1 @@
+"""The harness that tests, benchmarks and fuzzers share."""

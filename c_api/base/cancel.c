@@ -1,5 +1,7 @@
 #include "base/cancel.h"
 
+#include "base/float_mode.h"
+
 void cancellation_fire(Cancellation *cancellation, Status *reason) {
   LOCK(&cancellation->mutex);
   if (cancellation->reason) {
@@ -53,6 +55,7 @@ static Status *check_interrupt(void) {
   int64_t now = coarse_monotonic_ns();
   if (now < interrupt.due_ns) return OK;
   interrupt.due_ns = now + INTERRUPT_PERIOD_NS;
+  CLIENT_FLOAT_MODE;
   REQUIRE_OR(CANCELLED, !interrupt.check(interrupt.argument), "The run was interrupted");
   return OK;
 }

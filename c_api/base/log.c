@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
+#include "base/float_mode.h"
 #include "base/memory.h"
 
 typedef struct Subscription {
@@ -27,5 +28,6 @@ void log_line(const char *format, ...) {
   va_end(arguments);
   const Subscription *first = subscriptions;
   if (!first) (void)fprintf(stderr, "%s\n", line->message);
+  CLIENT_FLOAT_MODE;
   for (const Subscription *each = first; each; each = each->next) each->listener(line->message);
 }

@@ -21,7 +21,7 @@
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
-// With the address sanitizer, memory is neither pooled nor padded, so that it sees every stray access.
+// Whether this is a build with the address sanitizer.
 #if defined(__SANITIZE_ADDRESS__)
 #define ADDRESS_SANITIZED 1
 #elif defined(__has_feature)

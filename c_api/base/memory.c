@@ -1,82 +1,90 @@
+// Allocation from malloc's heap, and the memory limit.
 #include "base/memory.h"
 
-#include <fcntl.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
+
+#include "base/idle.h"
+#include "base/pages.h"
 
 // Larger requests come from corrupt sizes, and sanitizers abort on them.
 static const size_t LARGEST_ALLOCATION = (size_t)1 << 39;
-static const size_t HUGE_PAGE = (size_t)2 << 20;
 static const size_t BYTES_BETWEEN_CHECKS = (size_t)1 << 20;
 
-static atomic_size_t limit, unchecked_bytes;
+typedef struct Request {
+  size_t size;
+  size_t alignment;  // 0 for malloc's own.
+  void *resized;     // The block to resize, or NULL.
+  bool is_zeroed;
+} Request;
 
-void mem_set_limit(size_t bytes) { limit = bytes; }
-size_t mem_limit(void) { return limit; }
-
-static size_t resident_bytes(void) {
-  char text[128] = {0};
-  int descriptor = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return 0;
-  const char *second = read(descriptor, text, sizeof text - 1) > 0 ? strchr(text, ' ') : NULL;
-  close(descriptor);
-  return second ? strtoul(second, NULL, 10) * (size_t)sysconf(_SC_PAGESIZE) : 0;
-}
-
-// Clients free some of our memory themselves, so it cannot be counted here. The system is asked instead.
-static bool is_within_limit(size_t size) {
-  if (atomic_fetch_add(&unchecked_bytes, size) + size < BYTES_BETWEEN_CHECKS) return true;
-  unchecked_bytes = 0;
-  return resident_bytes() + size <= limit;
-}
-
-static bool may_allocate(size_t size) {
-  if (size > LARGEST_ALLOCATION) return false;
-  return LIKELY(!atomic_load_explicit(&limit, memory_order_relaxed)) || is_within_limit(size);
-}
-
-void *mem_alloc(size_t size) { return may_allocate(size) ? malloc(size ? size : 1) : NULL; }
-
-void *mem_zeroed(size_t count, size_t size) {
-  size_t total;
-  if (!CHECKED_MUL(count, size, &total) || !may_allocate(total)) return NULL;
-  return calloc(total ? total : 1, 1);
-}
-
-static void *aligned_to(size_t alignment, size_t size) {
-  void *memory = NULL;
-  return may_allocate(size) && !posix_memalign(&memory, alignment, size ? size : 1) ? memory : NULL;
-}
-
-void *mem_aligned(size_t size) { return aligned_to(ALIGNMENT, size); }
-
-void *mem_huge(size_t size) {
-  void *memory = aligned_to(HUGE_PAGE, size);
-  if (memory) madvise(memory, size / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+static ALWAYS_INLINE void *from_heap(Request request) {
+  size_t size = MAX(request.size, 1);
+  if (request.resized) return realloc(request.resized, size);
+  if (request.is_zeroed) return calloc(size, 1);
+  if (!request.alignment) return malloc(size);
+  void *memory = heap_aligned(request.alignment, size);
+  if (memory && request.alignment == HUGE_PAGE_SIZE) pages_prefer_huge(memory, size);
   return memory;
 }
 
-void mem_prefault(void *memory, size_t size) {
-  enum {
-    PAGE = 4096,
-    WORTHWHILE = 4 * PAGE,
-    POPULATE_WRITE = 23
-  };  // Linux before 5.14 refuses it, harmlessly.
-  size_t before = (uintptr_t)memory % PAGE;
-  if (size >= WORTHWHILE) madvise((char *)memory - before, size + before, POPULATE_WRITE);
+// Clients free some of our memory themselves, so it cannot be counted here. The limit is held against what
+// the system says is resident.
+static atomic_size_t limit, unchecked_bytes;
+static Mutex limit_mutex;  // Held from a check until the memory that it allowed is resident.
+
+static void lock_limit(void) { mutex_lock(&limit_mutex); }
+static void unlock_limit(void) { mutex_unlock(&limit_mutex); }
+static void watch_forks(void) { on_fork(lock_limit, unlock_limit, unlock_limit); }
+
+void mem_set_limit(size_t bytes) {
+  static Once once;
+  run_once(&once, watch_forks);
+  limit = bytes;
 }
 
-void mem_discard(void *memory, size_t size) {
-  size_t page = (size_t)sysconf(_SC_PAGESIZE), before = -(uintptr_t)memory & (page - 1);
-  if (size >= before + page) madvise((char *)memory + before, (size - before) & -page, MADV_DONTNEED);
+size_t mem_limit(void) { return limit; }
+
+// Writes to each page, since the system counts none until then.
+static void *resident_from_heap(Request request) {
+  volatile char *memory = from_heap(request);
+  size_t page = page_size();
+  for (size_t i = 0; memory && i < request.size; i += page) memory[i] = memory[i];
+  return (void *)memory;
 }
 
-void *mem_resize(void *memory, size_t size) {
-  return may_allocate(size) ? realloc(memory, size ? size : 1) : NULL;
+static void *allocate_if_it_fits(Request request, size_t allowed) {
+  LOCK(&limit_mutex);
+  return resident_bytes() + request.size <= allowed ? resident_from_heap(request) : NULL;
 }
+
+static void *allocate_within(Request request, size_t allowed) {
+  size_t unchecked = atomic_fetch_add(&unchecked_bytes, request.size) + request.size;
+  if (unchecked < BYTES_BETWEEN_CHECKS) return resident_from_heap(request);
+  unchecked_bytes = 0;
+  void *memory = allocate_if_it_fits(request, allowed);
+  if (memory || request.size > allowed) return memory;
+  idle_release_all();
+  heap_trim();
+  return allocate_if_it_fits(request, allowed);
+}
+
+static ALWAYS_INLINE void *allocate(Request request) {
+  if (request.size > LARGEST_ALLOCATION) return NULL;
+  size_t allowed = atomic_load_explicit(&limit, memory_order_relaxed);
+  return UNLIKELY(allowed) ? allocate_within(request, allowed) : from_heap(request);
+}
+
+void *mem_alloc(size_t size) { return allocate((Request){.size = size}); }
+
+void *mem_zeroed(size_t count, size_t size) {
+  size_t total;
+  return CHECKED_MUL(count, size, &total) ? allocate((Request){.size = total, .is_zeroed = true}) : NULL;
+}
+
+void *mem_aligned(size_t size) { return allocate((Request){.size = size, .alignment = ALIGNMENT}); }
+void *mem_huge(size_t size) { return allocate((Request){.size = size, .alignment = HUGE_PAGE_SIZE}); }
+void *mem_resize(void *memory, size_t size) { return allocate((Request){.size = size, .resized = memory}); }
 
 void *mem_copy(const void *data, size_t size) {
   void *copy = mem_alloc(size);

@@ -4,6 +4,10 @@
 
 #include "base/macros.h"
 
+#if ADDRESS_SANITIZED
+#include <sanitizer/asan_interface.h>
+#endif
+
 enum { ALIGNMENT = 64 };
 
 MUST_USE void *mem_alloc(size_t size);
@@ -25,10 +29,22 @@ void mem_prefault(void *memory, size_t size);
 // Gives the system the whole pages of memory whose contents are not needed. It stays allocated.
 void mem_discard(void *memory, size_t size);
 
+// Tell the address sanitizer which bytes of an allocation may be used. In other builds they do nothing.
+static inline void mem_poison(const void *memory, size_t size) {
+#if ADDRESS_SANITIZED
+  __asan_poison_memory_region(memory, size);
+#endif
+}
+static inline void mem_unpoison(const void *memory, size_t size) {
+#if ADDRESS_SANITIZED
+  __asan_unpoison_memory_region(memory, size);
+#endif
+}
+
 // SCOPED(mem_free_scoped) int *counts = NEW_ARRAY(int, n);
 static inline void mem_free_scoped(void *pointer) { mem_free(*(void **)pointer); }
 
 // Allocations fail where they would take the process's resident memory past `bytes`, give or take a megabyte.
-// 0 is no limit.
+// Idle caches are emptied first. 0 is no limit.
 void mem_set_limit(size_t bytes);
 size_t mem_limit(void);

@@ -1,9 +1,10 @@
+// Hands the pieces of a loop to workers, and waits for them.
 #include "base/pool.h"
 
-#include <sched.h>
-
+#include "base/cpus.h"
+#include "base/float_mode.h"
 #include "base/memory.h"
-#include "base/sync.h"
+#include "base/work.h"
 
 enum {
   // Handing work to a spinning thread and back costs a twentieth of this, or a third if it is on another die.
@@ -11,6 +12,7 @@ enum {
   PIECES_PER_THREAD = 4,
   SPIN_NS = 300000,
   SPINS_PER_CHECK = 256,
+  POLLING_SLEEP_NS = 20000000,
 };
 
 typedef struct Share {
@@ -23,6 +25,8 @@ typedef struct Job {
   void *context;
   int64_t count, grain;
   int threads;
+  Work *work;  // The caller's, or NULL.
+  FloatModes float_modes;
   Share shares[MAX_THREADS];
 } Job;
 
@@ -33,6 +37,7 @@ enum { IDLE, CLAIMED, POSTED, RUNNING, DONE };
 typedef struct Worker {
   _Alignas(ALIGNMENT) atomic_uint state;
   atomic_uint sleepers;
+  atomic_bool may_spin;  // As the last caller wished.
   Job *job;
   int index;
   bool started;  // Touched only by the caller that claimed it.
@@ -57,24 +62,33 @@ static void announce(Worker *worker, unsigned state) {
   if (worker->sleepers) futex_wake_all(&worker->state);
 }
 
-static void await_state(Worker *worker, unsigned wanted) {
-  int64_t give_up = 0;
+// Gives whether the state came within a short time.
+static bool spin_for_state(Worker *worker, unsigned wanted) {
+  int64_t give_up_ns = 0;
   for (unsigned spins = 1;; spins++) {
-    unsigned state = atomic_load_explicit(&worker->state, memory_order_acquire);
-    if (state == wanted) return;
+    if (atomic_load_explicit(&worker->state, memory_order_acquire) == wanted) return true;
+    if (!atomic_load_explicit(&worker->may_spin, memory_order_relaxed)) return false;
     relax();
     if (spins % SPINS_PER_CHECK) continue;
     int64_t now = monotonic_ns();
-    if (!give_up) {
-      give_up = now + SPIN_NS;
-    } else if (now < give_up) {
-      sched_yield();  // The thread that we wait for may need this very CPU.
-    } else {
-      worker->sleepers++;
-      futex_wait(&worker->state, state, NO_DEADLINE);
-      worker->sleepers--;
-      give_up = 0;
-    }
+    if (!give_up_ns)
+      give_up_ns = now + SPIN_NS;
+    else if (now < give_up_ns)
+      thread_yield();  // The thread that we wait for may need this very CPU.
+    else
+      return false;
+  }
+}
+
+// Only a caller learns of an interrupt, so it goes on polling for `work` while it waits.
+static void await_state(Worker *worker, unsigned wanted, const Work *work) {
+  while (!spin_for_state(worker, wanted)) {
+    worker->sleepers++;
+    unsigned state = worker->state;
+    if (state != wanted)
+      futex_wait(&worker->state, state, work ? monotonic_ns() + POLLING_SLEEP_NS : NO_DEADLINE);
+    worker->sleepers--;
+    if (work && work->is_polled) work_should_stop();
   }
 }
 
@@ -92,9 +106,13 @@ static void work_on(Job *job, int index) {
 
 static void *serve(void *argument) {
   Worker *worker = argument;
+  thread_use_process_cpus();
+  Work **work = work_slot();
   for (;;) {
-    await_state(worker, POSTED);
+    await_state(worker, POSTED, NULL);
     if (!move_state(worker, POSTED, RUNNING)) continue;
+    *work = worker->job->work;
+    float_modes_set(worker->job->float_modes);
     work_on(worker->job, worker->index);
     announce(worker, DONE);
   }
@@ -108,7 +126,7 @@ static void forget_workers(void) {
 static int useful_workers;
 
 static void set_up(void) {
-  pthread_atfork(NULL, NULL, forget_workers);
+  on_fork(NULL, NULL, forget_workers);
   useful_workers = usable_cpu_count() - 1;
 }
 
@@ -116,7 +134,7 @@ static bool claim(Worker *worker) {
   if (!move_state(worker, IDLE, CLAIMED)) return false;
   Thread thread;
   if (!worker->started && succeeded(thread_start(&thread, 0, serve, worker))) {
-    pthread_detach(thread);
+    thread_detach(thread);
     worker->started = true;
   }
   if (!worker->started) worker->state = IDLE;
@@ -135,7 +153,8 @@ void parallel_pieces(int threads, int64_t count, int64_t grain, RangeFunction fu
   int64_t pieces = ceil_div(count, grain);
   threads = (int)MIN(MIN(threads, MAX_THREADS), pieces);
   // Callers that run at once share the CPUs' workers instead of each starting its own.
-  int candidates = MIN(MAX(useful_workers, threads - 1), MAX_THREADS - 1), helping = 0;
+  int candidates = MIN(MAX(useful_workers, threads - 1), MAX_THREADS - 1);
+  int helping = 0;
   Worker *helpers[MAX_THREADS];
   for (int i = 0; i < candidates && helping < threads - 1; i++)
     if (claim(&workers[i])) helpers[helping++] = &workers[i];
@@ -146,6 +165,9 @@ void parallel_pieces(int threads, int64_t count, int64_t grain, RangeFunction fu
   job.count = count;
   job.grain = grain;
   job.threads = helping + 1;
+  job.work = *work_slot();
+  job.float_modes = float_modes_get();
+  bool may_spin = !job.work || !job.work->forbids_spinning;
   for (int i = 0; i < job.threads; i++) {
     atomic_init(&job.shares[i].next, pieces * i / job.threads);
     job.shares[i].end = pieces * (i + 1) / job.threads;
@@ -153,12 +175,13 @@ void parallel_pieces(int threads, int64_t count, int64_t grain, RangeFunction fu
   for (int i = 0; i < helping; i++) {
     helpers[i]->job = &job;
     helpers[i]->index = i + 1;
+    atomic_store_explicit(&helpers[i]->may_spin, may_spin, memory_order_relaxed);
     announce(helpers[i], POSTED);
   }
   work_on(&job, 0);
   for (int i = 0; i < helping; i++) {
     if (move_state(helpers[i], POSTED, IDLE)) continue;
-    await_state(helpers[i], DONE);
+    await_state(helpers[i], DONE, job.work);
     atomic_store_explicit(&helpers[i]->state, IDLE, memory_order_release);
   }
 }

@@ -2,14 +2,11 @@
 // them needs destroying.
 #pragma once
 
-#include <pthread.h>
 #include <stdatomic.h>
 
+#include "base/posix/threads.h"
 #include "base/status.h"
 
-typedef pthread_mutex_t Mutex;
-static inline void mutex_lock(Mutex *mutex) { pthread_mutex_lock(mutex); }
-static inline void mutex_unlock(Mutex *mutex) { pthread_mutex_unlock(mutex); }
 DEFINE_SCOPED(Mutex, mutex_unlock)
 static inline Mutex *mutex_locked(Mutex *mutex) {
   mutex_lock(mutex);
@@ -27,6 +24,7 @@ int64_t coarse_monotonic_ns(void);  // Quicker, and behind by up to a few millis
 int64_t wall_clock_ns(void);
 // The monotonic time `milliseconds` from now; NO_DEADLINE for zero or less.
 int64_t deadline_after_ms(int64_t milliseconds);
+void sleep_until(int64_t deadline_ns);
 
 typedef struct Condition {
   atomic_uint sequence, sleepers;
@@ -40,16 +38,14 @@ void condition_wake_one(Condition *condition);
 void futex_wait(atomic_uint *word, unsigned expected, int64_t deadline_ns);
 void futex_wake_all(atomic_uint *word);
 
-typedef pthread_once_t Once;
-static inline void run_once(Once *once, void (*function)(void)) { pthread_once(once, function); }
-
-typedef pthread_t Thread;
-// The thread blocks all signals. A stack size of 0 is the default.
+// The thread blocks the signals that are meant for the client's threads, but not those of crashes and
+// profilers. A stack size of 0 is the default.
 MUST_USE Status *thread_start(Thread *thread, size_t stack_size, void *(*function)(void *), void *argument);
 void thread_join(Thread thread);
-static inline void thread_detach(Thread thread) { pthread_detach(thread); }
-// The CPUs that this process may use, by affinity and cgroup quota.
-int usable_cpu_count(void);
+void thread_detach(Thread thread);
+void thread_yield(void);
+// Adds functions to call around each fork. Any may be NULL.
+void on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void));
 // Fresh bits from the operating system.
 uint64_t random_seed(void);
 

@@ -191,7 +191,8 @@ MESSAGE(CoordinationConfig,
   MANY(9, BYTES, recoverable_jobs) CHILDREN(10, CoordinatedJob, coordinated_job_list)
   ONE(11, BOOL, allow_new_incarnation_to_reconnect) ONE(12, BOOL, force_disable))
 MESSAGE(ExperimentalConfig,
-  ONE(1, BYTES, collective_group_leader) CHILD(23, CoordinationConfig, coordination_config))
+  ONE(1, BYTES, collective_group_leader) ONE(9, BOOL, disable_thread_spinning)
+  CHILD(23, CoordinationConfig, coordination_config))
 MESSAGE(ConfigProto,
   CHILDREN(1, DeviceCountEntry, device_count) ONE(2, INT32, intra_op_parallelism_threads)
   MANY(4, BYTES, device_filters) ONE(5, INT32, inter_op_parallelism_threads) CHILD(6, GPUOptions, gpu_options)

@@ -29,7 +29,8 @@ Status *config_parse(Str bytes, Config *config) {
   TRY(status_prefix(PB_DECODE(ConfigProto, bytes, &arena, &proto), "Unparseable ConfigProto: "));
   *config = (Config){.threads = proto.intra_op_parallelism_threads,
                      .timeout_ms = proto.operation_timeout_in_ms,
-                     .soft_placement = proto.allow_soft_placement};
+                     .soft_placement = proto.allow_soft_placement,
+                     .forbids_spinning = proto.experimental && proto.experimental->disable_thread_spinning};
   VEC_EACH (entry, &proto.device_count)
     if (str_is(entry->key, "CPU")) config->cpu_devices = entry->value;
   read_rewrites(&proto, &config->rewrites);

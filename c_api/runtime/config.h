@@ -13,10 +13,11 @@ typedef struct Rewrites {
 
 // All zeros is the default.
 typedef struct Config {
-  int threads;      // 0: one for each usable CPU.
+  int threads;      // 0: $TF_NUM_INTRAOP_THREADS, or else one for each usable CPU.
   int cpu_devices;  // 0: one.
   int64_t timeout_ms;
   bool soft_placement;
+  bool forbids_spinning;
   Rewrites rewrites;
 } Config;
 

@@ -1,5 +1,9 @@
 #include "runtime/runtime.h"
 
+#include <stdlib.h>
+
+#include "base/cpus.h"
+#include "base/number.h"
 #include "core/device/collectives.h"
 
 typedef struct KeptKernel {
@@ -7,9 +11,17 @@ typedef struct KeptKernel {
   char path[];
 } KeptKernel;
 
+// As in stock, a value in the environment that is no positive number is ignored.
+static int64_t default_threads(void) {
+  const char *text = getenv("TF_NUM_INTRAOP_THREADS");
+  int64_t threads = 0;
+  return text && parse_int64(str_of(text), &threads) && threads > 0 ? threads : usable_cpu_count();
+}
+
 Status *runtime_init(Runtime *runtime, const Config *config, FunctionLibrary *library) {
   runtime->config = *config;
-  runtime->config.threads = MIN(config->threads > 0 ? config->threads : usable_cpu_count(), MAX_THREADS);
+  int64_t threads = config->threads > 0 ? config->threads : default_threads();
+  runtime->config.threads = (int)MIN(threads, MAX_THREADS);
   runtime->library = library;
   TRY_ALLOC(runtime->collectives = collectives_new());
   return device_set_grow(&runtime->devices, LOCAL_TASK, MAX(config->cpu_devices, 1));
@@ -21,16 +33,11 @@ static void free_kept(KeptKernel *kept) {
 }
 DEFINE_SCOPED(KeptKernel, free_kept)
 
-static void free_workspace(Workspace *workspace) {
-  workspace_free(workspace);
-  mem_free(workspace);
-}
-
 void runtime_clear_caches(Runtime *runtime) {
   LOCK(&runtime->mutex);
   MAP_EACH (entry, &runtime->kernels) free_kept(entry->value);
   map_free(&runtime->kernels);
-  VEC_EACH (workspace, &runtime->idle_workspaces) free_workspace(*workspace);
+  VEC_EACH (workspace, &runtime->idle_workspaces) workspace_free(*workspace);
   vec_free(&runtime->idle_workspaces);
 }
 
@@ -88,20 +95,25 @@ Status *runtime_kernel(Runtime *runtime, const char *path, const OpKernel *op, c
   return OK;
 }
 
-static Status *take_workspace(Run *run) {
-  Runtime *runtime = run->runtime;
+static Workspace *idle_workspace(Runtime *runtime) {
   LOCK(&runtime->mutex);
-  run->state.workspace = runtime->idle_workspaces.count ? VEC_POP(&runtime->idle_workspaces) : NEW(Workspace);
+  return runtime->idle_workspaces.count ? VEC_POP(&runtime->idle_workspaces) : workspace_new();
+}
+
+static Status *take_workspace(Run *run) {
+  run->state.workspace = idle_workspace(run->runtime);
   TRY_ALLOC(run->state.workspace);
+  workspace_begin(run->state.workspace);
   return OK;
 }
 
 Status *run_begin(Run *run, Runtime *runtime, int64_t timeout_ms, const Stop *outer) {
-  *run = (Run){{runtime->config.threads, &run->stop, NULL, ++runtime->steps, runtime->collectives,
-                .runtime = runtime, .confinement = runtime_confinement(runtime)},
-               runtime,
-               {&runtime->closing,
-                deadline_after_ms(timeout_ms > 0 ? timeout_ms : runtime->config.timeout_ms), outer}};
+  *run = (Run){
+      {runtime->config.threads, &run->stop, NULL, ++runtime->steps, runtime->collectives, .runtime = runtime,
+       .confinement = runtime_confinement(runtime), .forbids_spinning = runtime->config.forbids_spinning},
+      runtime,
+      {&runtime->closing, deadline_after_ms(timeout_ms > 0 ? timeout_ms : runtime->config.timeout_ms),
+       outer}};
   TRY(stop_check(&run->stop));
   return take_workspace(run);
 }
@@ -117,6 +129,7 @@ Status *run_branch_off(Run *run, const Run *whole, Cancellation *failure, int pa
 void run_end(Run *run) {
   Workspace *workspace = TAKE(run->state.workspace);
   if (!workspace) return;
+  workspace_end(workspace);
   LOCK(&run->runtime->mutex);
-  if (!VEC_PUSH(&run->runtime->idle_workspaces, workspace)) free_workspace(workspace);
+  if (!VEC_PUSH(&run->runtime->idle_workspaces, workspace)) workspace_free(workspace);
 }

@@ -65,7 +65,7 @@ class Executor(Owner):
 
 
 class CancellationManager(Selectable):
-    """Stops the function calls and blocking ops of its `with` block, from any thread. Closing it cancels."""
+    """Stops the calls and the long or blocking ops of its `with` block, from any thread. Closing cancels."""
 
     _field = "cancellation"
 

@@ -1,5 +1,7 @@
 #include "api/plugin/file_system.h"
 
+#include "base/float_mode.h"
+
 enum { COPIED_AT_ONCE = 1 << 20 };
 
 typedef enum OpenedAs { AS_READER, AS_WRITER, AS_REGION } OpenedAs;
@@ -19,6 +21,7 @@ static const PluginFiles *plugin_of(const FileSystem *system) { return (const Pl
 // Calls a function of the plugin whose last parameter is a status, and gives that.
 #define ASK(function, ...)          \
   __extension__({                   \
+    CLIENT_FLOAT_MODE;              \
     TF_Status asked_ = {0};         \
     function(__VA_ARGS__, &asked_); \
     status_take(&asked_);           \
@@ -43,6 +46,7 @@ static void add_clean_path(StrBuilder *out, const char *path) {
 }
 
 static Status *translate(const PluginFiles *plugin, const char *path, StrBuilder *name) {
+  CLIENT_FLOAT_MODE;
   if (plugin->ops.translate_name) {
     char *translated = plugin->ops.translate_name(&plugin->filesystem, path);
     REQUIRE_OR(INTERNAL, translated, "The file system could not translate %s", path);
@@ -92,6 +96,7 @@ static Status *open_file(const FileSystem *system, const char *path, FileMode mo
 static Status *read_at(File *base, uint64_t offset, void *data, size_t size, size_t *got) {
   const PluginFiles *plugin = plugin_of(base->system);
   const PluginFile *file = (PluginFile *)base;
+  CLIENT_FLOAT_MODE;
   *got = 0;
   if (file->kind == AS_REGION) {
     uint64_t length = plugin->mapping.length(&file->region);
@@ -130,6 +135,7 @@ static Status *sync_file(File *file) { return if_given(plugin_of(file->system)->
 static Status *close_file(File *base) {
   const PluginFiles *plugin = plugin_of(base->system);
   SCOPED(mem_free_scoped) PluginFile *file = (PluginFile *)base;
+  CLIENT_FLOAT_MODE;
   if (file->kind == AS_READER) return plugin->reading.cleanup(&file->reader), OK;
   if (file->kind == AS_REGION) return plugin->mapping.cleanup(&file->region), OK;
   Status *status = if_given(plugin->writing.close, base);
@@ -154,6 +160,7 @@ static Status *info_without_stat(const PluginFiles *plugin, const char *name, Fi
   if (!ops->path_exists && !ops->get_file_size) REQUIRE_SUPPORT(&plugin->system, ops, stat);
   if (ops->path_exists) TRY(ASK(ops->path_exists, &plugin->filesystem, name));
   SCOPED(status_clear) TF_Status status = {0};
+  CLIENT_FLOAT_MODE;
   // For a file, some plugins give an error as well as false.
   *info =
       (FileInfo){.is_directory = ops->is_directory && ops->is_directory(&plugin->filesystem, name, &status)};
@@ -207,6 +214,7 @@ typedef int (*Lister)(const TF_Filesystem *, const char *, char ***, TF_Status *
 static Status *collect(const PluginFiles *plugin, Lister lister, const char *argument, PathList *list) {
   TF_Status status = {0};
   char **entries = NULL;
+  CLIENT_FLOAT_MODE;
   int count = lister(&plugin->filesystem, argument, &entries, &status);
   bool is_whole = true;
   for (int i = 0; entries && i < count; i++) {

@@ -1,6 +1,7 @@
 // Running a plugin's kernel: its inputs, its outputs and its end.
 #include "api/graph/graph.h"
 #include "api/plugin/kernel.h"
+#include "base/float_mode.h"
 #include "core/device/variable.h"
 #include "plugin/mailbox.h"
 
@@ -10,6 +11,7 @@ Status *compute_with_instance(OpContext *ctx) {
   const Instance *instance = ctx->kernel->state;
   const TF_KernelBuilder *plugin = instance->plugin;
   TF_OpKernelContext call = {ctx, instance, .unfinished = !plugin->compute};
+  CLIENT_FLOAT_MODE;
   if (plugin->compute)
     plugin->compute(instance->data, &call);
   else

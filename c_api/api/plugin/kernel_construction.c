@@ -1,6 +1,7 @@
 // Creating an instance of a plugin's kernel, and what it may ask meanwhile.
 #include "api/graph/graph.h"
 #include "api/plugin/kernel.h"
+#include "base/float_mode.h"
 #include "graph/node_proto.h"
 
 // The node stands alone in its graph, so that the getters of an operation's attrs serve here too.
@@ -25,6 +26,7 @@ Status *create_instance(Kernel *kernel, void *state) {
   Status *status = attrs_put_all(&ctx.node.attrs, &kernel->attrs);
   attrs_remove(&ctx.node.attrs, INPUT_NAMES_ATTR);
   if (!status) instance->plugin = plugin;
+  CLIENT_FLOAT_MODE;
   if (!status && plugin->create) instance->data = plugin->create(&ctx);
   attrs_free(&ctx.node.attrs);
   return status ? status : ctx.error;
@@ -32,6 +34,7 @@ Status *create_instance(Kernel *kernel, void *state) {
 
 void destroy_instance(void *state) {
   const Instance *instance = state;
+  CLIENT_FLOAT_MODE;
   if (instance->plugin && instance->plugin->destroy) instance->plugin->destroy(instance->data);
 }
 

@@ -1,5 +1,6 @@
 // What a plugin's kernel may ask about its node, its device and its run.
 #include "api/plugin/kernel.h"
+#include "base/float_mode.h"
 #include "graph/function.h"
 #include "plugin/mailbox.h"
 
@@ -134,6 +135,7 @@ static void call_back(TF_RendezvousDoneCallbackImpl done, const Status *error, c
                       bool is_dead) {
   TF_Tensor *tensor = NULL;
   SCOPED(status_clear) TF_Status status = {error ? status_copy(error) : tensor_lend(value, &tensor)};
+  CLIENT_FLOAT_MODE;
   done.callback(done.context, &(TF_RendezvousDoneCallback_Params){done.context, &status, tensor, is_dead});
   TF_DeleteTensor(tensor);
 }

@@ -2,6 +2,7 @@
 #include "runtime/plugin_passes/registry.h"
 
 #include "api/plugin/registration.h"
+#include "base/float_mode.h"
 
 typedef struct PluginPass {
   Pass pass;
@@ -24,6 +25,7 @@ static Status *take_answer(TF_Buffer *buffer, TF_Status *status, StrBuilder *out
 static Status *optimize(const Pass *pass, const GraphItem *item, StrBuilder *graph_def) {
   const PluginPass *plugin = (const PluginPass *)pass;
   const TP_Optimizer *optimizer = &plugin->optimizer;
+  CLIENT_FLOAT_MODE;
   void *instance = optimizer->create_func ? optimizer->create_func() : plugin->argument;
   TF_Buffer answer = {0};
   TF_Status status = {0};
@@ -38,6 +40,7 @@ static Status *rewrite(const Pass *pass, const char *name, Str function_def, Str
   const PluginPass *plugin = (const PluginPass *)pass;
   TF_Buffer answer = {0};
   TF_Status status = {0};
+  CLIENT_FLOAT_MODE;
   plugin->run_on_function(plugin->argument, name, &(TF_Buffer){function_def.data, function_def.size}, &answer,
                           &status);
   return take_answer(&answer, &status, rewritten);
@@ -45,6 +48,7 @@ static Status *rewrite(const Pass *pass, const char *name, Str function_def, Str
 
 static void destroy(Pass *pass) {
   PluginPass *plugin = (PluginPass *)pass;
+  CLIENT_FLOAT_MODE;
   if (plugin->release) plugin->release(plugin->argument);
   mem_free(plugin);
 }

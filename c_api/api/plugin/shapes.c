@@ -1,5 +1,7 @@
 #include "api/plugin/shapes.h"
 
+#include "base/float_mode.h"
+
 struct TF_ShapeInferenceContext {
   OpContext *op;
 };
@@ -13,6 +15,7 @@ struct TF_DimensionHandle {
 };
 
 Status *call_shape_function(OpContext *ctx) {
+  CLIENT_FLOAT_MODE;
   TF_Status status = {0};
   ((ShapeFunction)ctx->op->data)(&(TF_ShapeInferenceContext){ctx}, &status);
   return status_take(&status);

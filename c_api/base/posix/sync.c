@@ -1,15 +1,16 @@
+// Clocks, futexes and threads on Linux.
 #include "base/sync.h"
 
 #include <limits.h>
 #include <linux/futex.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/random.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "base/float_mode.h"
 
 enum { NS_PER_MS = 1000000, NS_PER_SECOND = 1000000000 };
 
@@ -36,6 +37,11 @@ void futex_wait(atomic_uint *word, unsigned expected, int64_t deadline_ns) {
           NULL, FUTEX_BITSET_MATCH_ANY);
 }
 
+void sleep_until(int64_t deadline_ns) {
+  atomic_uint unchanging = 0;
+  while (monotonic_ns() < deadline_ns) futex_wait(&unchanging, 0, deadline_ns);
+}
+
 void futex_wake_all(atomic_uint *word) {
   syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
@@ -60,13 +66,24 @@ void condition_wake_one(Condition *condition) {
   if (condition->sleepers) syscall(SYS_futex, &condition->sequence, FUTEX_WAKE_PRIVATE, 1);
 }
 
+// A blocked fault would end the process without its crash handler, and a blocked timer would hide our threads
+// from a profiler.
+static sigset_t blocked_signals(void) {
+  static const int delivered[] = {SIGSEGV, SIGBUS, SIGFPE,  SIGILL,   SIGABRT,
+                                  SIGTRAP, SIGSYS, SIGPROF, SIGVTALRM};
+  sigset_t blocked;
+  sigfillset(&blocked);
+  for (size_t i = 0; i < COUNT_OF(delivered); i++) sigdelset(&blocked, delivered[i]);
+  return blocked;
+}
+
 Status *thread_start(Thread *thread, size_t stack_size, void *(*function)(void *), void *argument) {
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   if (stack_size) pthread_attr_setstacksize(&attributes, stack_size);
-  sigset_t all, before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
+  CLIENT_FLOAT_MODE;  // The thread inherits this, and the mask.
+  sigset_t blocked = blocked_signals(), before;
+  pthread_sigmask(SIG_SETMASK, &blocked, &before);
   int error_number = pthread_create(thread, &attributes, function, argument);
   pthread_sigmask(SIG_SETMASK, &before, NULL);
   pthread_attr_destroy(&attributes);
@@ -75,31 +92,11 @@ Status *thread_start(Thread *thread, size_t stack_size, void *(*function)(void *
 }
 
 void thread_join(Thread thread) { pthread_join(thread, NULL); }
+void thread_detach(Thread thread) { pthread_detach(thread); }
+void thread_yield(void) { sched_yield(); }
 
-// Reads up to two leading numbers; those that are missing stay as they were.
-static void read_numbers(const char *path, long *first, long *second) {
-  char line[64], *rest = line;
-  FILE *file = fopen(path, "re");
-  if (!file) return;
-  if (fgets(line, sizeof line, file)) {
-    *first = strtol(line, &rest, 10);
-    if (second) *second = strtol(rest, NULL, 10);
-  }
-  fclose(file);
-}
-
-int usable_cpu_count(void) {
-  cpu_set_t allowed;
-  long count =
-      sched_getaffinity(0, sizeof allowed, &allowed) ? sysconf(_SC_NPROCESSORS_ONLN) : CPU_COUNT(&allowed);
-  long quota = 0, period = 0;
-  read_numbers("/sys/fs/cgroup/cpu.max", &quota, &period);
-  if (quota <= 0) {
-    read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", &quota, NULL);
-    read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_period_us", &period, NULL);
-  }
-  if (quota > 0 && period > 0) count = MIN(count, ceil_div(quota, period));
-  return (int)MAX(count, 1);
+void on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void)) {
+  pthread_atfork(before, in_parent, in_child);
 }
 
 uint64_t random_seed(void) {

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/pool.h"
+#include "base/work.h"
 #include "compute/gemm/product.h"
 
 enum { BLOCK_ROWS = STRIP_ROWS, LINE_FLOATS = ALIGNMENT / sizeof(float) };
@@ -48,7 +49,7 @@ static void attend(void *context, int64_t begin, int64_t end, int worker) {
   const Job *job = context;
   const Attention *a = job->attention;
   Desk *desk = &job->desks[worker];
-  for (int64_t block = begin; block < end; block++) {
+  for (int64_t block = begin; block < end && !work_should_stop(); block++) {
     int64_t matrix = block / job->blocks, row = block % job->blocks * BLOCK_ROWS;
     int64_t rows = MIN(BLOCK_ROWS, a->rows - row);
     if (desk->matrix != matrix) {

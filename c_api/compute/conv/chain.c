@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "base/pool.h"
+#include "base/work.h"
 #include "compute/conv/conv_methods.h"
 
 enum { BANDS_PER_THREAD = 2 };
@@ -81,7 +82,7 @@ static void run_band(const Chain *chain, int64_t image, int64_t band, int worker
 
 static void run_bands(void *context, int64_t begin, int64_t end, int worker) {
   const Chain *chain = context;
-  for (int64_t i = begin; i < end; i++)
+  for (int64_t i = begin; i < end && !work_should_stop(); i++)
     run_band(chain, i / chain->image_bands, i % chain->image_bands, worker);
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/pool.h"
+#include "base/work.h"
 #include "compute/conv/conv_methods.h"
 
 enum {
@@ -145,7 +146,7 @@ typedef struct GroupedProduct {
 static void multiply_some_groups(void *context, int64_t begin, int64_t end, int worker) {
   const GroupedProduct *job = context;
   const Filter *filter = job->filter;
-  for (int64_t group = begin; group < end; group++) {
+  for (int64_t group = begin; group < end && !work_should_stop(); group++) {
     Product product = *job->product;
     const float *packed = filter->packed + group * packed_size(&filter->source, filter->layout);
     product.left += group * filter->source.depth;
@@ -240,7 +241,7 @@ bool conv_forward(const Host *host, const Conv *conv, const float *input, const 
   if (!images_prepare(&images, host, batch, PADDED_FLOATS) ||
       !plan_forward(host, conv, filter, &images, &packed, &product))
     return false;
-  for (int64_t first = 0; first < batch; first += images.group) {
+  for (int64_t first = 0; first < batch && !work_should_stop(); first += images.group) {
     product.rows[0].count = MIN(images.group, batch - first);
     product.left = images_read(&images, first, product.rows[0].count, host->threads);
     product.output = output_at(output, first * window_outputs(&conv->window), 0);
@@ -315,7 +316,7 @@ bool conv_backward(const Host *host, const Conv *conv, const float *gradient, co
   if (!segments || !images_prepare(&images, host, window->batch, PADDED_FLOATS) ||
       !pack_filter(&packed, host, conv, source, conv->group_outputs))
     return false;
-  for (int64_t first = 0; first < window->batch; first += images.group) {
+  for (int64_t first = 0; first < window->batch && !work_should_stop(); first += images.group) {
     int64_t batch = MIN(images.group, window->batch - first);
     Output part = output_at(output, first * window_inputs(window), 0);
     multiply_phases(conv, &images, &packed, images_read(&images, first, batch, host->threads), batch,
@@ -347,7 +348,7 @@ static void sum_filter_parts(void *context, int64_t begin, int64_t end, int work
   int64_t outputs = conv_outputs(conv);
   for (int64_t part = begin; part < end; part++) {
     int64_t first = all->count * part / job->parts, lines = all->count * (part + 1) / job->parts - first;
-    for (int64_t group = 0; group < conv->groups; group++) {
+    for (int64_t group = 0; group < conv->groups && !work_should_stop(); group++) {
       Product product = job->product;
       const float *gradient = job->gradient + first * all->length * outputs + group * conv->group_outputs;
       WeightsSource source = gradient_source(conv, gradient, lines * all->length);
@@ -405,7 +406,8 @@ bool conv_filter_gradient(const Host *host, const Conv *conv, const float *input
     lines[i].offset =
         line.image * images.image_step + line.z * d->stride * steps[0] + line.y * h->stride * steps[1];
   }
-  for (int64_t first = 0; first < window.batch; first += images.group, job.adds = true) {
+  for (int64_t first = 0; first < window.batch && !work_should_stop();
+       first += images.group, job.adds = true) {
     int64_t batch = MIN(images.group, window.batch - first);
     job.gradient = gradient + first * pixels * outputs;
     job.product = (Product){images_read(&images, first, batch, host->threads),

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/pool.h"
+#include "base/work.h"
 #include "compute/conv/conv.h"
 
 typedef struct Job {
@@ -42,14 +43,14 @@ static void add_meeting(const Job *job, Meeting meeting) {
   for (int64_t group = 0; group < conv->groups;
        group++, x += ins * size, f += outs * size, y += outs * size) {
     if (job->wanted == CONV_OUTPUT)
-      matmul_add(job->scalar, &(Matmul){meeting.count, ins, outs, {x, step, 1}, {f, outputs, 1}}, y, outputs,
-                 1, false);
+      matmul_add_stoppably(job->scalar, &(Matmul){meeting.count, ins, outs, {x, step, 1}, {f, outputs, 1}}, y,
+                           outputs, 1, false);
     else if (job->wanted == CONV_INPUT)
-      matmul_add(job->scalar, &(Matmul){meeting.count, outs, ins, {y, outputs, 1}, {f, 1, outputs}}, x, step,
-                 1, false);
+      matmul_add_stoppably(job->scalar, &(Matmul){meeting.count, outs, ins, {y, outputs, 1}, {f, 1, outputs}},
+                           x, step, 1, false);
     else
-      matmul_add(job->scalar, &(Matmul){ins, meeting.count, outs, {x, 1, step}, {y, outputs, 1}}, f, outputs,
-                 1, false);
+      matmul_add_stoppably(job->scalar, &(Matmul){ins, meeting.count, outs, {x, 1, step}, {y, outputs, 1}}, f,
+                           outputs, 1, false);
   }
 }
 
@@ -64,6 +65,7 @@ static void add_lines(const Job *job, Interval lines, Interval taps) {
         for (int64_t x = 0, tap = (z * h->taps + y) * w->taps; x < w->taps; x++, tap++) {
           Interval inside = axis_outputs_inside(w, x);
           if (tap < taps.begin || tap >= taps.end || inside.begin == inside.end) continue;
+          if (work_should_stop()) return;
           add_meeting(
               job, (Meeting){window_input_line(window, line, z, y) + axis_input_at(w, inside.begin, x), tap,
                              index * w->output + inside.begin, inside.end - inside.begin});

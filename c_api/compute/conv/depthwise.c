@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/pool.h"
+#include "base/work.h"
 #include "compute/conv/conv_methods.h"
 
 enum { CACHED_FLOATS = 128 << 10 };  // An input of this size may still be in the L2 cache.
@@ -46,7 +47,7 @@ static DepthwiseLine forward_line(const Job *job, int64_t index) {
 static void forward_lines(void *context, int64_t begin, int64_t end, int worker) {
   enum { BAND = 8 };
   DepthwiseLine lines[BAND];
-  for (int64_t first = begin; first < end; first += BAND) {
+  for (int64_t first = begin; first < end && !work_should_stop(); first += BAND) {
     int count = (int)MIN(BAND, end - first);
     for (int i = 0; i < count; i++) lines[i] = forward_line(context, first + i);
     ISA_PICK(depthwise_loops)->forward(lines, count);
@@ -80,7 +81,7 @@ static void backward_lines(void *context, int64_t begin, int64_t end, int worker
   const Job *job = context;
   const WindowAxis *h = &job->window->axes[HEIGHT_AXIS], *w = &job->window->axes[WIDTH_AXIS];
   int64_t line_floats = w->output * job->channels, tap_floats = w->taps * job->channels;
-  for (int64_t index = begin; index < end; index++) {
+  for (int64_t index = begin; index < end && !work_should_stop(); index++) {
     Readers r = axis_readers(h, index % h->input);
     DepthwiseLine work = {job->gradient + (index / h->input * h->output + r.output) * line_floats,
                           job->filter + r.tap * tap_floats,
@@ -121,7 +122,8 @@ static void sum_filter_parts(void *context, int64_t begin, int64_t end, int work
           lines = window_lines(job->window);
   for (int64_t part = begin; part < end; part++) {
     float *sums = memset(job->sums + part * size, 0, (size_t)size * sizeof(float));
-    for (int64_t index = lines * part / job->parts; index < lines * (part + 1) / job->parts; index++) {
+    for (int64_t index = lines * part / job->parts;
+         index < lines * (part + 1) / job->parts && !work_should_stop(); index++) {
       Line line = window_line(job->window, index);
       Interval taps = axis_taps_inside(h, line.y);
       for (int64_t y = taps.begin; y < taps.end; y++)

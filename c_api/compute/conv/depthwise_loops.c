@@ -1,8 +1,9 @@
 // Depthwise convolution, with a vector across channels.
+#include "base/work.h"
 #include "compute/conv/conv_methods.h"
 #include "compute/gemm/finish.h"
 
-enum { MOST_PIXELS = 8, MOST_TAPS = 7, L1_FLOATS = 8 << 10 };
+enum { MOST_PIXELS = 8, MOST_TAPS = 7, L1_FLOATS = 8 << 10, PIXELS_PER_POLL = 128 };
 
 // A run of outputs whose windows overlap, so that each input is loaded once for all of them.
 typedef struct Block {
@@ -140,6 +141,7 @@ static void forward(const DepthwiseLine *line, int count) {
   if (!convolve_in_blocks(line, count))
     for (int i = 0; i < count; i++)
       for (int64_t x = 0; x < axis->output; x++) {
+        if ((x + 1) % PIXELS_PER_POLL == 0 && work_should_stop()) return;
         Interval inside = axis_taps_inside(axis, x);
         Taps taps = {inside.end - inside.begin, axis_input_at(axis, x, inside.begin) * channels,
                      axis->dilation * channels, inside.begin * channels, channels};
@@ -153,6 +155,7 @@ static void backward(const DepthwiseLine *line) {
   const WindowAxis *axis = &line->axis;
   int64_t channels = line->channels;
   for (int64_t x = 0; x < axis->input; x++) {
+    if ((x + 1) % PIXELS_PER_POLL == 0 && work_should_stop()) return;
     Readers r = axis_readers(axis, x);
     Taps taps = {r.count, r.output * channels, r.output_step * channels, r.tap * channels,
                  r.tap_step * channels};

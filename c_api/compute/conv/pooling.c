@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/pool.h"
+#include "base/work.h"
 
 typedef struct Job {
   const Pooling *pooling;
@@ -19,7 +20,7 @@ static double line_cycles(const Pooling *pooling) {
 
 static void forward_lines(void *context, int64_t begin, int64_t end, int worker) {
   const Job *job = context;
-  for (int64_t line = begin; line < end; line++)
+  for (int64_t line = begin; line < end && !work_should_stop(); line++)
     ISA_PICK(pooling_loops)->forward(job->pooling, line, job->input, job->result);
 }
 
@@ -35,7 +36,7 @@ static void backward_images(void *context, int64_t begin, int64_t end, int worke
   int64_t lines = window_lines(window) / window->batch, size = window_inputs(window) * job->pooling->channels;
   for (int64_t image = begin; image < end; image++) {
     memset(job->result + image * size, 0, (size_t)size * sizeof(float));
-    for (int64_t line = image * lines; line < (image + 1) * lines; line++)
+    for (int64_t line = image * lines; line < (image + 1) * lines && !work_should_stop(); line++)
       ISA_PICK(pooling_loops)->backward(job->pooling, line, job->input, job->gradient, job->result);
   }
 }

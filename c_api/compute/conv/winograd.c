@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/pool.h"
+#include "base/work.h"
 #include "compute/conv/conv_methods.h"
 
 enum {
@@ -158,7 +159,7 @@ static void finish_panels(const Job *job, Interval tiles, const float *inputs, I
   }
   strip.ahead_step =
       MIN(64, ceil_div(loops->panel_width * (int64_t)sizeof(float), ceil_div(strip.count, loops->tile_rows)));
-  for (int64_t panel = panels.begin; panel < panels.end; panel++) {
+  for (int64_t panel = panels.begin; panel < panels.end && !work_should_stop(); panel++) {
     int64_t column = panel_start(loops, columns, panel),
             count = panel_start(loops, columns, panel + 1) - column;
     Weights weights = {job->layout, job->filter + column * WINOGRAD_POINTS * channels,
@@ -181,7 +182,7 @@ static void finish_panels(const Job *job, Interval tiles, const float *inputs, I
 static void run_blocks(void *context, int64_t begin, int64_t end, int worker) {
   const Job *job = context;
   float *inputs = job->inputs + worker * WINOGRAD_POINTS * job->point_inputs;
-  for (int64_t block = begin; block < end; block++) {
+  for (int64_t block = begin; block < end && !work_should_stop(); block++) {
     transform_tiles(job, block_at(job, block), inputs);
     finish_panels(job, block_at(job, block), inputs, (Interval){0, job->panels}, worker);
   }

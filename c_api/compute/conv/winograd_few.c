@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/pool.h"
+#include "base/work.h"
 #include "compute/conv/conv_methods.h"
 
 enum { TAPS = 9, GROUP_POINTS = WINOGRAD_GROUP * WINOGRAD_POINTS, SKEW = 16 };
@@ -73,7 +74,7 @@ static void finish_vectors(void *context, int64_t begin, int64_t end, int worker
   const Job *job = context;
   int64_t channels = job->conv->group_inputs, lanes = job->lanes, size = TAPS * channels * lanes;
   _Alignas(64) float sums[GROUP_POINTS * WIDEST_VECTOR];
-  for (int64_t vector = begin; vector < end; vector++)
+  for (int64_t vector = begin; vector < end && !work_should_stop(); vector++)
     for (int64_t group = 0; group < job->groups; group++) {
       uintptr_t next_taps = (uintptr_t)(job->taps + (vector + 1) * size) +
                             (uintptr_t)(size * group / job->groups) * sizeof(float);

@@ -3,10 +3,11 @@
 
 #include "base/memory.h"
 #include "base/pool.h"
+#include "base/work.h"
 #include "compute/gemm/matmul_loops.h"
 #include "compute/gemm/product.h"
 
-enum { FEW_ROWS = 12, FEW_DOT_ROWS = 4, L1_FLOATS = 6 << 10 };
+enum { FEW_ROWS = 12, FEW_DOT_ROWS = 4, L1_FLOATS = 6 << 10, PRODUCTS_PER_POLL = 16 };
 
 static WeightsSource source_of(const Matmul *m) {
   return (WeightsSource){m->b.data, 1, m->depth, m->columns, 0, m->b.row_step, m->b.column_step};
@@ -86,6 +87,7 @@ static void multiply_batch(void *context, int64_t begin, int64_t end, int worker
   const BatchItem *items = job->batch->items;
   float *packed = job->packed ? job->packed + worker * job->packed_size : NULL;
   for (int64_t i = begin; i < end; i++) {
+    if ((i - begin) % PRODUCTS_PER_POLL == 0 && work_should_stop()) return;
     Matmul m = *job->matmul;
     m.a.data = (const float *)m.a.data + items[i].a;
     m.b.data = (const float *)m.b.data + items[i].b;
@@ -118,4 +120,18 @@ bool matmul_floats_batch(const Host *host, const Matmul *m, const Batch *batch, 
 void matmul_add(Scalar scalar, const Matmul *matmul, void *out, int64_t row_step, int64_t column_step,
                 bool subtract) {
   ISA_PICK(matmul_loops)->add[scalar](matmul, out, row_step, column_step, subtract);
+}
+
+void matmul_add_stoppably(Scalar scalar, const Matmul *matmul, void *out, int64_t row_step,
+                          int64_t column_step, bool subtract) {
+  enum { SLICE_DEPTH = 128 };  // What the loops take at a time anyway, so slicing changes no sum.
+  int64_t size = (int64_t)scalar_size(scalar);
+  for (int64_t k = 0; k < matmul->depth; k += SLICE_DEPTH) {
+    if (k && work_should_stop()) return;
+    Matmul slice = *matmul;
+    slice.depth = MIN(SLICE_DEPTH, matmul->depth - k);
+    slice.a.data = (const char *)matmul->a.data + k * matmul->a.column_step * size;
+    slice.b.data = (const char *)matmul->b.data + k * matmul->b.row_step * size;
+    matmul_add(scalar, &slice, out, row_step, column_step, subtract);
+  }
 }

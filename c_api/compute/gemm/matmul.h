@@ -55,3 +55,6 @@ static inline size_t scalar_size(Scalar scalar) {
 // product is four of these.
 void matmul_add(Scalar scalar, const Matmul *matmul, void *out, int64_t row_step, int64_t column_step,
                 bool subtract);
+// The same, but it gives up once work_should_stop.
+void matmul_add_stoppably(Scalar scalar, const Matmul *matmul, void *out, int64_t row_step,
+                          int64_t column_step, bool subtract);

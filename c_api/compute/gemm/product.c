@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "base/pool.h"
+#include "base/work.h"
 
+enum { LONG_CYCLES = 1 << 22 };
 enum { TASKS_PER_THREAD = 4, FEWEST_BLOCK_ROWS = 4 * STRIP_ROWS, STRIDED_DEPTH = 256, STREAMED_ROWS = 16 };
 
 typedef struct Schedule {
@@ -15,6 +17,7 @@ typedef struct Schedule {
   int64_t block_panels;
   int64_t row_tasks, column_tasks;
   bool by_columns;          // Neighbouring tasks, and so each thread's, share columns rather than rows.
+  bool is_long;             // Worth asking, for each strip, whether to stop.
   bool prefetches;          // The weights.
   int64_t row_bytes_ahead;  // Otherwise, what each step of a tile fetches of the next strip.
 } Schedule;
@@ -60,8 +63,8 @@ typedef struct Task {
   int64_t rows, first_panel, end_panel;
 } Task;
 
-// Multiplies the task's rows by the part of the weights that the strip's segments meet.
-static void run_chunk(const Schedule *schedule, const Task *task, Strip *strip) {
+// Multiplies the task's rows by the part of the weights that the strip's segments meet. False if stopped.
+static bool run_chunk(const Schedule *schedule, const Task *task, Strip *strip) {
   const Product *product = schedule->product;
   const ProductLoops *loops = schedule->loops;
   const Weights *weights = &product->weights;
@@ -84,6 +87,7 @@ static void run_chunk(const Schedule *schedule, const Task *task, Strip *strip) 
     bool fetches_rows = !schedule->prefetches && schedule->row_bytes_ahead;
     Cursor cursor = task->first_row;
     for (int64_t left = task->rows; left > 0; left -= strip->count) {
+      if (schedule->is_long && work_should_stop()) return false;
       strip->count = left <= STRIP_CAPACITY ? (int)left : STRIP_ROWS;
       take_rows(strip, product->left, product->rows, &cursor);
       // The first rows bring in the weights, each panel during the one before.
@@ -99,6 +103,7 @@ static void run_chunk(const Schedule *schedule, const Task *task, Strip *strip) 
       loops->multiply(strip, weights, begin, end, &product->output);
     }
   }
+  return true;
 }
 
 static void run_task(const Schedule *schedule, const Task *task) {
@@ -116,7 +121,7 @@ static void run_task(const Schedule *schedule, const Task *task) {
       strip.segments = (Segments){done ? &part : all->items + first, count, length, all->step};
       done += length;
       strip.finishes = first + count == all->count && done == all->length;
-      run_chunk(schedule, task, &strip);
+      if (!run_chunk(schedule, task, &strip)) return;
       strip.adds = true;
     } while (done < all->length);
     first += count;
@@ -202,7 +207,8 @@ void product_run(const Product *product, int threads) {
   // With few rows the time goes on reading the weights.
   double vectors = (double)(columns + loops->lanes - 1) / loops->lanes;
   double steps = (double)(depth + (product->output.tail.activation ? 20 : 4));
-  threads = threads_worth_using(threads, vectors * steps * 0.5 * (double)(rows + 1));
+  double cycles = vectors * steps * 0.5 * (double)(rows + 1);
+  threads = threads_worth_using(threads, cycles);
   if (threads == 1 && rows <= STRIP_CAPACITY && depth * columns <= 2 * loops->block_floats) {
     Strip strip;  // Not zeroed, as this path is for products that take a fraction of a microsecond.
     strip.count = (int)rows;
@@ -217,6 +223,7 @@ void product_run(const Product *product, int threads) {
     return;
   }
   Schedule schedule = {product, loops, rows, panel_count(loops, columns), segments->count, segments->length};
+  schedule.is_long = cycles > LONG_CYCLES;
   choose_blocks(&schedule);
   choose_tasks(&schedule, threads);
   parallel_pieces(threads, schedule.row_tasks * schedule.column_tasks, 1, run_tasks, &schedule);

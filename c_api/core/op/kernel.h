@@ -12,6 +12,7 @@
 #include "base/pool.h"
 #include "core/device/device.h"
 #include "core/op/op_def.h"
+#include "core/tensor/workspace.h"
 
 typedef struct OpContext OpContext;
 typedef struct Kernel Kernel;
@@ -98,6 +99,7 @@ typedef struct RunState {
   const struct Rendezvous *rendezvous;  // Or NULL.
   struct Runtime *runtime;              // For plugins' kernels. NULL while constants are folded.
   const Confinement *confinement;       // NULL unless the run is confined.
+  bool forbids_spinning;
 } RunState;
 
 struct OpContext {

@@ -1,5 +1,7 @@
 // Running one kernel: its outputs, its scratch memory, and what its flags ask for.
+#include "base/float_mode.h"
 #include "base/stack.h"
+#include "base/work.h"
 #include "core/op/kernel.h"
 
 static Buffer *take_buffer(const OpContext *ctx, size_t size, DType dtype) {
@@ -202,6 +204,19 @@ static Status *run_confined(OpContext *ctx) {
   return run_as_flagged(ctx);
 }
 
+static Status *run_stoppably(OpContext *ctx) {
+  KERNEL_FLOAT_MODE;
+  Work work = {.stop = ctx->run->stop, .forbids_spinning = ctx->run->forbids_spinning};
+  Work **slot = work_slot();
+  Work *outer = *slot;
+  *slot = work.stop ? &work : NULL;  // A constant that is folded without a stop must come out whole.
+  Status *status = UNLIKELY(ctx->run->confinement) ? run_confined(ctx) : run_as_flagged(ctx);
+  *slot = outer;
+  if (LIKELY(!work.stop_reason)) return status;
+  status_free(status);
+  return work.stop_reason;
+}
+
 Status *op_run(OpContext *ctx) {
   if (ctx->op->flags & OP_VIEW) {
     size_t bytes = 0;
@@ -211,7 +226,7 @@ Status *op_run(OpContext *ctx) {
     alias_input(ctx, 0);
     return OK;
   }
-  Status *status = UNLIKELY(ctx->run->confinement) ? run_confined(ctx) : run_as_flagged(ctx);
+  Status *status = run_stoppably(ctx);
   while (ctx->scratch) {
     Buffer *buffer = ctx->scratch;
     ctx->scratch = buffer->next;
@@ -230,6 +245,7 @@ Status *op_evaluate(const OpKernel *op, const Attrs *attrs, const Tensor *const 
   // Folding may come before any session has said whether the graph is trusted.
   static const Confinement no_files = {.is_on = true};
   CONFINE(&no_files);
+  KERNEL_FLOAT_MODE;
   SCOPED(kernel_release_scoped) Kernel *kernel = NULL;
   TRY(kernel_new(op, op->name, attrs, NULL, &kernel));
   OpContext ctx = {op,     attrs,   num_inputs,       num_outputs,

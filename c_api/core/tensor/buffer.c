@@ -1,10 +1,13 @@
+// Making and freeing buffers, and the data that is derived from them.
 #include "core/tensor/buffer.h"
 
+#include "base/float_mode.h"
+#include "base/idle.h"
 #include "base/memory.h"
 #include "core/tensor/object.h"
 #include "core/tensor/tstring.h"
 
-enum { HUGE_SIZE = 2 << 20, LARGEST_SPARE = 64 << 20, LARGEST_WASTE = 8 };
+enum { HUGE_SIZE = 2 << 20, LARGEST_SPARE = 64 << 20, SMALLEST_DISCARDED = 64 << 10 };
 
 typedef struct Derived {
   struct Derived *next;
@@ -17,10 +20,41 @@ _Static_assert(sizeof(Buffer) <= ALIGNMENT, "a large buffer's data follows its h
 
 // The system clears each huge allocation afresh, which takes longer than most ops that fill one. So the last
 // that was freed waits for the next request, and goes before any other is made.
-static Buffer *_Atomic spare;
+static struct {
+  IdleCache cache;
+  Buffer *buffer;
+  int64_t freed_ns;
+} spare;
+
+static size_t trim_spare(IdleCache *cache, int64_t before_ns) {
+  if (spare.buffer && spare.freed_ns < before_ns) buffer_discard(TAKE(spare.buffer));
+  return spare.buffer ? spare.buffer->size : 0;
+}
+
+static void register_spare(void) {
+  spare.cache.trim = trim_spare;
+  idle_register(&spare.cache);
+}
+
+// Gives the buffer that was the spare. Either may be NULL.
+static Buffer *exchange_spare(Buffer *buffer) {
+  static Once once;
+  run_once(&once, register_spare);
+  LOCK(&spare.cache.mutex);
+  SWAP(spare.buffer, buffer);
+  spare.freed_ns = coarse_monotonic_ns();
+  return buffer;
+}
+
+static void keep_as_spare(Buffer *buffer) {
+  size_t size = buffer->size;
+  mem_poison(buffer->data, size);
+  mem_free(exchange_spare(buffer));
+  idle_notify(size);
+}
 
 static Buffer *allocate_huge(size_t size) {
-  Buffer *buffer = atomic_exchange(&spare, NULL);
+  Buffer *buffer = exchange_spare(NULL);
   if (buffer && buffer->size == size) return buffer;
   mem_free(buffer);
   return mem_huge(size + ALIGNMENT);
@@ -29,12 +63,12 @@ static Buffer *allocate_huge(size_t size) {
 static Buffer *make_buffer(size_t size, DType cell_type, bool is_huge) {
   if (size > SIZE_MAX / 2) return NULL;
   // Aligning by hand is several times quicker than an aligned allocation.
-  Buffer *buffer = ADDRESS_SANITIZED ? mem_aligned(size + ALIGNMENT)
-                   : is_huge         ? allocate_huge(size)
-                                     : mem_alloc(size + sizeof *buffer + ALIGNMENT);
+  Buffer *buffer = is_huge ? allocate_huge(size) : mem_alloc(size + sizeof *buffer + ALIGNMENT);
   if (!buffer) return NULL;
-  char *data = (char *)(buffer + 1);
-  *buffer = (Buffer){.refs = 1, .data = data + (-(uintptr_t)data & (ALIGNMENT - 1)), .size = size};
+  char *room = (char *)(buffer + 1);
+  *buffer = (Buffer){.refs = 1, .data = room + (-(uintptr_t)room & (ALIGNMENT - 1)), .size = size};
+  mem_poison(room, size + ALIGNMENT - (is_huge ? sizeof *buffer : 0));
+  mem_unpoison(buffer->data, size);
   if (!dtype_is_plain(cell_type)) {
     buffer->cell_type = cell_type;
     memset(buffer->data, 0, size);
@@ -67,11 +101,22 @@ static void destroy_now(Buffer *buffer) {
   } else if (buffer->cell_type) {
     for (size_t i = 0; i < buffer->size / sizeof(Object *); i++) object_release(((Object **)buffer->data)[i]);
   }
-  if (buffer->deallocator) buffer->deallocator(buffer->data, buffer->size, buffer->deallocator_argument);
+  if (buffer->deallocator) {
+    CLIENT_FLOAT_MODE;
+    buffer->deallocator(buffer->data, buffer->size, buffer->deallocator_argument);
+  }
   drop_derived(buffer);
-  bool is_spare = !ADDRESS_SANITIZED && buffer->size >= HUGE_SIZE && buffer->size <= LARGEST_SPARE &&
-                  !buffer_has(buffer, BUFFER_BORROWED | BUFFER_CONSTANT);
-  mem_free(is_spare ? atomic_exchange(&spare, buffer) : buffer);
+  bool is_huge = buffer->size >= HUGE_SIZE && buffer->size <= LARGEST_SPARE;
+  if (is_huge && !buffer_has(buffer, BUFFER_BORROWED | BUFFER_CONSTANT))
+    keep_as_spare(buffer);
+  else
+    mem_free(buffer);
+}
+
+void buffer_discard(Buffer *buffer) {
+  // Freed memory can stay resident in malloc's heap.
+  if (buffer->size >= SMALLEST_DISCARDED) mem_discard(buffer->data, buffer->size);
+  mem_free(buffer);
 }
 
 // A list may hold a list, to any depth. The inner ones wait their turn, so that freeing needs no recursion.
@@ -135,45 +180,4 @@ void buffer_refill(Buffer *buffer) {
   const Derived *derived = buffer->derived;
   derived->key.undo(derived->key.parameters, derived->data, (void *)derived->source);
   buffer->flags &= ~(unsigned)BUFFER_HOLLOW;
-}
-
-static Buffer *remove_large(Workspace *workspace, int index) {
-  Buffer *buffer = workspace->large[index];
-  workspace->large_count--;
-  for (int i = index; i < workspace->large_count; i++) workspace->large[i] = workspace->large[i + 1];
-  return buffer;
-}
-
-Buffer *workspace_take(Workspace *workspace, size_t size) {
-  if (ADDRESS_SANITIZED) return buffer_new(size, DT_INVALID);
-  if (size <= WORKSPACE_SMALL_SIZE)
-    return workspace->small_count ? workspace->small[--workspace->small_count]
-                                  : buffer_new(WORKSPACE_SMALL_SIZE, DT_INVALID);
-  int best = -1;
-  for (int i = workspace->large_count - 1; i >= 0; i--) {
-    size_t offered = workspace->large[i]->size;
-    if (offered < size || offered / LARGEST_WASTE > size) continue;
-    // An older buffer is colder, and is chosen only if it fits much better.
-    if (best < 0 || offered <= workspace->large[best]->size / 2) best = i;
-  }
-  return best >= 0 ? remove_large(workspace, best) : buffer_new(size, DT_INVALID);
-}
-
-void workspace_return(Workspace *workspace, Buffer *buffer) {
-  if (ADDRESS_SANITIZED || buffer->cell_type || buffer->size < WORKSPACE_SMALL_SIZE ||
-      !buffer_claim(buffer)) {
-    buffer_release(buffer);
-  } else if (buffer->size > WORKSPACE_SMALL_SIZE) {
-    if (workspace->large_count == WORKSPACE_LARGE_COUNT) buffer_destroy(remove_large(workspace, 0));
-    workspace->large[workspace->large_count++] = buffer;
-  } else if (workspace->small_count < WORKSPACE_SMALL_COUNT) {
-    workspace->small[workspace->small_count++] = buffer;
-  } else {
-    buffer_destroy(buffer);
-  }
-}
-
-void workspace_free(Workspace *workspace) {
-  while (workspace->small_count) buffer_destroy(workspace->small[--workspace->small_count]);
-  while (workspace->large_count) buffer_destroy(workspace->large[--workspace->large_count]);
 }

@@ -1,4 +1,4 @@
-// The reference-counted memory behind tensors, and a cache that hands it out again within a run.
+// The reference-counted memory behind tensors.
 #pragma once
 
 #include "base/sync.h"
@@ -35,6 +35,8 @@ MUST_USE Buffer *buffer_new_weights(size_t size, DType cell_type);
 // The deallocator, which may be NULL, runs with the last reference. NULL on failure.
 MUST_USE Buffer *buffer_borrow(void *data, size_t size, Deallocator deallocator, void *argument);
 void buffer_destroy(Buffer *buffer);
+// Frees an idle buffer of plain data, which has been claimed, and gives its pages back to the system.
+void buffer_discard(Buffer *buffer);
 static inline void buffer_release(Buffer *buffer) {
   if (buffer && ref_release(&buffer->refs)) buffer_destroy(buffer);
 }
@@ -67,18 +69,3 @@ MUST_USE const void *buffer_derived(Buffer *buffer, const void *source, const De
 // buffer_refill, nothing may read them. The caller sees to that, and to these two not overlapping.
 void buffer_hollow(Buffer *buffer);
 void buffer_refill(Buffer *buffer);
-
-enum { WORKSPACE_SMALL_SIZE = 512, WORKSPACE_SMALL_COUNT = 64, WORKSPACE_LARGE_COUNT = 32 };
-
-// Buffers that one thread has finished with. The most recent goes out first, while it is still in the cache.
-// All zeros is empty.
-typedef struct Workspace {
-  Buffer *small[WORKSPACE_SMALL_COUNT], *large[WORKSPACE_LARGE_COUNT];
-  int small_count, large_count;
-} Workspace;
-
-// Like buffer_new for plain data, but the buffer may be larger than asked.
-MUST_USE Buffer *workspace_take(Workspace *workspace, size_t size);
-// Drops one reference, and keeps the buffer if that was the last.
-void workspace_return(Workspace *workspace, Buffer *buffer);
-void workspace_free(Workspace *workspace);

@@ -1,5 +1,7 @@
 #include "core/tensor/tensor.h"
 
+#include "core/tensor/workspace.h"
+
 Status *tensor_size_for(DType dtype, const Shape *shape, size_t *bytes) {
   REQUIRE(dtype_is_valid(dtype), "%d is not a data type that a tensor can have", dtype);
   int64_t count = shape_count(shape);

@@ -19,7 +19,8 @@ ELEMENTWISE(polygamma_loops, EACH_FLOAT, BINARY_LOOP, T, polygamma(a, b), 600);
 ELEMENTWISE(zeta_loops, EACH_FLOAT, BINARY_LOOP, T, hurwitz_zeta(a, b), 500);
 ELEMENTWISE(igamma_loops, EACH_FLOAT, BINARY_LOOP, T, lower_gamma(a, b), 400);
 ELEMENTWISE(igammac_loops, EACH_FLOAT, BINARY_LOOP, T, upper_gamma(a, b), 400);
-ELEMENTWISE(igamma_slope_loops, EACH_FLOAT, BINARY_LOOP, T, lower_gamma_slope(a, b), 500);
+// The addition makes a slope that underflows +0, as in stock.
+ELEMENTWISE(igamma_slope_loops, EACH_FLOAT, BINARY_LOOP, T, (T)lower_gamma_slope(a, b) + 0, 500);
 ELEMENTWISE(betainc_loops, EACH_FLOAT, TERNARY_LOOP, T, incomplete_beta(a, b, c), 800);
 
 // The inputs that are not scalars have one shape.

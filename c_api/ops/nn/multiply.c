@@ -1,5 +1,7 @@
 #include "ops/nn/multiply.h"
 
+#include "base/work.h"
+
 enum { PIECE_ROWS = 96 };
 
 // Products that share their right operand are one taller product, if their rows follow one another.
@@ -53,7 +55,7 @@ static void multiply_pieces(void *context, int64_t begin, int64_t end, int worke
   const Multiplication *m = job->multiplication;
   const Matmul *whole = &m->matmul;
   int parts = dtype_in(m->dtype, COMPLEX_TYPES) ? 2 : 1;
-  for (int64_t i = begin; i < end; i++) {
+  for (int64_t i = begin; i < end && !work_should_stop(); i++) {
     BatchItem item = job->batch.items[i / job->pieces];
     int64_t row = i % job->pieces * PIECE_ROWS;
     for (int a = 0; a < parts; a++)
@@ -64,7 +66,8 @@ static void multiply_pieces(void *context, int64_t begin, int64_t end, int worke
         Matrix out =
             part_of((Matrix){m->out, m->out_row_step, 1}, item.out + row * m->out_row_step, m->dtype, a ^ b);
         bool subtracts = (a && b) ^ (a && m->conjugates_a) ^ (b && m->conjugates_b);
-        matmul_add(scalar_of(m->dtype), &piece, (void *)out.data, out.row_step, out.column_step, subtracts);
+        matmul_add_stoppably(scalar_of(m->dtype), &piece, (void *)out.data, out.row_step, out.column_step,
+                             subtracts);
       }
   }
 }

@@ -2,6 +2,7 @@
 
 #include <float.h>
 
+#include "base/work.h"
 #include "compute/elementwise/vector_math.h"
 
 typedef struct Visit {
@@ -14,7 +15,8 @@ typedef struct Visit {
 static void visit_lines(void *context, int64_t begin, int64_t end, int worker) {
   const Visit *visit = context;
   const WindowAxis *d = &visit->window->axes[0], *h = &visit->window->axes[1], *w = &visit->window->axes[2];
-  for (int64_t index = begin * visit->item_lines; index < end * visit->item_lines; index++) {
+  for (int64_t index = begin * visit->item_lines; index < end * visit->item_lines && !work_should_stop();
+       index++) {
     Line line = window_line(visit->window, index);
     Interval zs = axis_taps_inside(d, line.z), ys = axis_taps_inside(h, line.y);
     for (int64_t column = 0; column < w->output; column++) {

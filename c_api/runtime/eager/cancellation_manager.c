@@ -17,7 +17,7 @@ static bool change_state(CancellationManager *manager, ManagerState from, Manage
   LOCK(&manager->mutex);
   if (manager->state != from) return false;
   manager->state = to;
-  manager->canceller = pthread_self();
+  manager->canceller = thread_self();
   condition_broadcast(&manager->finished);
   return true;
 }
@@ -53,8 +53,7 @@ bool manager_deregister(CancellationManager *manager, int64_t token, bool waits_
     withdraw(manager, token);
     return true;
   }
-  while (waits_for_callbacks && manager->state == MANAGER_CANCELLING &&
-         !pthread_equal(manager->canceller, pthread_self()))
+  while (waits_for_callbacks && manager->state == MANAGER_CANCELLING && !thread_is_self(manager->canceller))
     condition_wait(&manager->finished, &manager->mutex, NO_DEADLINE);
   return false;
 }

@@ -1,4 +1,5 @@
 // Running an eager op, now or on an executor's thread.
+#include "base/float_mode.h"
 #include "base/log.h"
 #include "runtime/eager/custom_device.h"
 #include "runtime/eager/prepared.h"
@@ -63,11 +64,13 @@ static Status *run_kernel(const Call *call, const Stop *cancellable, Operands *o
   Runtime *runtime = &call->context->runtime;
   const Kernel *kernel = call->prepared->kernel;
   const Node *node = &call->prepared->node;
-  bool blocks = kernel->op->flags & OP_BLOCKS;
-  Stop stop = {&runtime->closing, blocks ? deadline_after_ms(runtime->config.timeout_ms) : NO_DEADLINE,
-               blocks ? cancellable : NULL};
-  RunState state = {runtime->config.threads, &stop, .collectives = runtime->collectives, .runtime = runtime,
-                    .confinement = runtime_confinement(runtime)};
+  Stop stop = {&runtime->closing, deadline_after_ms(runtime->config.timeout_ms), cancellable};
+  RunState state = {.threads = runtime->config.threads,
+                    .stop = &stop,
+                    .collectives = runtime->collectives,
+                    .runtime = runtime,
+                    .confinement = runtime_confinement(runtime),
+                    .forbids_spinning = runtime->config.forbids_spinning};
   OpContext ctx = {kernel->op,       &kernel->attrs,    node->num_inputs, node->num_outputs,
                    operands->inputs, operands->outputs, .kernel = kernel, .run = &state};
   TRY(op_infer(&ctx));
@@ -85,6 +88,7 @@ static Status *collect(Context *context, Prepared *prepared) {
 
 static Status *run_call(const Call *call, Operands *operands) {
   TRY(operands_fill(operands, call));
+  KERNEL_FLOAT_MODE;
   Stop cancellable = {call->cancellation ? &call->cancellation->cancellation : NULL, NO_DEADLINE};
   if (LIKELY(call->prepared->kernel)) return run_kernel(call, &cancellable, operands);
   if (call->context->collects_graphs && call->prepared->node.function)

@@ -47,7 +47,7 @@ static void after_fork_in_child(void) {
   served = NULL;
 }
 
-static void watch_forks(void) { pthread_atfork(before_fork, after_fork, after_fork_in_child); }
+static void watch_forks(void) { on_fork(before_fork, after_fork, after_fork_in_child); }
 
 static void enlist(Served *item) {
   static Once once;

@@ -1,5 +1,6 @@
 #include "runtime/session/partial_run.h"
 
+#include "base/float_mode.h"
 #include "runtime/execution/dataflow.h"
 
 struct PartialRun {
@@ -39,6 +40,7 @@ Status *partial_run_new(Runtime *runtime, Graph *graph, const Request *request, 
   Subject subject = {graph, made->request, .device = runtime->devices.devices[0], .is_partial = true};
   TRY(plan_for_any_shapes(made, runtime, &subject));
   TRY(activation_take(&made->plan->main, &made->activation));
+  KERNEL_FLOAT_MODE;
   TRY(run_begin(&made->run, runtime, 0, NULL));
   made->run.stop.deadline_ns = NO_DEADLINE;
   TRY(flow_new(made->activation, &made->run, &made->flow));
@@ -126,6 +128,7 @@ Status *partial_run_step(PartialRun *partial, const Request *request, const Tens
   TRY_ALLOC(places && wanted);
   LOCK(&partial->mutex);
   TRY(claim_all(partial, request, places, wanted));
+  KERNEL_FLOAT_MODE;
   Status *status = advance(partial, request, values, places, wanted, results);
   *is_over = status || !partial->num_unused;
   return status;

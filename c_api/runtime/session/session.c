@@ -1,5 +1,6 @@
 #include "runtime/session/session.h"
 
+#include "base/float_mode.h"
 #include "graph/graph_def.h"
 #include "runtime/execution/trace.h"
 #include "runtime/session/partial_run.h"
@@ -165,6 +166,7 @@ Status *session_run(Session *session, const Request *request, const Tensor *cons
   SCOPED(run_end) Run run = {0};
   TRY(run_begin(&run, &session->runtime, options ? options->timeout_ms : 0, NULL));
   if (options && options->traces && metadata) run.trace = &trace;
+  KERNEL_FLOAT_MODE;
   TRY(program_run(program, &run, values, results, NULL));
   Status *status = options && metadata ? write_metadata(session, options, &trace, metadata) : OK;
   for (int i = 0; status && i < request->num_fetches; i++) tensor_release(&results[i]);

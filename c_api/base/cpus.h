@@ -1,0 +1,7 @@
+// Which CPUs the process may use.
+#pragma once
+
+// By the process's affinity and its cgroup's quota. At least 1.
+int usable_cpu_count(void);
+// Frees the calling thread from the affinity of the one that started it.
+void thread_use_process_cpus(void);

@@ -1,0 +1,55 @@
+// Pages of memory: mapping them early, giving them back, and counting them.
+#include "base/pages.h"
+
+#include <fcntl.h>
+#include <malloc.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+
+enum {
+  FEWEST_PREFAULTED_BYTES = 16 << 10,
+  POPULATE_WRITE = 23,  // An advice that Linux before 5.14 refuses, harmlessly.
+};
+
+size_t page_size(void) { return (size_t)sysconf(_SC_PAGESIZE); }
+
+size_t resident_bytes(void) {
+  char text[128] = {0};
+  int descriptor = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return 0;
+  ssize_t length = read(descriptor, text, sizeof text - 1);
+  close(descriptor);
+  const char *second_field = length > 0 ? strchr(text, ' ') : NULL;
+  return second_field ? strtoul(second_field, NULL, 10) * page_size() : 0;
+}
+
+void *heap_aligned(size_t alignment, size_t size) {
+  void *memory = NULL;
+  return posix_memalign(&memory, alignment, size) == 0 ? memory : NULL;
+}
+
+void heap_trim(void) {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
+
+void pages_prefer_huge(void *memory, size_t size) {
+  madvise(memory, size / HUGE_PAGE_SIZE * HUGE_PAGE_SIZE, MADV_HUGEPAGE);
+}
+
+void mem_prefault(void *memory, size_t size) {
+  if (size < FEWEST_PREFAULTED_BYTES) return;
+  size_t before = (uintptr_t)memory % page_size();
+  madvise((char *)memory - before, size + before, POPULATE_WRITE);
+}
+
+void mem_discard(void *memory, size_t size) {
+  size_t page = page_size();
+  size_t before = -(uintptr_t)memory & (page - 1);
+  if (size >= before + page) madvise((char *)memory + before, (size - before) & -page, MADV_DONTNEED);
+}

@@ -26,6 +26,7 @@ typedef struct Chain {
   float *buffers;
   int64_t input_room, room;  // For each worker: its input lines, and those with its output lines.
   Held *held;
+  bool padding_gives_nan;
 } Chain;
 
 static const float *make_lines(const Chain *chain, int64_t image, Interval lines, int worker) {
@@ -69,8 +70,10 @@ static void run_band(const Chain *chain, int64_t image, int64_t band, int worker
   Output output = output_at(&chain->output, (image * whole->output + top) * width, 0);
   Output between = {chain->buffers + worker * chain->room + chain->input_room, part.groups, link->tail};
   bool is_first = !chain->links[LINK_BEFORE].host, is_last = !chain->links[LINK_AFTER].host;
-  depthwise_lines(&part.window, part.groups, input, link->filter, is_last ? &output : &between,
-                  is_first || is_last);
+  const Output *made = is_last ? &output : &between;
+  depthwise_lines(&part.window, part.groups, input, link->filter, made, is_first || is_last);
+  if (chain->padding_gives_nan)
+    multiply_padding_by_filter(SCALAR_FLOAT, &part, link->filter, made->data, made->stride);
   if (is_last) return;
   Product product = chain->after;
   product.left = between.data;
@@ -114,6 +117,8 @@ bool conv_chain(const ChainLink links[CHAIN_LINKS], const float *input, float *o
     return false;
   if (after->host && !conv_as_product(after->host, &after->conv, out, after->filter, &chain.after))
     return false;
+  const ChainLink *depthwise = &links[LINK_DEPTHWISE];
+  chain.padding_gives_nan = padding_may_give_nan(SCALAR_FLOAT, &depthwise->conv, depthwise->filter);
   choose_bands(&chain, host->threads);
   chain.buffers = HOST_SCRATCH(host, float, chain.room * host->threads);
   chain.held = HOST_SCRATCH(host, Held, host->threads);

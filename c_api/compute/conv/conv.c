@@ -1,6 +1,7 @@
 // Float convolutions as matrix products that read the images where they lie. Only padding needs a copy.
 #include "compute/conv/conv.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/pool.h"
@@ -228,10 +229,22 @@ bool conv_as_product(const Host *host, const Conv *conv, const float *input, con
 
 bool conv_forward(const Host *host, const Conv *conv, const float *input, const float *filter,
                   const Output *output) {
-  if (is_depthwise(conv)) return depthwise_forward(host, conv, input, filter, output);
+  if (is_depthwise(conv)) {
+    if (!depthwise_forward(host, conv, input, filter, output)) return false;
+    if (padding_may_give_nan(SCALAR_FLOAT, conv, filter))
+      multiply_padding_by_filter(SCALAR_FLOAT, conv, filter, output->data, output->stride);
+    return true;
+  }
   WeightsSource source = forward_source(conv, filter);
-  if (winograd_few_pays(conv)) return winograd_few_forward(host, conv, input, &source, output);
-  if (winograd_pays(conv, host->keep)) return winograd_forward(host, conv, input, &source, output);
+  bool has_few_tiles = winograd_few_pays(conv);
+  if (has_few_tiles || winograd_pays(conv, host->keep)) {
+    WinogradGuard guard;
+    if (!winograd_guard_init(&guard, host, conv, &source)) return false;
+    if (guard.suits_filter)
+      return (has_few_tiles ? winograd_few_forward : winograd_forward)(host, conv, input, &source, &guard,
+                                                                       output) &&
+             winograd_redo_inexact(&guard, host, conv, input, &source, output);
+  }
   Images images = input_images(conv, input);
   if (images_growth(&images) > WORST_PADDING)
     return run_plain(host, conv, input, filter, CONV_OUTPUT, output);
@@ -294,14 +307,35 @@ static void multiply_phases(const Conv *conv, const Images *images, const Filter
       }
 }
 
+typedef struct FloatSpan {
+  const float *data;
+  int64_t count;
+} FloatSpan;
+
+static void sum_span(void *context, void *into) {
+  const FloatSpan *span = context;
+  *(float *)into = floats_sum(span->data, span->count);
+}
+
+// NULL without memory.
+static const float *filter_sum(const Host *host, const Conv *conv, const float *filter) {
+  FloatSpan span = {filter, window_taps(&conv->window) * conv->group_inputs * conv_outputs(conv)};
+  return host_weights(host, &(WeightsKey){filter_sum, {span.count}}, 1, sum_span, &span);
+}
+
 bool conv_backward(const Host *host, const Conv *conv, const float *gradient, const float *filter,
                    const Output *output) {
   if (is_depthwise(conv) && conv->group_outputs == 1)
     return depthwise_backward(host, conv, gradient, filter, output);
   WeightsSource source = backward_source(conv, filter);
   Conv reversed = reversed_conv(conv);
-  if (winograd_pays(&reversed, host->keep))
-    return winograd_forward(host, &reversed, gradient, &source, output);
+  if (winograd_pays(&reversed, host->keep)) {
+    WinogradGuard guard;
+    if (!winograd_guard_init(&guard, host, &reversed, &source)) return false;
+    if (guard.suits_filter)
+      return winograd_forward(host, &reversed, gradient, &source, &guard, output) &&
+             winograd_redo_inexact(&guard, host, &reversed, gradient, &source, output);
+  }
   const Window *window = &conv->window;
   Images images = {gradient, conv_outputs(conv)};
   for (int i = 0; i < WINDOW_AXES; i++) {
@@ -309,7 +343,10 @@ bool conv_backward(const Host *host, const Conv *conv, const float *gradient, co
     images_cover(&images, i, axis->output, -reversed.window.axes[i].padding / axis->stride,
                  (axis->input - 1 + axis->padding) / axis->stride);
   }
-  if (images_growth(&images) > WORST_PADDING)
+  // The border stands for outputs that do not exist, so an infinite weight must not make NaN of it.
+  const float *sum = images_growth(&images) > 1 ? filter_sum(host, conv, filter) : &(float){0};
+  if (!sum) return false;
+  if (images_growth(&images) > WORST_PADDING || !isfinite(*sum))
     return run_plain(host, conv, gradient, filter, CONV_INPUT, output);
   Filter packed;
   Segment *segments = HOST_SCRATCH(host, Segment, source.count);

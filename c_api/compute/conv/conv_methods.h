@@ -20,15 +20,42 @@ static inline Conv reversed_conv(const Conv *conv) {
 MUST_USE bool conv_as_product(const Host *host, const Conv *conv, const float *input, const float *filter,
                               Product *product);
 
-// Winograd's F(4x4, 3x3). The filter is nine taps, in any layout.
+// For the methods that skip padding. The first tells whether the second is needed, which sets to NaN the
+// outputs in which padding meets a weight that is not finite. The third does the same for the filter's
+// gradient.
+bool padding_may_give_nan(Scalar scalar, const Conv *conv, const void *filter);
+void multiply_padding_by_filter(Scalar scalar, const Conv *conv, const void *filter, void *out,
+                                int64_t stride);
+void multiply_padding_by_gradient(Scalar scalar, const Conv *conv, const void *gradient,
+                                  void *filter_gradient);
+
+// Energy is a sum of squares. A tile may have so many times that of its weakest window, and a filter that of
+// its weakest tap. It is 4 and 9 where all is even, so rounding errors grow about thirtyfold at worst.
+enum { WINOGRAD_ENERGY_RATIO = 4096 };
+
+typedef struct WinogradGuard {
+  bool suits_filter;
+  const float *channel_shares;  // What each input channel counts for in a tile's energy.
+  bool *is_inexact;             // For each tile. The method sets it.
+} WinogradGuard;
+
+// The filter is nine adjacent taps, in either order, each a matrix or its transpose.
+MUST_USE bool winograd_guard_init(WinogradGuard *guard, const Host *host, const Conv *conv,
+                                  const WeightsSource *filter);
+// Makes the inexact tiles again by the direct sum, for which it reads the filter as it was given.
+MUST_USE bool winograd_redo_inexact(const WinogradGuard *guard, const Host *host, const Conv *conv,
+                                    const float *input, const WeightsSource *filter, const Output *output);
+
+// Winograd's F(4x4, 3x3), for a filter that it suits.
 bool winograd_pays(const Conv *conv, bool constant_filter);
 MUST_USE bool winograd_forward(const Host *host, const Conv *conv, const float *input,
-                               const WeightsSource *filter, const Output *output);
+                               const WeightsSource *filter, const WinogradGuard *guard, const Output *output);
 
 // The same for a large filter, whose columns are adjacent, and few tiles.
 bool winograd_few_pays(const Conv *conv);
 MUST_USE bool winograd_few_forward(const Host *host, const Conv *conv, const float *input,
-                                   const WeightsSource *filter, const Output *output);
+                                   const WeightsSource *filter, const WinogradGuard *guard,
+                                   const Output *output);
 
 enum { WINOGRAD_GROUP = 4, WIDEST_VECTOR = 16 };
 enum { WINOGRAD_OUTPUT = 4, WINOGRAD_INPUT = 6, WINOGRAD_POINTS = WINOGRAD_INPUT * WINOGRAD_INPUT };
@@ -46,9 +73,10 @@ void winograd_store(const Conv *conv, WinogradTile tile, const float *points, in
 typedef struct WinogradLoops {
   // `count` floats, a whole number of vectors, of each of the nine taps.
   void (*filter)(float *points, int64_t point_step, const float *taps, int64_t tap_step, int64_t count);
-  // The 6x6 pixels from (y, x) on, which may lie outside the image. Fills whole vectors.
-  void (*input)(float *points, int64_t point_step, const float *image, const Window *window, int64_t channels,
-                int64_t y, int64_t x);
+  // The 6x6 pixels from (y, x) on, which may lie outside the image. Fills whole vectors. False if the tile's
+  // energy is not finite, or too uneven.
+  bool (*input)(float *points, int64_t point_step, const float *image, const Window *window, int64_t channels,
+                const float *channel_shares, int64_t y, int64_t x);
   // Channels [channel, channel + count) of the `height` by `width` pixels from `pixel` on.
   void (*output)(const float *points, int64_t point_step, const Output *output, int64_t pixel,
                  int64_t line_step, int64_t height, int64_t width, int64_t channel, int64_t count);

@@ -3,7 +3,7 @@
 
 #include "base/pool.h"
 #include "base/work.h"
-#include "compute/conv/conv.h"
+#include "compute/conv/conv_methods.h"
 
 typedef struct Job {
   Scalar scalar;
@@ -99,4 +99,9 @@ void conv_plain(Scalar scalar, const Conv *conv, void *const parts[CONV_PARTS], 
   double cycles = (double)pixels * (double)sizes[CONV_FILTER] / 4;
   parallel_for(threads, items[wanted], cycles / (double)items[wanted], add_items,
                &(Job){scalar, conv, parts, wanted});
+  if (work_should_stop()) return;
+  if (wanted == CONV_FILTER)
+    multiply_padding_by_gradient(scalar, conv, parts[CONV_OUTPUT], parts[CONV_FILTER]);
+  if (wanted == CONV_OUTPUT && padding_may_give_nan(scalar, conv, parts[CONV_FILTER]))
+    multiply_padding_by_filter(scalar, conv, parts[CONV_FILTER], parts[CONV_OUTPUT], conv_outputs(conv));
 }

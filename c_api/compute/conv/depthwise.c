@@ -152,5 +152,6 @@ bool depthwise_filter_gradient(const Host *host, const Conv *conv, const float *
   parallel_for(host->threads, job.parts, line_cycles(&job) * (double)lines / (double)job.parts,
                sum_filter_parts, &job);
   floats_sum_columns(filter_gradient, job.sums, job.parts, size, size);
+  multiply_padding_by_gradient(SCALAR_FLOAT, conv, gradient, filter_gradient);
   return true;
 }

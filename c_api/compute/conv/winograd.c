@@ -121,6 +121,7 @@ typedef struct Job {
   int64_t tile_inputs, point_inputs, tile_outputs, point_outputs;
   float *inputs, *outputs;  // For each worker; but if threads share each block, there is one of `inputs`.
   Interval shared_block;
+  const WinogradGuard *guard;
 } Job;
 
 static void next_tile(const Job *job, WinogradTile *tile) {
@@ -141,10 +142,13 @@ static void transform_tiles(const Job *job, Interval tiles, float *points) {
   const Window *window = &job->conv->window;
   int64_t channels = job->conv->group_inputs;
   WinogradTile tile = winograd_tile(job->conv, tiles.begin);
-  for (int64_t i = tiles.begin; i < tiles.end; i++, next_tile(job, &tile), points += job->tile_inputs)
-    job->transforms->input(
+  for (int64_t i = tiles.begin; i < tiles.end; i++, next_tile(job, &tile), points += job->tile_inputs) {
+    bool is_exact = job->transforms->input(
         points, job->point_inputs, job->input + tile.image * window_inputs(window) * channels, window,
-        channels, tile.y - window->axes[HEIGHT_AXIS].padding, tile.x - window->axes[WIDTH_AXIS].padding);
+        channels, job->guard->channel_shares, tile.y - window->axes[HEIGHT_AXIS].padding,
+        tile.x - window->axes[WIDTH_AXIS].padding);
+    if (UNLIKELY(!is_exact)) job->guard->is_inexact[i] = true;
+  }
 }
 
 static void finish_panels(const Job *job, Interval tiles, const float *inputs, Interval panels, int worker) {
@@ -205,7 +209,7 @@ static int64_t point_step(int64_t floats) {
 }
 
 bool winograd_forward(const Host *host, const Conv *conv, const float *input, const WeightsSource *filter,
-                      const Output *output) {
+                      const WinogradGuard *guard, const Output *output) {
   const ProductLoops *loops = ISA_PICK(product_loops);
   int threads = host->threads;
   Layout layout = best_layout(STRIP_ROWS, filter->columns, 1, filter->depth);
@@ -221,7 +225,8 @@ bool winograd_forward(const Host *host, const Conv *conv, const float *input, co
              ISA_PICK(winograd_loops),
              tiles_along(conv, HEIGHT_AXIS),
              tiles_along(conv, WIDTH_AXIS),
-             .panels = panel_count(loops, filter->columns)};
+             .panels = panel_count(loops, filter->columns),
+             .guard = guard};
   job.tiles = conv->window.batch * job.tiles_down * job.tiles_across;
   job.blocks = ceil_div(job.tiles, STRIP_CAPACITY);
   // With few tiles, each thread takes a share of the filter instead.

@@ -1,7 +1,5 @@
 // Winograd's method for an image of few tiles. A transformed filter is four times the size of its taps, and
 // reading it would then take longer than multiplying by it, so it is transformed in registers as it is used.
-#include <string.h>
-
 #include "base/pool.h"
 #include "base/work.h"
 #include "compute/conv/conv_methods.h"
@@ -20,6 +18,7 @@ typedef struct Job {
   float *points;     // [group][row of points][input][point in the row][tile]
   float *unordered;  // For each worker: one group, as [point][tile][input].
   int64_t unordered_step;
+  const WinogradGuard *guard;
 } Job;
 
 static void pack_vectors(void *context, int64_t begin, int64_t end, int worker) {
@@ -40,16 +39,6 @@ static void pack_taps(void *context, void *into) {
                job);
 }
 
-static void unpack_taps(const int64_t *parameters, const void *packed, void *weights) {
-  int64_t depth = parameters[0], columns = parameters[1], lanes = ISA_PICK(product_loops)->lanes;
-  const float *from = packed;
-  for (int64_t column = 0; column < columns; column += lanes)
-    for (int64_t row = 0; row < depth; row++)
-      for (int64_t tap = 0; tap < TAPS; tap++, from += lanes)
-        memcpy((float *)weights + (tap * depth + row) * columns + column, from,
-               (size_t)MIN(lanes, columns - column) * sizeof(float));
-}
-
 // The last group is filled with copies of the last tile.
 static void transform_groups(void *context, int64_t begin, int64_t end, int worker) {
   const Job *job = context;
@@ -58,11 +47,14 @@ static void transform_groups(void *context, int64_t begin, int64_t end, int work
   float *unordered = job->unordered + worker * GROUP_POINTS * step;
   for (int64_t group = begin; group < end; group++) {
     for (int64_t i = 0; i < WINOGRAD_GROUP; i++) {
-      WinogradTile tile = winograd_tile(job->conv, MIN(group * WINOGRAD_GROUP + i, job->tiles - 1));
-      job->loops->input(unordered + i * step, WINOGRAD_GROUP * step,
-                        job->input + tile.image * window_inputs(window) * channels, window, channels,
-                        tile.y - window->axes[HEIGHT_AXIS].padding,
-                        tile.x - window->axes[WIDTH_AXIS].padding);
+      int64_t index = MIN(group * WINOGRAD_GROUP + i, job->tiles - 1);
+      WinogradTile tile = winograd_tile(job->conv, index);
+      bool is_exact =
+          job->loops->input(unordered + i * step, WINOGRAD_GROUP * step,
+                            job->input + tile.image * window_inputs(window) * channels, window, channels,
+                            job->guard->channel_shares, tile.y - window->axes[HEIGHT_AXIS].padding,
+                            tile.x - window->axes[WIDTH_AXIS].padding);
+      if (UNLIKELY(!is_exact)) job->guard->is_inexact[index] = true;
     }
     for (int64_t width = GROUP_POINTS / WINOGRAD_INPUT, first = 0; first < GROUP_POINTS; first += width)
       transpose_2d(job->points + (group * GROUP_POINTS + first) * channels, width, unordered + first * step,
@@ -89,7 +81,7 @@ static void finish_vectors(void *context, int64_t begin, int64_t end, int worker
 }
 
 bool winograd_few_forward(const Host *host, const Conv *conv, const float *input, const WeightsSource *filter,
-                          const Output *output) {
+                          const WinogradGuard *guard, const Output *output) {
   int64_t channels = conv->group_inputs, tiles = winograd_tiles(conv), lanes = ISA_PICK(product_loops)->lanes;
   Job job = {conv,
              filter,
@@ -99,11 +91,9 @@ bool winograd_few_forward(const Host *host, const Conv *conv, const float *input
              host->threads,
              lanes,
              tiles,
-             ceil_div(tiles, WINOGRAD_GROUP)};
-  WeightsKey key = {winograd_few_forward,
-                    {filter->depth, filter->columns, filter->matrix_step},
-                    filter->matrix_step == filter->depth * filter->columns ? unpack_taps : NULL,
-                    TAPS * filter->depth * filter->columns};
+             ceil_div(tiles, WINOGRAD_GROUP),
+             .guard = guard};
+  WeightsKey key = {winograd_few_forward, {filter->depth, filter->columns, filter->matrix_step}};
   job.taps = (float *)host_weights(host, &key, packed_size(filter, PACKED_PANELS), pack_taps, &job);
   job.unordered_step = round_up(channels, lanes) + SKEW;
   job.unordered =

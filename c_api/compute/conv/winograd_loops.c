@@ -48,10 +48,11 @@ SIMD_INLINE void input_line(Floats *v, const Floats *d) {
   v[5] = v_scale_add(d[1], P * P * Q * Q, v_scale_add(d[3], -(P * P + Q * Q), d[5]));
 }
 
-// One vector of channels. `corner` indexes the image, and only the pixels in the spans are read.
-SIMD_INLINE void input_vector(float *points, int64_t point_step, const float *image, int64_t corner,
-                              int64_t line_step, int64_t channels, Interval ys, Interval xs, int64_t left) {
-  Floats lines[SIDE][SIDE], d[SIDE], v[SIDE];
+// One vector of channels. `corner` indexes the image, and only the pixels in the spans are read. Gives the
+// sum of their squares.
+SIMD_INLINE Floats input_vector(float *points, int64_t point_step, const float *image, int64_t corner,
+                                int64_t line_step, int64_t channels, Interval ys, Interval xs, int64_t left) {
+  Floats lines[SIDE][SIDE], d[SIDE], v[SIDE], even_squares = v_zero(), odd_squares = v_zero();
 #pragma GCC unroll 1
   for (int y = 0; y < SIDE; y++, corner += line_step) {
     UNROLL for (int x = 0; x < SIDE; x++) {
@@ -62,6 +63,10 @@ SIMD_INLINE void input_vector(float *points, int64_t point_step, const float *im
       UNROLL for (int x = 0; x < WINOGRAD_OUTPUT; x++) fetch_address(
           (uintptr_t)image + (uintptr_t)(corner + (x + SIDE + WINOGRAD_OUTPUT) * channels) * sizeof(float));
     }
+    UNROLL for (int x = 0; x < SIDE; x += 2) {
+      even_squares = v_fma(d[x], d[x], even_squares);
+      odd_squares = v_fma(d[x + 1], d[x + 1], odd_squares);
+    }
     input_line(v, d);
     UNROLL for (int x = 0; x < SIDE; x++) lines[x][y] = v[x];
   }
@@ -70,20 +75,87 @@ SIMD_INLINE void input_vector(float *points, int64_t point_step, const float *im
     input_line(v, lines[x]);
     UNROLL for (int y = 0; y < SIDE; y++) v_store(points + y * SIDE * point_step, v[y]);
   }
+  return even_squares + odd_squares;
 }
 
-static void transform_input(float *points, int64_t point_step, const float *image, const Window *window,
-                            int64_t channels, int64_t y, int64_t x) {
-  int64_t height = window->axes[HEIGHT_AXIS].input, width = window->axes[WIDTH_AXIS].input;
-  int64_t line_step = width * channels, corner = y * line_step + x * channels, c = 0;
-  Interval all = {0, SIDE}, ys = {-y, height - y}, xs = {-x, width - x};
+// Where a tile lies in its image. Its pixels in the two spans exist.
+typedef struct Patch {
+  const float *image, *channel_shares;
+  int64_t corner, line_step, channels;
+  Interval ys, xs;
+} Patch;
+
+SIMD_INLINE float pixel_energy(const Patch *patch, int y, int x) {
+  if (y < patch->ys.begin || y >= patch->ys.end || x < patch->xs.begin || x >= patch->xs.end) return 0;
+  const float *pixel = patch->image + (patch->corner + y * patch->line_step + x * patch->channels);
+  Floats energy = v_zero();
+  for (int64_t c = 0; c < patch->channels; c += LANES) {
+    Floats d = v_load_up_to(pixel + c, patch->channels - c);
+    energy = v_fma(d * d, v_load_up_to(patch->channel_shares + c, patch->channels - c), energy);
+  }
+  return v_sum_of_lanes(energy);
+}
+
+// Whether each window of the first `height` by `width` outputs has that much energy.
+static bool windows_reach(const Patch *patch, int64_t height, int64_t width, float least) {
+  float energies[SIDE][SIDE];
+  for (int y = 0; y < height + 2; y++)
+    for (int x = 0; x < width + 2; x++) energies[y][x] = pixel_energy(patch, y, x);
+  for (int y = 0; y < height; y++)
+    for (int x = 0; x < width; x++) {
+      float window = 0;
+      for (int tap = 0; tap < 9; tap++) window += energies[y + tap / 3][x + tap % 3];
+      if (window < least) return false;
+    }
+  return true;
+}
+
+// Every window holds one of the four middle pixels, so those settle most tiles.
+SIMD_INLINE bool middle_reaches(const Patch *patch, float least) {
+  if (patch->ys.begin > 2 || patch->xs.begin > 2 || patch->ys.end < 4 || patch->xs.end < 4) return false;
+  const float *first = patch->image + (patch->corner + 2 * patch->line_step + 2 * patch->channels);
+  Floats energies[4] = {0};
+  for (int64_t c = 0; c + LANES <= patch->channels; c += LANES) {
+    UNROLL for (int i = 0; i < 4; i++) {
+      Floats d = v_load(first + i / 2 * patch->line_step + i % 2 * patch->channels + c);
+      energies[i] = v_fma(d * d, v_load(patch->channel_shares + c), energies[i]);
+    }
+  }
+  bool reaches = true;
+  UNROLL for (int i = 0; i < 4; i++) reaches &= v_sum_of_lanes(energies[i]) >= least;
+  return reaches;
+}
+
+static bool transform_input(float *points, int64_t point_step, const float *image, const Window *window,
+                            int64_t channels, const float *channel_shares, int64_t y, int64_t x) {
+  const WindowAxis *down = &window->axes[HEIGHT_AXIS], *across = &window->axes[WIDTH_AXIS];
+  int64_t line_step = across->input * channels, corner = y * line_step + x * channels, c = 0;
+  Interval all = {0, SIDE}, ys = {-y, down->input - y}, xs = {-x, across->input - x};
+  Floats energies = v_zero();
   if (y >= 0 && x >= 0 && ys.end >= SIDE && xs.end >= SIDE)
     for (; c + LANES <= channels; c += LANES)
-      input_vector(points + c, point_step, image, corner + c, line_step, channels, all, all, LANES);
+      energies += v_load(channel_shares + c) * input_vector(points + c, point_step, image, corner + c,
+                                                            line_step, channels, all, all, LANES);
   for (; c + LANES <= channels; c += LANES)
-    input_vector(points + c, point_step, image, corner + c, line_step, channels, ys, xs, LANES);
+    energies += v_load(channel_shares + c) *
+                input_vector(points + c, point_step, image, corner + c, line_step, channels, ys, xs, LANES);
   if (c < channels)
-    input_vector(points + c, point_step, image, corner + c, line_step, channels, ys, xs, channels - c);
+    energies +=
+        v_load_part(channel_shares + c, channels - c) *
+        input_vector(points + c, point_step, image, corner + c, line_step, channels, ys, xs, channels - c);
+
+  float least = v_sum_of_lanes(energies) / WINOGRAD_ENERGY_RATIO;
+  if (!(least < INFINITY)) return false;
+  Patch patch = {.image = image,
+                 .channel_shares = channel_shares,
+                 .corner = corner,
+                 .line_step = line_step,
+                 .channels = channels,
+                 .ys = ys,
+                 .xs = xs};
+  return middle_reaches(&patch, least) ||
+         windows_reach(&patch, MIN(WINOGRAD_OUTPUT, down->output - y - down->padding),
+                       MIN(WINOGRAD_OUTPUT, across->output - x - across->padding), least);
 }
 
 SIMD_INLINE void output_line(Floats *y, const Floats *m) {

@@ -46,6 +46,25 @@ def test_a_child_and_its_child_get_threads_of_their_own(asynchronous):
     programs.python(FORK + source)
 
 
+def test_children_repeat_only_seeded_random_numbers():
+    source = """
+    def uniform(seed):
+        return pytfc.ops.RandomUniform([4], dtype=pytfc.float64, seed=seed)
+
+    def report():
+        draws = uniform(0), traced(), pytfc.ops.RandomShuffle(np.arange(30)), uniform(1)
+        print(*(draw.numpy().tobytes().hex() for draw in draws), flush=True)
+
+    traced = pytfc.function(lambda: uniform(0))
+    report()
+    in_a_child(report)
+    in_a_child(report)
+    report()
+    """
+    rows = [line.split() for line in programs.python(FORK + source).splitlines()[1:]]
+    assert [len(set(column)) for column in zip(*rows, strict=True)] == [3, 3, 3, 1]
+
+
 def test_fork_while_another_thread_keeps_the_pool_busy():
     source = """
     busy, own, done = pytfc.Context(threads=3), pytfc.Context(threads=3), threading.Event()

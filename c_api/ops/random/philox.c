@@ -31,11 +31,21 @@ Philox philox_from_seeds(const Tensor *seeds) {
   return (Philox){(uint64_t)mixed[1] << 32 | mixed[0], {0, (uint64_t)mixed[3] << 32 | mixed[2]}};
 }
 
+// Mixed into the key of every unseeded stream, so that a forked child does not repeat its parent or siblings.
+static uint64_t process_salt;
+
+static void change_salt(void) { process_salt = random_seed(); }
+static void watch_forks(void) { pthread_atfork(NULL, NULL, change_salt); }
+
 Status *prepare_stream(Kernel *kernel, void *state) {
-  uint64_t seed = (uint64_t)attr_int(&kernel->attrs, "seed"),
-           second = (uint64_t)attr_int(&kernel->attrs, "seed2");
-  ((Stream *)state)->start =
-      seed || second ? (Philox){seed, {0, second}} : (Philox){random_seed(), {0, random_seed()}};
+  static Once once;
+  Stream *stream = state;
+  uint64_t seed = (uint64_t)attr_int(&kernel->attrs, "seed");
+  uint64_t second = (uint64_t)attr_int(&kernel->attrs, "seed2");
+  stream->is_seeded = seed || second;
+  stream->start =
+      stream->is_seeded ? (Philox){seed, {0, second}} : (Philox){random_seed(), {0, random_seed()}};
+  run_once(&once, watch_forks);
   return OK;
 }
 
@@ -60,6 +70,7 @@ Status *op_philox(OpContext *ctx, int input, uint64_t blocks, Philox *philox) {
   if (ctx->op->variant == BY_ATTRS) {
     Stream *stream = ctx->kernel->state;
     *philox = stream->start;
+    if (!stream->is_seeded) philox->key ^= process_salt;
     philox_skip(philox, atomic_fetch_add(&stream->used_blocks, blocks));
   } else if (ctx->op->variant == BY_SEEDS) {
     *philox = philox_from_seeds(IN(input));

@@ -45,6 +45,7 @@ typedef enum Seeding {
 typedef struct Stream {
   Philox start;
   atomic_ullong used_blocks;
+  bool is_seeded;
 } Stream;
 Status *prepare_stream(Kernel *kernel, void *state);
 #define SEEDED_BY_ATTRS .variant = BY_ATTRS, .state_size = sizeof(Stream), .prepare = prepare_stream

@@ -10,14 +10,18 @@ import numpy as np
 
 from pytfc import ops
 from pytfc._autodiff._tape import GradientTape
+from pytfc._eager import _scope
 from pytfc._eager._dispatch import as_values
 from pytfc._eager._spec import describe, shapes_fit
 from pytfc._eager._value import TensorLike, Value
+from pytfc._handle import TensorHandle
 from pytfc._variable import Variable
 from pytfc.dtypes import DType
 from pytfc.errors import InvalidArgumentError
 
 __all__ = ["SGD", "Adam", "Optimizer"]
+
+_SlotKey = tuple[int, str]
 
 
 class Optimizer:
@@ -26,7 +30,16 @@ class Optimizer:
     def __init__(self, learning_rate: float) -> None:
         self._learning_rate = Variable(learning_rate, DType.float64, name="learning_rate", trainable=False)
         self.iterations = Variable(0, DType.int64, name="iterations")
-        self._slots: dict[tuple[int, str], tuple[Variable, Variable]] = {}
+        # By the variable's id and the slot's name: the variable, and the slot.
+        self._slots: dict[_SlotKey, tuple[Variable, Variable]] = {}
+        # The slots that came from a pickle, and that no step has used since.
+        self._unclaimed: dict[_SlotKey, None] = {}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        # The variables are new objects, with other ids.
+        self._slots = {(id(pair[0]), name): pair for (_, name), pair in self._slots.items()}
+        self._unclaimed = dict.fromkeys(self._slots)
 
     @property
     def learning_rate(self) -> Variable:
@@ -41,12 +54,18 @@ class Optimizer:
         variable = variable._identity()
         key = id(variable), name
         if key not in self._slots:
-            shape: Any = variable.shape
-            zeros = np.zeros(
-                variable.numpy().shape if shape is None or None in shape else shape, variable.dtype
-            )
-            self._slots[key] = variable, Variable(zeros, name=f"{variable.name}/{name}", trainable=False)
+            claimed = self._claim(variable, name)
+            self._slots[key] = variable, _new_slot(variable, name) if claimed is None else claimed
+        self._unclaimed.pop(key, None)
         return self._slots[key][1]
+
+    def _claim(self, variable: Variable, name: str) -> Variable | None:
+        """Takes over the slot of an unpickled copy of `variable`, for weights that were saved separately."""
+        for key in self._unclaimed:
+            if key[1] == name and _is_copy(self._slots[key][0], variable):
+                del self._unclaimed[key]
+                return self._slots.pop(key)[1]
+        return None
 
     def _scalars(self) -> Sequence[TensorLike]:
         """What every update of this step takes, as float64."""
@@ -83,6 +102,26 @@ class Optimizer:
             value = loss()
         self.apply_gradients(zip(tape.gradient(value, variables), variables, strict=True))
         return value
+
+
+def _new_slot(variable: Variable, name: str) -> Variable:
+    shape: Any = variable.shape
+    if shape is None or None in shape:
+        shape = variable.numpy().shape
+    return Variable(np.zeros(shape, variable.dtype), name=f"{variable.name}/{name}", trainable=False)
+
+
+def _is_copy(copy: Variable, variable: Variable) -> bool:
+    if (
+        copy.name != variable.name
+        or copy.dtype != variable.dtype
+        or not shapes_fit(copy.shape, variable.shape)
+    ):
+        return False
+    with _scope.changed(graph=None, observers=()):
+        return (
+            isinstance(variable.handle, TensorHandle) and copy.numpy().tobytes() == variable.numpy().tobytes()
+        )
 
 
 def _checked(given: TensorLike, variable: Variable) -> Value:

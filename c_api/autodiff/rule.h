@@ -52,10 +52,12 @@ enum { KEEPS_INPUTS = 0xffff, KEEPS_OUTPUTS = 0x7fff << 16 };
 
 typedef struct GradientRule {
   const char *op;
-  void (*derive)(Grad *g);  // NULL for an op that gradients do not pass, such as Floor.
+  void (*derive)(Grad *g);  // NULL for an op that gradients do not pass: see NO_GRADIENT.
   unsigned keeps;
   int variant;  // Tells apart the rows that share a function.
 } GradientRule;
+
+#define NO_GRADIENT(name) {name, .derive = NULL}
 
 typedef struct RuleFamily {
   const GradientRule *rows;

@@ -126,6 +126,8 @@ def test_sparse():
     check_gradient("SparseSoftmax", *x)
     for dense in [(5,), (4, 1)]:
         check_gradient("SparseDenseCwiseMul", *x, real(*dense))
+        check_gradient("SparseDenseCwiseDiv", *x, real(*dense) + 3)
+        check_gradient("SparseDenseCwiseAdd", *x, real(*dense), skip=["stock"])  # Its rule there only raises.
     for flip_a, flip_b, dense in [(False, False, (5, 2)), (True, False, (4, 2)), (False, True, (2, 5))]:
         check_gradient("SparseTensorDenseMatMul", *x, real(*dense), adjoint_a=flip_a, adjoint_b=flip_b)
 

@@ -1,14 +1,14 @@
-"""We have a rule wherever stock's Python has one, and each rule has a test."""
+"""Each op with a kernel has a rule if stock's Python has one, and each rule has a test."""
 
 import re
 from pathlib import Path
 
 from gradients.checks import ours, stock
-from ops.test_coverage import REQUIRED
+from ops.test_coverage import served
 
 HAS_RULE, STOPS = 1, 0
 # Their loops are differentiated as While nodes.
-FRAME_OPS = {"Enter", "RefEnter", "Exit", "NextIteration"}
+FRAME_OPS = {"Enter", "RefEnter", "Exit", "RefExit", "NextIteration", "RefNextIteration"}
 # Stock has a function for these, which gives no gradient.
 GIVE_NOTHING = {"ArgMax", "ArgMin", "Ceil", "Floor", "FloorDiv", "LoopCond", "Rint", "Round", "TruncateDiv"}
 # Forward mode needs this one's gradient.
@@ -17,12 +17,12 @@ ONLY_OURS = {"ResizeBilinearGrad"}
 IN_PROGRAMS = {
     "Case", "If", "While", "StatelessCase", "StatelessIf", "StatelessWhile", "PartitionedCall",
     "StatefulPartitionedCall", "ReadVariableOp", "ResourceGather", "ResourceGatherNd", "PreventGradient",
-    "RefSwitch",
+    "RefSwitch", "RefMerge", "RefIdentity",
 }  # fmt: skip
 
 
 def test_rules_match_stock():
-    theirs, own = stock().ask("rules", sorted(REQUIRED)), ours().ask("rules", sorted(REQUIRED))
+    theirs, own = stock().ask("rules", sorted(served())), ours().ask("rules", sorted(served()))
     expected = {
         op: HAS_RULE if has and op not in GIVE_NOTHING else STOPS
         for op, has in theirs.items()
@@ -35,7 +35,7 @@ def test_rules_have_tests():
     """An op that computes another's gradient is tested by that one's second gradient and forward mode."""
     texts = [path.read_text(encoding="utf-8") for path in Path(__file__).parent.glob("test_*.py")]
     named = IN_PROGRAMS | {name for text in texts for name in re.findall(r'"(\w+)"', text)}
-    rules = ours().ask("rules", sorted(REQUIRED))
+    rules = ours().ask("rules", sorted(served()))
     untested = [
         op for op, kind in rules.items() if kind == HAS_RULE and not {op, op.split("Grad")[0]} & named
     ]

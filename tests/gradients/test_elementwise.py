@@ -12,11 +12,11 @@ ANYWHERE = [
 ]  # fmt: skip
 BELOW_ONE = [
     "Log", "Log1p", "Tan", "Asin", "Acos", "Atanh", "Erfinv", "Ndtri", "Lgamma", "Digamma", "Reciprocal",
-    "Sqrt", "Rsqrt",
+    "Inv", "Sqrt", "Rsqrt",
 ]  # fmt: skip
 ON_COMPLEX = [
     "Neg", "Square", "Exp", "Expm1", "Log", "Log1p", "Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh",
-    "Cosh", "Asinh", "Acosh", "Atanh", "Tanh", "Sigmoid", "Reciprocal", "Sqrt", "Rsqrt", "Conj",
+    "Cosh", "Asinh", "Acosh", "Atanh", "Tanh", "Sigmoid", "Reciprocal", "Inv", "Sqrt", "Rsqrt", "Conj",
 ]  # fmt: skip
 
 

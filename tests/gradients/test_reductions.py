@@ -42,6 +42,7 @@ def test_scan(op):
 def test_ranking():
     check_gradient("TopKV2", real(2, 2, 5), 3)
     check_gradient("TopKV2", real(5), 1)
+    check_gradient("TopK", real(2, 5), k=2, skip=["stock"])  # Stock no longer runs this op.
     check_gradient("NthElement", real(2, 5), 1, reverse=True)
 
 

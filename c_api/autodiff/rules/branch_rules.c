@@ -16,4 +16,5 @@ static void merge_rule(Grad *g) {
     if (WANTS(i)) DX(i) = nth(OP("Switch", DY(0), OP("Equal", Y(1), INT(i))), 1);
 }
 
-RULE_FAMILY(branch_rules, {"Switch", switch_rule}, {"RefSwitch", switch_rule}, {"Merge", merge_rule});
+RULE_FAMILY(branch_rules, {"Switch", switch_rule}, {"RefSwitch", switch_rule}, {"Merge", merge_rule},
+            {"RefMerge", merge_rule});

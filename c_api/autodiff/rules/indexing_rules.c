@@ -76,11 +76,18 @@ static void sparse_sum_rule(Grad *g) {
   DX(1) = gathered(g, RESHAPE(DY(0), shape), broadcast_indices(g, shape));
 }
 
-static void sparse_times_dense_rule(Grad *g) {
-  Sym *shape = CONCAT(ones_vector(g, SUB(size_of(g, X(2)), rank_of(g, X(3)))), shape_of(g, X(3))),
-      *indices = broadcast_indices(g, shape);
-  if (WANTS(1)) DX(1) = MUL(DY(0), CONJ(gathered(g, RESHAPE(X(3), shape), indices)));
-  if (WANTS(3)) DX(3) = reshape_like(g, scattered(g, indices, MUL(DY(0), CONJ(X(1))), shape), X(3));
+enum { ADDS, MULTIPLIES, DIVIDES };
+
+static void sparse_with_dense_rule(Grad *g) {
+  Sym *shape = CONCAT(ones_vector(g, SUB(size_of(g, X(2)), rank_of(g, X(3)))), shape_of(g, X(3)));
+  Sym *indices = broadcast_indices(g, shape);
+  Sym *dense = VARIANT == ADDS ? NULL : CONJ(gathered(g, RESHAPE(X(3), shape), indices));
+  if (WANTS(1))
+    DX(1) = VARIANT == ADDS ? DY(0) : VARIANT == MULTIPLIES ? MUL(DY(0), dense) : DIV(DY(0), dense);
+  if (!WANTS(3)) return;
+  Sym *by_entry = VARIANT == ADDS ? DY(0) : MUL(DY(0), CONJ(X(1)));
+  if (VARIANT == DIVIDES) by_entry = NEG(DIV(DIV(by_entry, dense), dense));
+  DX(3) = reshape_like(g, scattered(g, indices, by_entry, shape), X(3));
 }
 
 // The op's results are in row-major order, whatever the entries' own.
@@ -142,7 +149,9 @@ RULE_FAMILY(indexing_rules,  //
             {"SparseReorder", moved_elements_rule}, {"SparseSlice", moved_elements_rule},
             {"SparseFillEmptyRows", moved_elements_rule}, {"SparseAdd", sparse_add_rule},
             {"SparseTensorDenseAdd", sparse_dense_add_rule}, {"SparseReduceSum", sparse_sum_rule},
-            {"SparseDenseCwiseMul", sparse_times_dense_rule, KEEPS_INPUTS},
+            {"SparseDenseCwiseAdd", sparse_with_dense_rule, 0, ADDS},
+            {"SparseDenseCwiseMul", sparse_with_dense_rule, KEEPS_INPUTS, MULTIPLIES},
+            {"SparseDenseCwiseDiv", sparse_with_dense_rule, KEEPS_INPUTS, DIVIDES},
             {"SparseSoftmax", sparse_softmax_rule, KEEPS_Y(0)},
             {"SparseTensorDenseMatMul", sparse_product_rule, KEEPS_INPUTS},
             {"RaggedGather", moved_elements_rule}, {"RaggedFillEmptyRows", moved_elements_rule},

@@ -43,6 +43,7 @@ SLOPE_RULE(i1_rule, SUB(OP("BesselI0", X(0)), bessel_ratio(g)))
 SLOPE_RULE(i0e_rule, SUB(OP("BesselI1e", X(0)), MUL(OP("Sign", X(0)), Y(0))))
 SLOPE_RULE(i1e_rule, SUB(OP("BesselI0e", X(0)), ADD(MUL(OP("Sign", X(0)), Y(0)), bessel_ratio(g))))
 
+static void inv_rule(Grad *g) { DX(0) = OP("ReciprocalGrad", Y(0), DY(0)); }
 static void neg_rule(Grad *g) { DX(0) = NEG(DY(0)); }
 
 // The op that computes this one's gradient has its name and "Grad". These are its two inputs.
@@ -61,21 +62,22 @@ static void own_op_rule(Grad *g) {
 static void tanh_rule(Grad *g) { DX(0) = OP("TanhGrad", CONJ(Y(0)), DY(0)); }
 static void sigmoid_rule(Grad *g) { DX(0) = OP("SigmoidGrad", CONJ(Y(0)), DY(0)); }
 
-// Each gradient op is its incoming gradient times a function of its other input, whose derivative is `bend`.
-#define SECOND_RULE(name, incoming, bend)                                         \
-  static void name(Grad *g) {                                                     \
-    if (WANTS(incoming)) DX(incoming) = again_with(g, incoming, DY(0));           \
-    if (WANTS(!(incoming))) DX(!(incoming)) = MUL(MUL(DY(0), X(incoming)), bend); \
+// Each gradient op is its incoming gradient times a function of its other input, whose derivative is the
+// `second_derivative` of the original op.
+#define SECOND_RULE(name, incoming, second_derivative)                                         \
+  static void name(Grad *g) {                                                                  \
+    if (WANTS(incoming)) DX(incoming) = again_with(g, incoming, DY(0));                        \
+    if (WANTS(!(incoming))) DX(!(incoming)) = MUL(MUL(DY(0), X(incoming)), second_derivative); \
   }
 
 static Sym *is_negative(Grad *g) { return cast(g, OP("Less", X(1), NUMBER(0)), X(1)->dtype); }
-static Sym *softsign_bend(Grad *g) {
+static Sym *softsign_second_derivative(Grad *g) {
   return DIV(scaled_by(g, OP("Sign", X(1)), -2), OP("Pow", ADD(OP("Abs", X(1)), ONE), NUMBER(3)));
 }
 
 SECOND_RULE(exponential_unit_gradient_rule, 0, is_negative(g))
 SECOND_RULE(softplus_gradient_rule, 0, MUL(OP("Sigmoid", X(1)), OP("Sigmoid", NEG(X(1)))))
-SECOND_RULE(softsign_gradient_rule, 0, softsign_bend(g))
+SECOND_RULE(softsign_gradient_rule, 0, softsign_second_derivative(g))
 
 static void linear_unit_gradient_rule(Grad *g) {
   if (WANTS(0)) DX(0) = again_with(g, 0, DY(0));
@@ -84,11 +86,12 @@ static void linear_unit_gradient_rule(Grad *g) {
 
 // The same for the ops of complex numbers too, which are a function of the result's conjugate or of the
 // result.
-#define COMPLEX_SECOND_RULE(name, conjugates, bend)                                                       \
-  static void name(Grad *g) {                                                                             \
-    if (WANTS(1)) DX(1) = OP(g->op, CONJ(X(0)), DY(0));                                                   \
-    if (WANTS(0))                                                                                         \
-      DX(0) = (conjugates) ? MUL(MUL(CONJ(DY(0)), X(1)), CONJ(bend)) : MUL(DY(0), CONJ(MUL(X(1), bend))); \
+#define COMPLEX_SECOND_RULE(name, conjugates, second_derivative)                  \
+  static void name(Grad *g) {                                                     \
+    if (WANTS(1)) DX(1) = OP(g->op, CONJ(X(0)), DY(0));                           \
+    if (WANTS(0))                                                                 \
+      DX(0) = (conjugates) ? MUL(MUL(CONJ(DY(0)), X(1)), CONJ(second_derivative)) \
+                           : MUL(DY(0), CONJ(MUL(X(1), second_derivative)));      \
   }
 
 COMPLEX_SECOND_RULE(reciprocal_gradient_rule, true, scaled_by(g, X(0), -2))
@@ -117,33 +120,31 @@ static void modulus_rule(Grad *g) { DX(0) = MUL(cast(g, OP("DivNoNan", DY(0), Y(
 #define UNIT_BY_RESULT(name) {name, own_op_rule, KEEPS_Y(0), GRADIENT_AND_RESULT}
 #define UNIT_BY_ARGUMENT(name) {name, own_op_rule, KEEPS_X(0), GRADIENT_AND_ARGUMENT}
 
-RULE_FAMILY(unary_rules,  //
-            {"Neg", neg_rule}, {"Sign", zero_rule}, {"Square", square_rule, KEEPS_X(0)},
-            {"Abs", abs_rule, KEEPS_X(0)}, {"Exp", exp_rule, KEEPS_Y(0)}, {"Expm1", expm1_rule, KEEPS_X(0)},
-            {"Log", log_rule, KEEPS_X(0)}, {"Log1p", log1p_rule, KEEPS_X(0)}, {"Sin", sin_rule, KEEPS_X(0)},
-            {"Cos", cos_rule, KEEPS_X(0)}, {"Tan", tan_rule, KEEPS_Y(0)}, {"Asin", asin_rule, KEEPS_X(0)},
-            {"Acos", acos_rule, KEEPS_X(0)}, {"Atan", atan_rule, KEEPS_X(0)}, {"Sinh", sinh_rule, KEEPS_X(0)},
-            {"Cosh", cosh_rule, KEEPS_X(0)}, {"Asinh", asinh_rule, KEEPS_Y(0)},
-            {"Acosh", acosh_rule, KEEPS_Y(0)}, {"Atanh", atanh_rule, KEEPS_X(0)},
-            {"Erf", erf_rule, KEEPS_X(0)}, {"Erfc", erfc_rule, KEEPS_X(0)},
-            {"Erfinv", erfinv_rule, KEEPS_Y(0)}, {"Ndtri", ndtri_rule, KEEPS_Y(0)},
-            {"Lgamma", lgamma_rule, KEEPS_X(0)}, {"Digamma", digamma_rule, KEEPS_X(0)},
-            {"BesselI0", i0_rule, KEEPS_X(0)}, {"BesselI1", i1_rule, KEEPS_X(0) | KEEPS_Y(0)},
-            {"BesselI0e", i0e_rule, KEEPS_X(0) | KEEPS_Y(0)},
-            {"BesselI1e", i1e_rule, KEEPS_X(0) | KEEPS_Y(0)}, {"Tanh", tanh_rule, KEEPS_Y(0)},
-            {"Sigmoid", sigmoid_rule, KEEPS_Y(0)}, BY_RESULT("Reciprocal"), BY_RESULT("Sqrt"),
-            BY_RESULT("Rsqrt"), UNIT_BY_RESULT("Relu"), UNIT_BY_RESULT("Relu6"), UNIT_BY_RESULT("Elu"),
-            UNIT_BY_RESULT("Selu"), UNIT_BY_ARGUMENT("LeakyRelu"), UNIT_BY_ARGUMENT("Softplus"),
-            UNIT_BY_ARGUMENT("Softsign"), {"ReciprocalGrad", reciprocal_gradient_rule, KEEPS_INPUTS},
-            {"SqrtGrad", sqrt_gradient_rule, KEEPS_INPUTS}, {"RsqrtGrad", rsqrt_gradient_rule, KEEPS_INPUTS},
-            {"TanhGrad", tanh_gradient_rule, KEEPS_INPUTS},
-            {"SigmoidGrad", sigmoid_gradient_rule, KEEPS_INPUTS},
-            {"ReluGrad", linear_unit_gradient_rule, KEEPS_X(1)},
-            {"Relu6Grad", linear_unit_gradient_rule, KEEPS_X(1)},
-            {"LeakyReluGrad", linear_unit_gradient_rule, KEEPS_X(1)},
-            {"EluGrad", exponential_unit_gradient_rule, KEEPS_INPUTS},
-            {"SeluGrad", exponential_unit_gradient_rule, KEEPS_INPUTS},
-            {"SoftplusGrad", softplus_gradient_rule, KEEPS_INPUTS},
-            {"SoftsignGrad", softsign_gradient_rule, KEEPS_INPUTS}, {"Cast", cast_rule}, {"Real", real_rule},
-            {"Imag", imag_rule}, {"Conj", conj_rule}, {"Angle", angle_rule, KEEPS_X(0)},
-            {"ComplexAbs", modulus_rule, KEEPS_X(0) | KEEPS_Y(0)});
+RULE_FAMILY(
+    unary_rules,  //
+    {"Neg", neg_rule}, {"Sign", zero_rule}, {"Square", square_rule, KEEPS_X(0)},
+    {"Abs", abs_rule, KEEPS_X(0)}, {"Exp", exp_rule, KEEPS_Y(0)}, {"Expm1", expm1_rule, KEEPS_X(0)},
+    {"Log", log_rule, KEEPS_X(0)}, {"Log1p", log1p_rule, KEEPS_X(0)}, {"Sin", sin_rule, KEEPS_X(0)},
+    {"Cos", cos_rule, KEEPS_X(0)}, {"Tan", tan_rule, KEEPS_Y(0)}, {"Asin", asin_rule, KEEPS_X(0)},
+    {"Acos", acos_rule, KEEPS_X(0)}, {"Atan", atan_rule, KEEPS_X(0)}, {"Sinh", sinh_rule, KEEPS_X(0)},
+    {"Cosh", cosh_rule, KEEPS_X(0)}, {"Asinh", asinh_rule, KEEPS_Y(0)}, {"Acosh", acosh_rule, KEEPS_Y(0)},
+    {"Atanh", atanh_rule, KEEPS_X(0)}, {"Erf", erf_rule, KEEPS_X(0)}, {"Erfc", erfc_rule, KEEPS_X(0)},
+    {"Erfinv", erfinv_rule, KEEPS_Y(0)}, {"Ndtri", ndtri_rule, KEEPS_Y(0)},
+    {"Lgamma", lgamma_rule, KEEPS_X(0)}, {"Digamma", digamma_rule, KEEPS_X(0)},
+    {"BesselI0", i0_rule, KEEPS_X(0)}, {"BesselI1", i1_rule, KEEPS_X(0) | KEEPS_Y(0)},
+    {"BesselI0e", i0e_rule, KEEPS_X(0) | KEEPS_Y(0)}, {"BesselI1e", i1e_rule, KEEPS_X(0) | KEEPS_Y(0)},
+    {"Tanh", tanh_rule, KEEPS_Y(0)}, {"Sigmoid", sigmoid_rule, KEEPS_Y(0)}, BY_RESULT("Reciprocal"),
+    {"Inv", inv_rule, KEEPS_Y(0)}, BY_RESULT("Sqrt"), BY_RESULT("Rsqrt"), UNIT_BY_RESULT("Relu"),
+    UNIT_BY_RESULT("Relu6"), UNIT_BY_RESULT("Elu"), UNIT_BY_RESULT("Selu"), UNIT_BY_ARGUMENT("LeakyRelu"),
+    UNIT_BY_ARGUMENT("Softplus"), UNIT_BY_ARGUMENT("Softsign"),
+    {"ReciprocalGrad", reciprocal_gradient_rule, KEEPS_INPUTS},
+    {"SqrtGrad", sqrt_gradient_rule, KEEPS_INPUTS}, {"RsqrtGrad", rsqrt_gradient_rule, KEEPS_INPUTS},
+    {"TanhGrad", tanh_gradient_rule, KEEPS_INPUTS}, {"SigmoidGrad", sigmoid_gradient_rule, KEEPS_INPUTS},
+    {"ReluGrad", linear_unit_gradient_rule, KEEPS_X(1)}, {"Relu6Grad", linear_unit_gradient_rule, KEEPS_X(1)},
+    {"LeakyReluGrad", linear_unit_gradient_rule, KEEPS_X(1)},
+    {"EluGrad", exponential_unit_gradient_rule, KEEPS_INPUTS},
+    {"SeluGrad", exponential_unit_gradient_rule, KEEPS_INPUTS},
+    {"SoftplusGrad", softplus_gradient_rule, KEEPS_INPUTS},
+    {"SoftsignGrad", softsign_gradient_rule, KEEPS_INPUTS}, {"Cast", cast_rule}, {"Real", real_rule},
+    {"Imag", imag_rule}, {"Conj", conj_rule}, {"Angle", angle_rule, KEEPS_X(0)},
+    {"ComplexAbs", modulus_rule, KEEPS_X(0) | KEEPS_Y(0)});

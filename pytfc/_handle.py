@@ -11,7 +11,7 @@ import numpy as np
 from pytfc import _capi
 from pytfc._binding._arrays import Array, TypeLike, to_array
 from pytfc._binding._calls import Owner, Pointer, buffer_bytes, c_text, call, ffi, lib, own, text
-from pytfc._binding._tensor import MAX_RANK, Tensor, new_tensor, raw_bytes, tensor_array
+from pytfc._binding._tensor import MAX_RANK, Tensor, new_tensor, raw_bytes, tensor_array, tensor_view
 from pytfc._eager import _scope
 from pytfc._eager._context import Context, default_context
 from pytfc._eager._spec import describe
@@ -66,12 +66,18 @@ class TensorHandle(Value, Owner):
     def resolve(self) -> Tensor:
         """Waits for the value, and gives it as a `Tensor` over the same memory."""
         result = Tensor.__new__(Tensor)
-        result._pointer = own(call(lib.TFE_TensorHandleResolve, self.pointer), lib.TF_DeleteTensor)
+        result._pointer = self._resolved()
         return result
 
+    def _resolved(self) -> Pointer:
+        return own(call(lib.TFE_TensorHandleResolve, self.pointer), lib.TF_DeleteTensor)
+
+    def _view(self) -> Array:
+        return tensor_view(self._resolved())
+
     def numpy(self) -> Array:
-        """An array over the same memory, which outlives the handle and its context. Strings come as bytes."""
-        return tensor_array(own(call(lib.TFE_TensorHandleResolve, self.pointer), lib.TF_DeleteTensor))
+        """An array that is the caller's own. Strings come as bytes. `np.asarray` shares memory, read-only."""
+        return tensor_array(self._resolved())
 
     def copy_sharing_tensor(self) -> TensorHandle:
         """Another handle to the same tensor. Either may be closed first."""
@@ -85,20 +91,22 @@ class TensorHandle(Value, Owner):
         )
 
     def __dlpack__(self, **options: Any) -> Any:
-        return self.numpy().__dlpack__(**options)
+        # DLPack has a read-only flag from version 1.0 on. Older consumers get a copy, unless they forbid one.
+        may_share = tuple(options.get("max_version") or ()) >= (1, 0) or options.get("copy") is False
+        return (self._view() if may_share else self.numpy()).__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _DLPACK_CPU
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return TensorHandle, (self.numpy(), self.dtype)
+        return TensorHandle, (self._view(), self.dtype)
 
     def __repr__(self) -> str:
         if self.closed:
             return "<TensorHandle closed>"
         try:
             start = f"<TensorHandle {describe(self.dtype, self.shape)}"
-            values = np.array2string(self.numpy(), separator=", ")
+            values = np.array2string(self._view(), separator=", ")
         except UnimplementedError:
             summary = own(call(lib.TFC_TensorHandleSummary, self.pointer), lib.TF_DeleteBuffer)
             return f"<TensorHandle {self.dtype} {buffer_bytes(summary).decode(errors='replace')}>"

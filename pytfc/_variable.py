@@ -63,7 +63,7 @@ class Variable(Value):
             self.name, self._dtype, self._shape = name, first.dtype, first.shape
             self.trainable = trainable and first.dtype.has_gradient
             with choose_place([first]).as_default():
-                # In a graph, the empty name stands for that of the node.
+                # In a graph, the empty name stands for that of the node, and is exported as such.
                 shared_name = "" if isinstance(first, Output) else _ANONYMOUS
                 self._handle: Value | None = ops.VarHandleOp(
                     dtype=self._dtype, shape=self._shape, shared_name=shared_name, name=name
@@ -109,9 +109,12 @@ class Variable(Value):
             value.set_shape(self._shape)
         return value
 
+    def _view(self) -> Array:
+        return self.read()._view()
+
     def numpy(self) -> Array:
         """A copy of the present value."""
-        return self.read().numpy().copy()
+        return self.read().numpy()
 
     def _write(self, op: Any, value: TensorLike) -> Any:
         from pytfc._eager._dispatch import as_values

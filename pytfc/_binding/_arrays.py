@@ -60,6 +60,16 @@ def _python_default(array: Array) -> DType:
     return {"f": DType.float32, "c": DType.complex64}.get(array.dtype.kind) or from_numpy(array.dtype)
 
 
+def _refuse_overflow(array: Array, result: Array, dtype: DType) -> None:
+    if np.isfinite(result).all():
+        return
+    parts = (np.real, np.imag) if dtype.is_complex else (np.real,)
+    for part in parts:
+        overflows = np.isfinite(part(array)) & ~np.isfinite(part(result))
+        if overflows.any():
+            raise ConversionError(f"Cannot convert {array[overflows].flat[0]} to {dtype}: it is out of range")
+
+
 def _cast(value: Any, array: Array, dtype: DType) -> Array:
     source, target = from_numpy(array.dtype), to_numpy(dtype)
     if array.dtype == target:
@@ -71,6 +81,7 @@ def _cast(value: Any, array: Array, dtype: DType) -> Array:
     with np.errstate(invalid="ignore", over="ignore"):
         result = array.astype(target)
         if dtype.is_floating or dtype.is_complex:
+            _refuse_overflow(array, result, dtype)
             return result
         changed = result != array
     if source is DType.float64 and not has_own_type(value) and np.abs(array).max() >= 2**53:
@@ -85,7 +96,7 @@ def _cast(value: Any, array: Array, dtype: DType) -> Array:
 
 
 def to_array(value: Any, dtype: DType | None = None) -> tuple[Array, DType]:
-    """Gives `value` itself if it fits. Floats may be rounded to other floats; all else must be exact."""
+    """Gives `value` itself if it fits. Floats may be rounded but may not overflow; all else must be exact."""
     if isinstance(value, str | bytes | bytearray):
         value = np.array(_as_bytes(value), dtype=object)
     if dtype is DType.string:

@@ -52,7 +52,7 @@ def tensor_shape(tensor: Pointer) -> tuple[int, ...]:
     return tuple([lib.TF_Dim(tensor, axis) for axis in range(lib.TF_NumDims(tensor))])
 
 
-def tensor_array(tensor: Pointer) -> Array:
+def _array_over(tensor: Pointer, writable: bool) -> Array:
     """Numbers share the memory of `tensor`, which comes from own(), and keep it alive. Strings are copied."""
     dtype, shape, data = BY_NUMBER[lib.TF_TensorType(tensor)], tensor_shape(tensor), lib.TF_TensorData(tensor)
     element, count = to_numpy(dtype), math.prod(shape)
@@ -67,7 +67,23 @@ def tensor_array(tensor: Pointer) -> Array:
         return np.array(items, dtype=object).reshape(shape)
     # This deleter does nothing but hold the tensor.
     memory = own(data, tensor.__eq__)
-    return np.ndarray(shape, element, ffi.buffer(memory, count * element.itemsize))
+    buffer = ffi.buffer(memory, count * element.itemsize)
+    if writable:
+        return np.ndarray(shape, element, buffer)
+    # This keeps the read-only view as the array's base, so NumPy refuses to make the array writable again.
+    return np.frombuffer(memoryview(buffer).toreadonly(), element).reshape(shape)
+
+
+def tensor_view(tensor: Pointer) -> Array:
+    """An array that may share the tensor's memory, and is read-only if it does."""
+    return _array_over(tensor, writable=False)
+
+
+def tensor_array(tensor: Pointer) -> Array:
+    """An array that is the caller's own, for a tensor that the caller gives up. It copies only shared memory."""
+    if lib.TF_TensorMaybeMove(tensor):
+        return _array_over(tensor, writable=True)
+    return tensor_view(tensor).copy()
 
 
 def as_requested(array: Array, dtype: Any, copy: bool | None) -> Array:
@@ -82,6 +98,8 @@ def as_requested(array: Array, dtype: Any, copy: bool | None) -> Array:
 class Tensor(Owner):
     """A `TF_Tensor`. It shares the memory of an array that is contiguous and aligned to 64 bytes."""
 
+    __module__ = "pytfc._tensor"  # Pickles name it.
+
     def __init__(self, value: Any, dtype: TypeLike | None = None) -> None:
         self._pointer = new_tensor(*to_array(value, None if dtype is None else as_dtype(dtype)), share=True)
 
@@ -94,14 +112,14 @@ class Tensor(Owner):
         return tensor_shape(self.pointer)
 
     def numpy(self) -> Array:
-        """An array over the same memory, which outlives this object."""
-        return tensor_array(self.pointer)
+        """A copy. `np.asarray` gives the same memory instead, read-only."""
+        return tensor_view(self.pointer).copy()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return as_requested(self.numpy(), dtype, copy)
+        return as_requested(tensor_view(self.pointer), dtype, copy)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Tensor, (self.numpy(), self.dtype)
+        return Tensor, (tensor_view(self.pointer), self.dtype)
 
     def __repr__(self) -> str:
         return "<Tensor closed>" if self.closed else f"<Tensor {self.dtype}{list(self.shape)}>"

@@ -72,8 +72,13 @@ class Value:
         """In a graph, None stands for an unknown rank or size."""
         raise NotImplementedError
 
-    def numpy(self) -> Array:
+    def _view(self) -> Array:
+        """The value, without a copy where that is possible. An array that shares memory is read-only."""
         raise NotImplementedError
+
+    def numpy(self) -> Array:
+        """An array that is the caller's own. `np.asarray` may share memory instead, read-only."""
+        return self._view().copy()
 
     @property
     def ndim(self) -> int | None:
@@ -89,10 +94,10 @@ class Value:
         return ops.Cast(self, DstT=dtype)
 
     def item(self) -> Any:
-        return self.numpy().item()
+        return self._view().item()
 
     def tolist(self) -> Any:
-        return self.numpy().tolist()
+        return self._view().tolist()
 
     __add__, __radd__ = _both_ways(_add)
     __sub__, __rsub__ = _both_ways(_named("Sub"))
@@ -152,10 +157,10 @@ class Value:
         return (self[row] for row in range(len(self)))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return as_requested(self.numpy(), dtype, copy)
+        return as_requested(self._view(), dtype, copy)
 
     def __bool__(self) -> bool:
-        return bool(self.numpy())
+        return bool(self._view())
 
     def __int__(self) -> int:
         return int(self.item())
@@ -167,7 +172,7 @@ class Value:
         return complex(self.item())
 
     def __index__(self) -> int:
-        return self.numpy().__index__()
+        return self._view().__index__()
 
     def __format__(self, format_spec: str) -> str:
         return format(self.item(), format_spec) if format_spec else str(self)

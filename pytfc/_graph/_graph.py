@@ -7,7 +7,7 @@ import contextlib
 import itertools
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from pytfc._binding import _attrs, _proto
@@ -114,7 +114,7 @@ class Output(Value):
             return None
         return tensor_array(own(result[0], lib.TF_DeleteTensor))
 
-    def numpy(self) -> Array:
+    def _view(self) -> Array:
         raise TypeError(
             f"{self!r} has no value until its graph runs. To branch or loop on it, use pytfc.cond or "
             "pytfc.while_loop"
@@ -140,7 +140,6 @@ class Graph(_scope.Selectable):
         self._lock = threading.RLock()
         self._nodes: list[Pointer] = []
         self._callees: dict[Any, None] = {}  # The definitions of the functions that were added, in order.
-        self._edit_callee: Callable[[bytes], bytes] = bytes  # For the FunctionDefs that are copied out.
 
     @classmethod
     def from_graph_def(cls, graph_def: bytes | str) -> Graph:
@@ -228,7 +227,7 @@ class Graph(_scope.Selectable):
             raise InvalidArgumentError(
                 "A graph cannot hold an eager variable or resource: use pytfc.function"
             )
-        return self._constant(value.numpy(), value.dtype)
+        return self._constant(value._view(), value.dtype)
 
     def _constant(self, array: Array, dtype: DType) -> Output:
         attrs = {"value": new_tensor(array, dtype, share=False), "dtype": dtype}

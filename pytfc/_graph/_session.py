@@ -6,8 +6,6 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from pytfc._binding import _proto
 from pytfc._binding._arrays import Array, ConversionError, to_array
 from pytfc._binding._calls import (
@@ -62,14 +60,9 @@ def session_options(
     return options
 
 
-def take_results(tensors: Pointer, fed: Sequence[Array]) -> list[Array]:
-    """Arrays over new tensors. One that lies in a fed array is copied, since callers fill those again."""
-    arrays = [tensor_array(tensor) for tensor in [own(tensor, lib.TF_DeleteTensor) for tensor in tensors]]
-    for position, array in enumerate(arrays):
-        for other in fed:
-            if np.may_share_memory(array, other):
-                arrays[position] = array.copy()
-    return arrays
+def take_results(tensors: Pointer) -> list[Array]:
+    """Takes new tensors. The arrays share no memory with each other, nor with what was fed."""
+    return [tensor_array(tensor) for tensor in [own(tensor, lib.TF_DeleteTensor) for tensor in tensors]]
 
 
 class Session(Owner):
@@ -169,20 +162,19 @@ class Session(Owner):
     def _run(self, run: Any, fetches: Any, feeds: Feeds | None, is_partial: bool) -> Any:
         leaves, layout = _tree.flatten(fetches)
         ports, targets = self._split(leaves)
-        inputs, arrays, tensors = [], [], []
+        inputs, tensors = [], []
         for key, value in (feeds or {}).items():
             inputs.append(self._port(key))
             try:
                 array, dtype = to_array(value, DType(lib.TF_OperationOutputType(inputs[-1])))
             except ConversionError as error:
                 raise ConversionError(f"The feed for {getattr(key, 'name', key)!r}: {error}") from None
-            arrays.append(array)
             # A partial run keeps its feeds after the call.
             tensors.append(new_tensor(array, dtype, share=not is_partial))
         outputs = [port for port in ports if port]
         results = ffi.new("TF_Tensor *[]", len(outputs))
         run(inputs, tensors, len(inputs), outputs, results, len(outputs), targets, len(targets))
-        values = iter(take_results(results, arrays))
+        values = iter(take_results(results))
         return _tree.build(layout, [port and next(values) for port in ports])
 
 

@@ -17,6 +17,7 @@ from pytfc._eager._spec import Shape, TensorSpec, describe, shapes_fit
 from pytfc._eager._value import TensorLike, Value
 from pytfc._graph._graph import Output
 from pytfc._graph._session import Port, session_options, take_results
+from pytfc._handle import TensorHandle
 from pytfc._model import _info
 from pytfc._model._confinement import locate_confined
 from pytfc._model._files import locate
@@ -59,7 +60,7 @@ class Signature:
             arrays[spec.name] = array = self._convert(key, value)
             tensors[spec.name] = new_tensor(array, spec.dtype, share=True)
         wanted = [spec.name for spec in self.outputs.values() if spec.name not in arrays]
-        values = dict(zip(wanted, self._run(session, tensors, wanted, arrays), strict=True))
+        values = dict(zip(wanted, self._run(session, tensors, wanted), strict=True))
         return {
             key: values[spec.name] if spec.name in values else arrays[spec.name].copy()
             for key, spec in self.outputs.items()
@@ -74,6 +75,8 @@ class Signature:
                 value if isinstance(value, Value) else self._convert(key, value), spec.dtype, place
             )
             if given.dtype != spec.dtype and given.dtype.is_floating and spec.dtype.is_floating:
+                if isinstance(given, TensorHandle):
+                    self._convert(key, given)  # Refuses a value that overflows.
                 given = given.astype(spec.dtype)
             if given.dtype != spec.dtype or not shapes_fit(given.shape, spec.shape):
                 raise self._wrong_input(key, given.dtype, given.shape)
@@ -86,16 +89,14 @@ class Signature:
                 result.set_shape(spec.shape)
         return dict(zip(self.outputs, results, strict=True))
 
-    def _run(
-        self, session: Pointer, feeds: dict[str, Pointer], wanted: list[str], arrays: dict[str, Array]
-    ) -> list[Array]:
+    def _run(self, session: Pointer, feeds: dict[str, Pointer], wanted: list[str]) -> list[Array]:
         if not wanted:
             return []
         inputs, outputs = [self._port(name) for name in feeds], [self._port(name) for name in wanted]
         results = ffi.new("TF_Tensor *[]", len(outputs))
         lists = inputs, list(feeds.values()), len(inputs), outputs, results, len(outputs), NULL, 0
         call(lib.TF_SessionRun, session, NULL, *lists, NULL)
-        return take_results(results, list(arrays.values()))
+        return take_results(results)
 
     def _port(self, name: str) -> Port:
         if name not in self._ports:

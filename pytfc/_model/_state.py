@@ -6,7 +6,6 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 
 from pytfc import ops
-from pytfc._autodiff._saved_gradients import SavedGradients
 from pytfc._binding import _proto
 from pytfc._binding._calls import NULL, call, ffi, lib, own
 from pytfc._eager._context import Context, default_context
@@ -89,10 +88,6 @@ class ModelState:
         self.meta_graph: _proto.Message = next(
             (meta for meta in graphs if set(meta.get("meta_info_def", {}).get("tags", ())) == set(tags)), {}
         )
-        library = self.meta_graph.pop("graph_def", {}).get("library", {})
-        if "registered_gradients" in library:
-            gradients = SavedGradients(library, self.meta_graph.get("object_graph_def", {}))
-            session.graph._edit_callee = gradients.attached
         by_name = {node.name: node for node in session.graph.operations if node.type in _VARIABLES}
         handles = _fetch_handles(session, list(by_name.values()))
         trainable, self.variables = _trainable_nodes(session.graph, self.meta_graph), dict[str, Variable]()

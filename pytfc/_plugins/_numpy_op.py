@@ -10,7 +10,7 @@ from pytfc._binding import _attrs, _callbacks, _proto
 from pytfc._binding._arrays import Array, to_array
 from pytfc._binding._calls import NULL, Pointer, buffer_bytes, c_text, call, ffi, lib, new_status, own
 from pytfc._binding._op_signature import Argument, OpSignature, identifier, is_public
-from pytfc._binding._tensor import new_tensor, tensor_array
+from pytfc._binding._tensor import new_tensor, tensor_view
 from pytfc._eager import _scope
 from pytfc._eager._spec import Shape, as_shape
 from pytfc.dtypes import DType
@@ -26,7 +26,7 @@ def _length(argument: Argument, attrs: dict[str, Any]) -> int:
 def _input(context: Pointer, index: int) -> Array:
     tensor = ffi.new("TF_Tensor **")
     call(lib.TF_GetInput, context, index, tensor)
-    array = tensor_array(own(tensor[0], lib.TF_DeleteTensor))
+    array = tensor_view(own(tensor[0], lib.TF_DeleteTensor))
     array.flags.writeable = False
     return array
 

@@ -86,13 +86,13 @@ def test_memory_is_shared_only_when_asked():
     array[0] = 5
     assert [value.numpy()[0] for value in (copied, *shared)] == [1, 5, 5, 5]
     assert np.shares_memory(np.from_dlpack(copied), np.asarray(copied))
-    assert not np.shares_memory(np.array(copied), copied.numpy())
-    assert not np.shares_memory(copy.deepcopy(copied).numpy(), copied.numpy())
+    assert not np.shares_memory(np.array(copied), np.asarray(copied))
+    assert not np.shares_memory(np.asarray(copy.deepcopy(copied)), np.asarray(copied))
 
 
 def test_shared_memory_lives_as_long_as_its_last_user():
     array = aligned([1.0, 2.0])
-    alive, view = weakref.ref(array.base), pytfc.tensor(array, copy=False).numpy()
+    alive, view = weakref.ref(array.base), np.asarray(pytfc.tensor(array, copy=False))
     del array
     gc.collect()
     assert (alive() is not None, view.tolist()) == (True, [1, 2])

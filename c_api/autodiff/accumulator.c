@@ -1,3 +1,4 @@
+// Forward mode for eager ops: each result gets its tangent as its op runs.
 #include "autodiff/accumulator.h"
 
 #include "autodiff/tape.h"

@@ -1,8 +1,14 @@
+// Splitting an eager call for its gradient, and holding the functions that this needs.
 #include "autodiff/derivative.h"
 
 static void destroy_derivative(Object *object) {
   Derivative *derivative = (Derivative *)object;
-  object_release(derivative->next);
+  Attachment *attachment = &derivative->attachment;
+  object_release(attachment->next);
+  if (derivative->split.forward) context_forget_calls(derivative->context, derivative->split.forward);
+  if (derivative->split.backward) context_forget_calls(derivative->context, derivative->split.backward);
+  VEC_EACH (function, &attachment->held) context_end_hold(derivative->context, *function);
+  functions_free(&attachment->held);
   status_free(derivative->error);
   arena_free(&derivative->arena);
 }
@@ -30,24 +36,28 @@ static Status *split_call(Derivation *derivation, const Node *node, Derivative *
       seed_types[i] = node->output_types[i];
   FunctionRef wrapper = {0};
   TRY(wrap(derivation, node, &wrapper.name));
+  TRY(library_hold_reachable(derivation->library, str_of(wrapper.name), &derivation->held));
   return function_split(derivation, &wrapper, derivative->wants, node->num_inputs, seed_types,
                         node->num_outputs, &derivative->arena, &derivative->split);
 }
 
 Status *derivative_find(Context *context, Prepared *call, const bool *wants, Derivative **derivative) {
   size_t size = (size_t)call->node.num_inputs;
-  for (*derivative = (Derivative *)call->derivatives; *derivative; *derivative = (*derivative)->next)
+  for (Attachment *known = call->derivatives; known; known = known->next) {
+    *derivative = (Derivative *)known;
     if (memcmp((*derivative)->wants, wants, size) == 0) return OK;
+  }
   SCOPED(object_release_scoped) Derivative *made = object_new(&derivative_type);
-  TRY_ALLOC(made && (made->wants = arena_copy(&made->arena, wants, size)));
-  // Other threads may have come to use its functions, so they stay even after a failure.
+  TRY_ALLOC(made);
+  made->context = context;
+  TRY_ALLOC(made->wants = arena_copy(&made->arena, wants, size));
   Derivation derivation = {context->runtime.library};
   made->error = split_call(&derivation, &call->node, made);
-  derivation_end(&derivation, true);
+  made->attachment.held = derivation.held;
   if (made->error && made->error->code == RESOURCE_EXHAUSTED) return TAKE(made->error);
-  Object *first = call->derivatives;
-  do made->next = (Derivative *)first;
-  while (!atomic_compare_exchange_weak(&call->derivatives, &first, &made->object));
+  Attachment *first = call->derivatives;
+  do made->attachment.next = first;
+  while (!atomic_compare_exchange_weak(&call->derivatives, &first, &made->attachment));
   *derivative = TAKE(made);
   return OK;
 }

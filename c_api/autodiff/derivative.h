@@ -1,12 +1,13 @@
-// An eager call, split in two. Each is made once, and kept with the call.
+// An eager call, split into a forward and a backward half. Each split is made once, and kept with the call.
+// It holds every function that either half needs, so a tape outlives the removal of those functions.
 #pragma once
 
 #include "autodiff/split.h"
 #include "runtime/eager/prepared.h"
 
 typedef struct Derivative {
-  Object object;
-  struct Derivative *next;  // Of the same call.
+  Attachment attachment;
+  Context *context;  // Borrowed: whoever has a reference to this has one to the context, or is its cache.
   Arena arena;
   bool *wants;
   Split split;

@@ -1,3 +1,4 @@
+// The emitter that runs each op at once.
 #include "autodiff/eager_emitter.h"
 
 #include "autodiff/recorder.h"

@@ -1,3 +1,4 @@
+// Emitting a rule's ops, and keeping its first failure.
 #include "autodiff/emitter.h"
 
 bool emitter_note(Emitter *emitter, Status *status) {

@@ -1,3 +1,4 @@
+// Recording one eager op, and computing the gradients of its inputs.
 #include "autodiff/entry.h"
 
 #include "autodiff/derivative.h"
@@ -50,6 +51,7 @@ static void destroy_entry(Object *object) {
   for (int i = 0; i < entry->num_inputs + entry->num_outputs; i++) handle_release(entry->inputs[i].handle);
   mem_free(entry->inputs);
   object_release(entry->derivative);
+  object_release(entry->outermost);
   object_release(entry->backward);
   prepared_release_scoped(&entry->prepared);
   context_release(entry->context);

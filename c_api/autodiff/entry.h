@@ -35,6 +35,7 @@ typedef struct Entry {
   const GradientRule *rule;
   struct Derivative *derivative;
   Backward *backward;
+  struct Derivative *outermost;  // With nested recorders, the one whose forward half `prepared` calls.
   int num_inputs, num_outputs;
   Operand *inputs, *outputs;
 } Entry;

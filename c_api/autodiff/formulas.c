@@ -1,3 +1,4 @@
+// The arithmetic and shape arithmetic that gradient rules share.
 #include "autodiff/formulas.h"
 
 #include "autodiff/emitter.h"

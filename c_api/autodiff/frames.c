@@ -1,3 +1,4 @@
+// Rewriting a loop of Enter and Exit as a While node, so that it can be differentiated.
 #include "autodiff/frames.h"
 
 #include "graph/build.h"

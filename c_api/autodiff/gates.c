@@ -1,3 +1,4 @@
+// Carrying tensors that may be dead from the forward half of a function to its backward half.
 #include "autodiff/gates.h"
 
 #include "autodiff/frames.h"

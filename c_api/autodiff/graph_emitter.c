@@ -1,12 +1,15 @@
+// The emitter that adds each op to a graph, and makes functions from such graphs.
 #include "autodiff/graph_emitter.h"
 
 #include "graph/build.h"
 #include "graph/infer.h"
 
 void derivation_end(Derivation *derivation, bool keep) {
-  VEC_EACH (function, &derivation->added)
-    if (!keep) status_free(library_remove(derivation->library, str_of(function_name(*function))));
-  functions_free(&derivation->added);
+  VEC_EACH (function, &derivation->held) {
+    if (keep) status_free(library_add(derivation->library, *function));  // It is there, so this cannot fail.
+    library_end_hold(derivation->library, *function);
+  }
+  functions_free(&derivation->held);
 }
 
 static Status *describe(Port port, Sym *sym) {
@@ -88,7 +91,7 @@ static Status *extend(GraphEmitter *emitter, Node *node, const char *op, Attrs *
   Port *ports = ARENA_NEW(&emitter->emitter.arena, Port, count);
   TRY_ALLOC(ports && VEC_RESERVE(&emitter->before, emitter->before.count + 1));
   for (int i = 0; i < count; i++) ports[i] = more[i]->port;
-  TRY(callee_find(emitter->graph->library, str_of(op), &callee));
+  TRY(callee_find(emitter->graph, str_of(op), &callee));
   TRY(node_extend(node, callee, attrs, ports, count, &emitter->before.items[emitter->before.count]));
   emitter->before.count++;
   return OK;
@@ -124,14 +127,8 @@ Status *add_function(GraphEmitter *emitter, const FunctionSpec *spec, const char
   Derivation *derivation = emitter->derivation;
   SCOPED(function_release_scoped) Function *function = NULL;
   TRY(graph_to_function(emitter->graph, spec, &function));
-  Str wanted = str_of(function_name(function));
-  SCOPED(function_release_scoped) Function *known = library_find(derivation->library, wanted);
-  TRY_ALLOC(VEC_RESERVE(&derivation->added, derivation->added.count + 1));
-  TRY(library_add(derivation->library, function));
-  if (!known) derivation->added.items[derivation->added.count++] = function_share(function);
-  Function *lent = library_lend(derivation->library, wanted);
-  TRY_ALLOC(lent);
-  *name = function_name(lent);
+  TRY(library_hold(derivation->library, function, &derivation->held));
+  *name = function_name(VEC_LAST(&derivation->held));
   return OK;
 }
 

@@ -7,12 +7,12 @@
 // One request for gradients, with all the functions that it makes on the way.
 typedef struct Derivation {
   FunctionLibrary *library;
-  Functions added;
+  Functions held;       // In the library: see library_hold.
   bool takes_integers;  // Gradients flow through integer tensors too.
   int depth;            // Of functions within functions.
 } Derivation;
 
-// Unless it is kept, the functions leave the library again.
+// Ends its holds. Unless it is kept, the functions that it made leave the library again.
 void derivation_end(Derivation *derivation, bool keep);
 
 typedef struct GraphEmitter {

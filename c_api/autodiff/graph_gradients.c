@@ -1,5 +1,7 @@
+// Backpropagation through a graph, and forward mode in terms of it.
 #include "autodiff/graph_gradients.h"
 
+#include "autodiff/custom_gradient.h"
 #include "autodiff/frames.h"
 
 Status *dependence_new(const Graph *graph, Arena *arena, Dependence *dependence) {
@@ -21,8 +23,8 @@ bool carries_gradients(const Derivation *derivation, DType dtype) {
 
 // A function that is named as an op shares the rule of the calls.
 static const GradientRule *rule_of(const Node *node) {
-  if (attrs_find(&node->attrs, CUSTOM_GRADIENT_ATTR)) return &custom_gradient_rule;
-  return rule_find(node->function ? "PartitionedCall" : node->op);
+  const GradientRule *custom = custom_rule_of(node);
+  return custom ? custom : rule_find(node->function ? "PartitionedCall" : node->op);
 }
 
 static bool has_dependent_input(const Dependence *dependence, const Node *node) {

@@ -3,10 +3,6 @@
 
 #include "autodiff/graph_emitter.h"
 
-// The rule of any node with this attr.
-#define CUSTOM_GRADIENT_ATTR "_custom_gradient"
-extern const GradientRule custom_gradient_rule;
-
 // Which tensors of a graph depend on some others in a way that has a gradient.
 typedef struct Dependence {
   size_t *first_port;  // By node id.

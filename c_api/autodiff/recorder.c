@@ -1,3 +1,4 @@
+// Running eager ops while tapes and accumulators record them.
 #include "autodiff/recorder.h"
 
 #include "autodiff/derivative.h"
@@ -59,6 +60,7 @@ typedef struct Audience {
   int count;
   Recorder *recorders[MAX_RECORDERS];
   Derivative *derivatives[MAX_RECORDERS];
+  Derivative *outermost;  // The last of those that has a forward half, or NULL.
 } Audience;
 
 static bool tracks(Recorder *recorder, Handle *handle) {
@@ -67,6 +69,7 @@ static bool tracks(Recorder *recorder, Handle *handle) {
 
 static void audience_gather(Audience *audience, Handle *const *inputs, int count) {
   audience->count = 0;
+  audience->outermost = NULL;
   for (Recorder *recorder = pauses ? NULL : innermost; recorder && audience->count < MAX_RECORDERS;
        recorder = recorder->outer) {
     int i = 0;
@@ -106,6 +109,7 @@ static Status *tell(const Audience *audience, const Entry *model, Handle *const 
     entry->rule = model->rule;
     entry->backward = object_share(model->backward);
     entry->derivative = object_share(audience->derivatives[i]);
+    entry->outermost = object_share(audience->outermost);
     TRY(entry_describe(entry, inputs, model->num_inputs, outputs, model->num_outputs));
     for (int input = 0; input < entry->num_inputs; input++)
       entry->inputs[input].is_tracked = tracks(recorder, inputs[input]);
@@ -153,6 +157,7 @@ static Status *split_for_each(Audience *audience, const EagerOp *op, const Input
     TRY(derivative_find(op->context, *prepared, wants, &derivative));
     audience->derivatives[i] = object_share(derivative);
     if (derivative->error || !derivative->split.forward) continue;
+    audience->outermost = derivative;
     eager_op_free(forward);
     TRY(eager_op_init(forward, op->context, derivative->split.forward));
     TRY(find_prepared(forward, &(Inputs){inputs->handles, NULL, inputs->count}, prepared));

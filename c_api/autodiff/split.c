@@ -1,5 +1,7 @@
+// Splitting a function into a forward half and a backward half.
 #include "autodiff/split.h"
 
+#include "autodiff/custom_gradient.h"
 #include "autodiff/gates.h"
 #include "base/memory.h"
 #include "base/stack.h"
@@ -36,6 +38,7 @@ static Status *open_body(Splitter *splitter, Derivation *derivation, const Funct
   TRY(op_def_check_attrs(signature, &attrs));
   TRY(function_body_parse(function_encoded(function), signature, derivation->library, &attrs, &splitter->body,
                           &(bool){0}));
+  TRY(attach_saved_gradients(function, &splitter->body));
   return draft_init(&splitter->draft, derivation, splitter->body.graph);
 }
 

@@ -1,3 +1,4 @@
+// Reverse mode for eager ops.
 #include "autodiff/tape.h"
 
 static Status *track(Tape *tape, uint64_t id) {

@@ -35,6 +35,7 @@ Status *cluster_of(Context *context, Cluster **cluster) {
   if ((*cluster = (Cluster *)context->remote)) return OK;
   TRY_ALLOC(*cluster = object_new(&type));
   (*cluster)->hook.execute = cluster_execute;
+  (*cluster)->hook.forget_function = cluster_forget_function;
   context->remote = &(*cluster)->hook;
   return OK;
 }

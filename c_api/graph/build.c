@@ -79,7 +79,7 @@ static Status *connect_and_infer(Node *node, const NodeSpec *spec) {
 
 Status *graph_add_node(Graph *graph, const NodeSpec *spec, Node **node) {
   Callee callee;
-  Status *status = callee_find(graph->library, str_of(spec->op), &callee);
+  Status *status = callee_find(graph, str_of(spec->op), &callee);
   if (status) return status->code == NOT_FOUND ? status_recode(status, INVALID_ARGUMENT) : status;
   SCOPED(attrs_free) Attrs attrs = {0};
   if (spec->attrs) TRY(attrs_put_all(&attrs, spec->attrs));

@@ -32,9 +32,10 @@ void graph_truncate(Graph *graph, size_t count);
 // An op's signature, or a function's.
 typedef struct Callee {
   const OpDef *def;
-  Function *function;  // Lent by the library.
+  Function *function;  // Lasts as long as the graph that it was found for.
 } Callee;
-MUST_USE Status *callee_find(FunctionLibrary *library, Str op, Callee *callee);  // Or NOT_FOUND.
+MUST_USE Status *callee_find(Graph *graph, Str op, Callee *callee);  // Or NOT_FOUND.
+MUST_USE Status *callee_find_for_body(FunctionBody *body, FunctionLibrary *library, Str op, Callee *callee);
 
 // Adds defaults to the attrs, checks them, and moves them into a new node with unconnected inputs.
 MUST_USE Status *graph_append(Graph *graph, Str name, Callee callee, Str device, Attrs *attrs, Node **node);

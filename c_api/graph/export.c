@@ -1,3 +1,4 @@
+// Writing a graph as a GraphDef.
 #include "graph/function.h"
 #include "graph/graph_def.h"
 #include "graph/node_proto.h"

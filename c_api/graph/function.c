@@ -18,7 +18,8 @@ typedef struct Instance {
 
 struct Function {
   RefCount refs;
-  const Function *self;
+  uint64_t serial;  // Rises with each function that is made.
+  Function *next_released;
   const char *name;
   Str encoded;
   Buffer *owner;  // Of the encoding, unless that follows the struct.
@@ -30,13 +31,14 @@ struct Function {
 };
 
 Status *function_within(Str function_def, Buffer *owner, Function **function) {
+  static atomic_ullong last_serial;
   Str name = wire_find_bytes(wire_find_bytes(function_def, SIGNATURE_FIELD), NAME_FIELD);
   size_t copied = owner ? 0 : function_def.size;
   Function *made = mem_alloc(sizeof *made + copied + name.size + 1);
   TRY_ALLOC(made);
   char *bytes = (char *)(made + 1), *text = bytes + copied;
   *made = (Function){.refs = 1,
-                     .self = made,
+                     .serial = ++last_serial,
                      .name = text,
                      .encoded = owner ? function_def : (Str){bytes, copied},
                      .owner = owner};
@@ -67,8 +69,7 @@ static void instance_free(Instance *instance) {
 }
 DEFINE_SCOPED(Instance, instance_free)
 
-void function_release(Function *function) {
-  if (!function || !ref_release(&function->refs)) return;
+static void function_free(Function *function) {
   for (Instance *instance = function->instances, *next; instance; instance = next) {
     next = instance->next;
     instance_free(instance);
@@ -78,6 +79,23 @@ void function_release(Function *function) {
   mem_free(function);
 }
 
+// A body references its callees, and a long chain of them would overflow the stack if freed by recursion.
+void function_release(Function *function) {
+  static _Thread_local Function *released;
+  static _Thread_local bool is_freeing;
+  if (!function || !ref_release(&function->refs)) return;
+  function->next_released = released;
+  released = function;
+  if (is_freeing) return;
+  is_freeing = true;
+  while (released) {
+    Function *first = released;
+    released = first->next_released;
+    function_free(first);
+  }
+  is_freeing = false;
+}
+
 void functions_free(Functions *functions) {
   VEC_EACH (function, functions) function_release(*function);
   vec_free(functions);
@@ -85,8 +103,9 @@ void functions_free(Functions *functions) {
 
 const char *function_name(const Function *function) { return function->name; }
 Str function_identity(const Function *function) {
-  return (Str){(const char *)&function->self, sizeof(void *)};
+  return (Str){(const char *)&function->serial, sizeof function->serial};
 }
+bool function_is_older(const Function *a, const Function *b) { return a->serial < b->serial; }
 Str function_encoded(const Function *function) { return function->encoded; }
 
 static Status *in_function(Status *status, const Function *function) {
@@ -133,6 +152,7 @@ Status *function_instantiate(Function *function, FunctionLibrary *library, const
   SCOPED(instance_free_scoped) Instance *made = NEW(Instance);
   TRY_ALLOC(made);
   SWAP(made->attrs, declared);
+  made->body.owner = function;
   bool uses_library = false;
   TRY(in_function(
       function_body_parse(function->encoded, signature, library, &made->attrs, &made->body, &uses_library),

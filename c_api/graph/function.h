@@ -18,6 +18,16 @@ MUST_USE Status *function_attr(const Function *function, const char *name, const
 // A new function that differs in one attr.
 MUST_USE Status *function_with_attr(const Function *function, const Attr *attr, Function **changed);
 
+// TensorFlow gives a node this attr to replace its gradient with the one that is registered under that name.
+#define GRADIENT_TYPE_ATTR "_gradient_op_type"
+// Loading a SavedModel gives a function this attr if the model holds such gradients for its nodes. It lists
+// their functions, each with these attrs:
+//   "type"        the value of the nodes' GRADIENT_TYPE_ATTR;
+//   "captures"    the tensors of the body that it takes after the outputs' gradients, as "node:0";
+//   "components"  for each input of the node, how many results make its gradient: 0 for none, 1 if it is
+//                 dense, and 2 or 3 if it is sparse (rows, their indices, and perhaps the dense shape).
+#define SAVED_GRADIENTS_ATTR "_saved_gradients"
+
 // The part of a graph that graph_to_function copies.
 typedef struct FunctionSpec {
   const char *name, *description;  // The description may be NULL.
@@ -40,8 +50,22 @@ void functions_free(Functions *functions);
 
 // Bytes that no other function has, and that last as long as it does.
 Str function_identity(const Function *function);
-// Like library_find, but the function lasts as long as the library, even if it is removed. Nodes hold their
-// functions so, which lets functions call each other without keeping each other alive.
+bool function_is_older(const Function *a, const Function *b);
+
+// Visits each name in the function that may be another function's: its nodes' ops, and the functions in
+// attrs.
+typedef Status *(*NameVisitor)(void *context, Str name);
+MUST_USE Status *function_visit_references(const Function *function, NameVisitor visit, void *context);
+
+// A function that is held stays in the library, even if it is removed, until the last hold on it ends.
+// This adds it if need be, and appends a reference to the library's own copy.
+MUST_USE Status *library_hold(FunctionLibrary *library, Function *function, Functions *held);
+// Holds the function of that name, and all that it refers to, directly or not.
+MUST_USE Status *library_hold_reachable(FunctionLibrary *library, Str name, Functions *held);
+// Ends one hold, and tells whether the function has left the library.
+bool library_end_hold(FunctionLibrary *library, const Function *function);
+// Like library_find, but the function lasts as long as the library, even if it is removed. This lets
+// functions call each other without keeping each other alive.
 Function *library_lend(FunctionLibrary *library, Str name);
 // Tells it from every other library that the process has had. Never 0.
 uint64_t library_id(const FunctionLibrary *library);

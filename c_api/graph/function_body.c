@@ -85,7 +85,7 @@ static Status *add_argument(Parser *parser, const ArgDef *arg, Callee arg_op) {
 
 static Status *add_node(Parser *parser, FunctionLibrary *library, const PbNodeDef *proto, Node **node) {
   Callee callee;
-  Status *status = callee_find(library, proto->op, &callee);
+  Status *status = callee_find_for_body(parser->body, library, proto->op, &callee);
   if (status) return status_suffix(status, " (in node '%.*s')", STR_ARGS(proto->name));
   SCOPED(attrs_free) Attrs attrs = {0};
   TRY(attr_reader_read(&parser->attr_reader, proto, &attrs, &(Str){0}));
@@ -205,7 +205,7 @@ Status *function_body_parse(Str function_def, const OpDef *signature, FunctionLi
   TRY(graph_new(&body->graph));
   TRY_ALLOC(map_reserve(&body->graph->by_name, count + (size_t)signature->num_inputs));
   Callee arg_op;
-  TRY(callee_find(library, str_of("_Arg"), &arg_op));
+  TRY(callee_find(body->graph, str_of("_Arg"), &arg_op));
   for (int i = 0; i < signature->num_inputs; i++) TRY(add_argument(&parser, &signature->inputs[i], arg_op));
 
   PbNodeDef *nodes = ARENA_NEW(&parser.arena, PbNodeDef, count);

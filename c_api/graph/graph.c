@@ -58,6 +58,8 @@ void graph_release(Graph *graph) {
   vec_free(&graph->nodes);
   map_free(&graph->by_name);
   map_free(&graph->next_suffixes);
+  MAP_EACH (entry, &graph->callees) function_release(entry->value);
+  map_free(&graph->callees);
   library_free(graph->library);
   arena_free(&graph->arena);
   mem_free(graph);
@@ -114,15 +116,32 @@ Status *graph_unique_name(Graph *graph, Str base, const char **name) {
   return OK;
 }
 
-Status *callee_find(FunctionLibrary *library, Str op, Callee *callee) {
+static Status *find_callee(Graph *graph, const Function *owner, FunctionLibrary *library, Str op,
+                           Callee *callee) {
   *callee = (Callee){0};
   TRY(op_def_find(op, &callee->def));
   if (callee->def) return OK;
-  callee->function = library_lend(library, op);
-  REQUIRE_OR(NOT_FOUND, callee->function,
+  SCOPED(function_release_scoped) Function *function = library_find(library, op);
+  REQUIRE_OR(NOT_FOUND, function,
              "Op type not registered '%.*s': it is neither an op of this library nor a function of the graph",
              STR_ARGS(op));
+  callee->function = function;
+  // A function references only older ones, so recursion makes no cycle. The library keeps the others alive.
+  if (owner && !function_is_older(function, owner)) {
+    TRY_ALLOC(callee->function = library_lend(library, op));
+  } else if (!map_get(&graph->callees, function_identity(function))) {
+    TRY_ALLOC(map_put(&graph->callees, function_identity(function), function));
+    function_share(function);
+  }
   return function_signature(callee->function, &callee->def);
+}
+
+Status *callee_find(Graph *graph, Str op, Callee *callee) {
+  return find_callee(graph, NULL, graph->library, op, callee);
+}
+
+Status *callee_find_for_body(FunctionBody *body, FunctionLibrary *library, Str op, Callee *callee) {
+  return find_callee(body->graph, body->owner, library, op, callee);
 }
 
 // Whether a kernel, or the node's own inputs and outputs, could not do without the attr's value.

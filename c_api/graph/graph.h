@@ -57,6 +57,7 @@ struct Graph {
   bool has_consumers;
   uint64_t last_mark;
   Map next_suffixes;  // For graph_unique_name.
+  Map callees;        // A reference to each function that a node names as its op, by its identity.
 };
 
 MUST_USE Status *graph_new(Graph **graph);
@@ -108,6 +109,7 @@ typedef struct FunctionBody {
   Nodes arguments;    // An "_Arg" node for each tensor passed in.
   VEC(Port) results;  // One for each tensor returned.
   Nodes effects;      // Those of control_ret, or else the stateful: they run even if no result needs them.
+  const Function *owner;  // The function that caches this body, or NULL.
 } FunctionBody;
 
 // `library` resolves the functions that the body names as ops. The body is parsed on first use for these

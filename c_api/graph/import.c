@@ -163,7 +163,7 @@ static Status *make_node(Importer *importer, Imported *imported) {
   TRY(choose_name(importer, &name));
   if (!device.size && importer->options->default_device) device = str_of(importer->options->default_device);
   Callee callee;
-  Status *status = callee_find(graph->library, proto->op, &callee);
+  Status *status = callee_find(graph, proto->op, &callee);
   if (status) return status_suffix(status, " (in node '%.*s')", STR_ARGS(proto->name));
   SCOPED(attrs_free) Attrs attrs = {0};
   TRY(attr_reader_read(&importer->attr_reader, proto, &attrs, &recorded_shapes));

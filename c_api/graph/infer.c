@@ -1,3 +1,4 @@
+// Inferring the shapes, and where possible the values, of the tensors of a graph.
 #include "graph/infer.h"
 
 #include "core/op/attr_proto.h"

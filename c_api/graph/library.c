@@ -4,10 +4,16 @@
 #include "base/memory.h"
 #include "graph/function.h"
 
+typedef struct Hold {
+  int64_t count;
+  bool is_added;  // The function stays after the last hold.
+} Hold;
+
 struct FunctionLibrary {
   Mutex mutex;
   uint64_t id;
   Map functions;
+  Map holds;      // By name, for the functions that have any.
   Map lent;       // Holds a further reference to each, by its identity. It has room for all of them.
   Map gradients;  // Names, which are in the arena like the keys.
   Arena arena;
@@ -24,7 +30,9 @@ void library_free(FunctionLibrary *library) {
   if (!library) return;
   MAP_EACH (entry, &library->functions) function_release(entry->value);
   MAP_EACH (entry, &library->lent) function_release(entry->value);
+  MAP_EACH (entry, &library->holds) mem_free(entry->value);
   map_free(&library->functions);
+  map_free(&library->holds);
   map_free(&library->lent);
   map_free(&library->gradients);
   arena_free(&library->arena);
@@ -38,13 +46,13 @@ size_t library_count(FunctionLibrary *library) {
   return library->functions.count;
 }
 
-static Status *add_function(FunctionLibrary *library, Function *function, bool *is_new) {
+// With the mutex held.
+static Status *insert(FunctionLibrary *library, Function *function, bool *is_new) {
   Str name = str_of(function_name(function));
   const OpDef *op = NULL;
   TRY(op_def_find(name, &op));
   REQUIRE(name.size, "Cannot add a function that has no name");
   REQUIRE(!op, "Cannot add function '%s' because an op with the same name already exists.", name.data);
-  LOCK(&library->mutex);
   const Function *present = map_get(&library->functions, name);
   *is_new = !present;
   if (present) {
@@ -57,6 +65,14 @@ static Status *add_function(FunctionLibrary *library, Function *function, bool *
   TRY_ALLOC(map_reserve(&library->lent, library->lent.count + library->functions.count + 1));
   TRY_ALLOC(map_put(&library->functions, name, function));
   function_share(function);
+  return OK;
+}
+
+static Status *add_function(FunctionLibrary *library, Function *function, bool *is_new) {
+  LOCK(&library->mutex);
+  TRY(insert(library, function, is_new));
+  Hold *hold = map_get(&library->holds, str_of(function_name(function)));
+  if (hold) hold->is_added = true;
   return OK;
 }
 
@@ -81,13 +97,54 @@ Status *library_add_functions(FunctionLibrary *library, const PbFunctionDefLibra
   return OK;
 }
 
+// With the mutex held.
+static void erase(FunctionLibrary *library, Str name) {
+  map_remove(&library->gradients, name);
+  function_release(map_remove(&library->functions, name));
+}
+
 Status *library_remove(FunctionLibrary *library, Str name) {
   LOCK(&library->mutex);
-  Function *function = map_remove(&library->functions, name);
-  REQUIRE(function, "Tried to remove non-existent function '%.*s'.", STR_ARGS(name));
-  map_remove(&library->gradients, name);
-  function_release(function);
+  Hold *hold = map_get(&library->holds, name);
+  REQUIRE(hold ? hold->is_added : map_get(&library->functions, name) != NULL,
+          "Tried to remove non-existent function '%.*s'.", STR_ARGS(name));
+  if (hold)
+    hold->is_added = false;
+  else
+    erase(library, name);
   return OK;
+}
+
+Status *library_hold(FunctionLibrary *library, Function *function, Functions *held) {
+  SCOPED(mem_free_scoped) Hold *spare = NEW(Hold);
+  LOCK(&library->mutex);
+  TRY_ALLOC(spare && VEC_RESERVE(held, held->count + 1) &&
+            map_reserve(&library->holds, library->holds.count + 1));
+  bool is_new = false;
+  TRY(insert(library, function, &is_new));
+  Function *own = map_get(&library->functions, str_of(function_name(function)));
+  Str name = str_of(function_name(own));
+  Hold *hold = map_get(&library->holds, name);
+  if (!hold) {
+    TRY_ALLOC(map_put(&library->holds, name, spare));
+    hold = TAKE(spare);
+    hold->is_added = !is_new;
+  }
+  hold->count++;
+  held->items[held->count++] = function_share(own);
+  return OK;
+}
+
+bool library_end_hold(FunctionLibrary *library, const Function *function) {
+  Str name = str_of(function_name(function));
+  LOCK(&library->mutex);
+  Hold *hold = map_get(&library->holds, name);
+  hold->count--;
+  if (hold->count) return false;
+  bool leaves = !hold->is_added;
+  mem_free(map_remove(&library->holds, name));
+  if (leaves) erase(library, name);
+  return leaves;
 }
 
 Function *library_find(FunctionLibrary *library, Str name) {

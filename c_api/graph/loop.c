@@ -1,3 +1,4 @@
+// Building a loop of Enter, Merge, Switch, NextIteration and Exit nodes.
 #include "graph/loop.h"
 
 #include "graph/build.h"

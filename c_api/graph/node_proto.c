@@ -1,3 +1,4 @@
+// Converting nodes to and from NodeDef messages.
 #include "graph/node_proto.h"
 
 enum { ENTRY_KEY = 1, ENTRY_VALUE = 2, LONGEST_SHARED_ENTRY = 128 };
@@ -36,13 +37,25 @@ void attr_reader_free(AttrReader *reader) {
   map_free(&reader->seen);
 }
 
-Status *node_to_proto(const Node *node, Arena *arena, PbNodeDef *proto) {
+// Nodes without a shared name have a resource each here. TensorFlow gives all nodes of these ops the same
+// one, so they are written with their own names. A function's summary writers are private, and names would
+// join them.
+static bool needs_shared_name(const Node *node, bool is_in_function) {
+  bool shares_empty_name =
+      node_is(node, "VarHandleOp") || (!is_in_function && node_is(node, "SummaryWriter"));
+  return shares_empty_name && !attr_str(&node->attrs, "shared_name").size;
+}
+
+Status *node_to_proto(const Node *node, bool is_in_function, Arena *arena, PbNodeDef *proto) {
   *proto = (PbNodeDef){.name = str_of(node->name),
                        .op = str_of(node->op),
                        .device = str_of(node->device),
                        .experimental_type = node->full_type};
   VEC(PbAttrEntry) entries = {0};
-  TRY(attrs_to_proto(&node->attrs, arena, &entries));
+  SCOPED(attrs_free) Attrs attrs = {0};
+  TRY(attrs_put_all(&attrs, &node->attrs));
+  if (needs_shared_name(node, is_in_function)) TRY(attrs_set_string(&attrs, "shared_name", node->name));
+  TRY(attrs_to_proto(&attrs, arena, &entries));
   TRY_ALLOC(PB_EXTEND(&proto->attr, entries.count, arena));
   for (size_t i = 0; i < entries.count; i++)
     TRY(PB_ENCODE_IN(AttrEntry, &entries.items[i], arena, &proto->attr.items[i]));
@@ -52,7 +65,7 @@ Status *node_to_proto(const Node *node, Arena *arena, PbNodeDef *proto) {
 Status *node_encode(const Node *node, StrBuilder *out) {
   SCOPED(arena_free) Arena arena = {0};
   PbNodeDef proto;
-  TRY(node_to_proto(node, &arena, &proto));
+  TRY(node_to_proto(node, false, &arena, &proto));
   Str *input = PB_EXTEND(&proto.input, (size_t)node->num_inputs + node->control_inputs.count, &arena);
   TRY_ALLOC(input);
   for (const Port *port = node->inputs; port < node->inputs + node->num_inputs; port++) {

@@ -16,5 +16,5 @@ MUST_USE Status *attr_reader_read(AttrReader *reader, const PbNodeDef *proto, At
 void attr_reader_free(AttrReader *reader);
 
 // Fills all but the inputs. The message is in the arena, and points into the node.
-MUST_USE Status *node_to_proto(const Node *node, Arena *arena, PbNodeDef *proto);
+MUST_USE Status *node_to_proto(const Node *node, bool is_in_function, Arena *arena, PbNodeDef *proto);
 MUST_USE Status *node_encode(const Node *node, StrBuilder *out);

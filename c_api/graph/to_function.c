@@ -177,7 +177,7 @@ static Status *declare_placeholders(Writer *writer, const Node *node) {
 static Status *write_node(Writer *writer, const Node *node, Str *encoded) {
   SCOPED(arena_free) Arena scratch = {0};
   PbNodeDef proto;
-  TRY(node_to_proto(node, &scratch, &proto));
+  TRY(node_to_proto(node, true, &scratch, &proto));
   proto.name = str_of(writer->roles[node->id].name);
   Str *input = PB_EXTEND(&proto.input, (size_t)node->num_inputs + node->control_inputs.count, &scratch);
   TRY_ALLOC(input);

@@ -147,6 +147,18 @@ MESSAGE(MetaGraphDef,
   CHILDREN(6, AssetFileDef, asset_file_def) OPAQUE(7, object_graph_def))
 MESSAGE(SavedModel, ONE(1, INT64, saved_model_schema_version) LAZIES(2, MetaGraphDef, meta_graphs))
 
+// The parts of the object graph that describe custom gradients. These are never read from text.
+MESSAGE(CapturedTensor, ONE(1, BYTES, name) ONE(2, BYTES, concrete_function))
+MESSAGE(SavedObject, CHILD(12, CapturedTensor, captured_tensor))
+MESSAGE(StructuredValues, CHILDREN(1, StructuredValue, values))
+MESSAGE(TypeSpecProto, ONE(1, INT32, type_spec_class) CHILD(2, StructuredValue, type_state))
+MESSAGE(StructuredValue,
+  OPAQUE(1, none_value) OPAQUE(33, tensor_spec_value) CHILD(34, TypeSpecProto, type_spec_value)
+  CHILD(51, StructuredValues, list_value) CHILD(52, StructuredValues, tuple_value))
+MESSAGE(SavedConcreteFunction, MANY(2, INT32, bound_inputs) LAZY(4, StructuredValue, output_signature))
+MESSAGE(ConcreteFunctionEntry, ONE(1, BYTES, key) CHILD(2, SavedConcreteFunction, value))
+MESSAGE(SavedObjectGraph, LAZIES(1, SavedObject, nodes) CHILDREN(2, ConcreteFunctionEntry, concrete_functions))
+
 // Checkpoints.
 
 MESSAGE(Extent, ONE(1, INT64, start) OPTIONAL(2, INT64, length))

@@ -80,6 +80,7 @@ static Status *prepare(Startup *startup, const LoadOptions *options, Graph *grap
   }
   TRY(meta_graph_import(meta_graph, file, graph, &startup->imported));
   startup->is_imported = true;
+  TRY(meta_graph_note_gradients(meta_graph, graph->library));
 
   Str init;
   TRY(meta_graph_init_op(meta_graph, &model.arena, &init));

@@ -28,6 +28,10 @@ MUST_USE Status *meta_graph_init_op(const PbMetaGraphDef *meta_graph, Arena *are
 MUST_USE Status *meta_graph_import(const PbMetaGraphDef *meta_graph, Buffer *owner, Graph *graph,
                                    ImportResults *results);
 
+// Gives the imported functions their SAVED_GRADIENTS_ATTR. A gradient that the model describes wrongly is
+// left out, and fails only when it is asked for.
+MUST_USE Status *meta_graph_note_gradients(const PbMetaGraphDef *meta_graph, FunctionLibrary *library);
+
 typedef struct LoadOptions {
   const char *directory;
   const char *const *tags;

@@ -9,7 +9,8 @@ TFC_BEGIN_DECLS
 // Between its Begin and End, a tape or an accumulator sees the ops that the calling thread runs on tensors
 // that it watches, and on all that comes from them. They nest in any order, and the outer sees what the inner
 // computes. One thread at a time may use each. A variable is given by its resource handle, and its gradient
-// is dense.
+// is dense. A function that a recorded call needs stays in the context, even if it is removed, until the tape
+// has no more use for it.
 typedef struct TFC_Tape TFC_Tape;
 
 // The caller owns a new tape. Unless it is persistent, it gives one set of gradients. With `watch_variables`,
@@ -85,7 +86,9 @@ TF_CAPI_EXPORT void TFC_AddTangentsWithStops(TF_Graph *graph, const TF_Operation
 
 // A custom gradient in a graph is an IdentityN of R results, then S sources, then other tensors. Its attr
 // "_custom_gradient_sizes" is the list [R, S]. Its attr "_custom_gradient" names a function from the results'
-// gradients and the other tensors to the sources' gradients.
+// gradients and the other tensors to the sources' gradients. The optional list "_custom_gradient_components"
+// tells how many of the function's results make each source's gradient: 1 if it is dense, and 2 or 3 for
+// rows, their indices and a shape that is ignored. The custom gradients that a SavedModel holds are used too.
 
 // Whether gradients pass the op: 1 if it has a rule, 0 if they stop there, as at Floor, and -1 if it has no
 // rule.

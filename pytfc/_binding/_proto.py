@@ -85,23 +85,17 @@ _SCHEMA = {
     "4:cluster_register_timeout_in_ms:int 5:heartbeat_timeout_in_ms:int",
     "TaskList": "1:tasks:CoordinatedTask*",
     "CoordinatedTask": "1:job_name:str 2:task_id:int",
-    # The parts of a SavedModel that tell which variables are trainable, how to save them, and its gradients.
+    # The parts of a SavedModel that tell which variables are trainable, and how to save them.
     "StateOfModel": "2:meta_graphs:StateOfGraph*",
-    "StateOfGraph": "1:meta_info_def:MetaInfo 2:graph_def:SavedGraph 3:saver_def:SaverDef "
+    "StateOfGraph": "1:meta_info_def:MetaInfo 3:saver_def:SaverDef "
     "4:collection_def:Collection{} 7:object_graph_def:ObjectGraph",
-    "SavedGraph": "2:library:SavedLibrary",
-    "SavedLibrary": "1:function:bytes* 3:registered_gradients:RegisteredGradient*",
-    "RegisteredGradient": "1:gradient_func:str 2:registered_op_type:str",
     "Collection": "2:bytes_list:BytesList",
     "BytesList": "1:value:bytes*",
     "VariableDef": "1:variable_name:str",
     "ObjectGraph": "1:nodes:SavedObject* 2:concrete_functions:SavedFunction{}",
-    "SavedObject": "7:variable:SavedVariable 12:captured_tensor:CapturedTensor",
-    "CapturedTensor": "1:name:str 2:concrete_function:str",
+    "SavedObject": "7:variable:SavedVariable",
     "SavedVariable": "3:trainable:bool 6:name:str",
-    "SavedFunction": "2:bound_inputs:int* 4:output_signature:Structure",
-    "Structure": "1:none_value:bytes 33:tensor_spec_value:bytes 51:list_value:Items 52:tuple_value:Items",
-    "Items": "1:values:Structure*",
+    "SavedFunction": "2:bound_inputs:int*",
 }
 
 _VARINT, _FIXED64, _SIZED, _FIXED32 = 0, 1, 2, 5

@@ -6,6 +6,7 @@ one function for each name.
 
 from __future__ import annotations
 
+import graphlib
 import itertools
 import re
 
@@ -17,7 +18,10 @@ _serial = itertools.count()
 
 
 def with_private_callees(function_def: bytes, graph: Graph, known: set[bytes]) -> list[tuple[bytes, bytes]]:
-    """The name and FunctionDef of the caller, then of all that it reaches. The `known` stay as they are."""
+    """The name and FunctionDef of the caller, then of all that it reaches. The `known` stay as they are.
+
+    Those come after their own callees: the library frees a callee early only if it was made before its caller.
+    """
     slots = ffi.new("TF_Function *[]", lib.TF_GraphNumFunctions(graph.pointer))
     count = call(lib.TF_GraphGetFunctions, graph.pointer, slots, len(slots))
     functions = [own(function, lib.TF_DeleteFunction) for function in slots[0:count]]
@@ -25,11 +29,15 @@ def with_private_callees(function_def: bytes, graph: Graph, known: set[bytes]) -
     by_name = {name: function for name, function in by_name.items() if name not in known}
     any_name, suffix = re.compile(b"|".join(map(re.escape, by_name))), b"_%d" % next(_serial)
     reached: list[bytes] = []
+    callees: list[set[bytes]] = []  # Of each function that has been copied, or is being copied.
 
     def rename(name: bytes) -> bytes:
-        if name in by_name and name not in reached:
+        if name not in by_name:
+            return name
+        if name not in reached:
             reached.append(name)
-        return name + suffix if name in by_name else name
+        callees[-1].add(name)
+        return name + suffix
 
     # The numbers are those of the fields that can hold a function's name.
     def edit_reference(data: bytes) -> bytes:
@@ -42,8 +50,16 @@ def with_private_callees(function_def: bytes, graph: Graph, known: set[bytes]) -
     def edit_node(node: bytes) -> bytes:
         return edit(node, {2: rename, 5: edit_attr}) if any_name.search(node) else node
 
-    copies = [(b"", edit(function_def, {3: edit_node}))]
+    def copy(data: bytes) -> bytes:
+        callees.append(set())
+        return edit(data, {3: edit_node, 5: edit_attr})
+
+    caller, copies = copy(function_def), {}
     for name in reached:  # It grows meanwhile.
-        data = graph._edit_callee(call_for_bytes(lib.TF_FunctionToFunctionDef, by_name[name]))
-        copies.append((name + suffix, edit(data, {1: lambda head: edit(head, {1: rename}), 3: edit_node})))
-    return copies
+        data = copy(call_for_bytes(lib.TF_FunctionToFunctionDef, by_name[name]))
+        copies[name] = edit(data, {1: lambda head: edit(head, {1: lambda own_name: own_name + suffix})})
+    try:
+        order = list(graphlib.TopologicalSorter(dict(zip(reached, callees[1:], strict=True))).static_order())
+    except graphlib.CycleError:
+        order = reached
+    return [(b"", caller), *((name + suffix, copies[name]) for name in order)]

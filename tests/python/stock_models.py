@@ -235,13 +235,27 @@ def sparse_custom_gradient(folder):
     @tf.function(input_signature=[tf.TensorSpec([2], tf.int32, name="x")])
     def serve(x):
         @tf.custom_gradient
-        def look_up(table):
-            return tf.gather(table, x), lambda dy: tf.IndexedSlices(dy, x, tf.shape(table))
+        def look_up(table, other):
+            def backward(dy):
+                return tf.IndexedSlices(10 * dy, x, tf.shape(table)), tf.IndexedSlices(
+                    100 * dy[:1], x[:1] - 1
+                )
 
-        return look_up(module.table.read_value())
+            return tf.gather(table + other, x), backward
+
+        return look_up(module.table.read_value(), module.table + 0)
 
     tf.saved_model.save(module, folder / "model", signatures=serve)
     record_saved_model(folder, [{"x": np.int32([2, 0])}])
+
+
+@maker
+def unsaved_custom_gradient(folder):
+    module = tf.Module()
+    module.serve = tf.function(lambda x: rounded(x, 2.0), input_signature=[tf.TensorSpec([4], name="x")])
+    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    tf.saved_model.save(module, folder / "model", signatures=module.serve, options=options)
+    record_saved_model(folder, [{"x": 3 * normal(4)}])
 
 
 @maker

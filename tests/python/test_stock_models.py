@@ -75,11 +75,49 @@ def test_saved_custom_gradients_count(folder, mode):
     assert_same({key: value.numpy() for key, value in zip(expected, ours, strict=True)}, expected)
 
 
-def test_a_custom_gradient_that_cannot_be_used_is_named(folder):
+def test_saved_custom_gradients_count_in_tf_add_gradients(folder):
+    with pytfc.load(folder / "custom_gradients") as model, model.graph.as_default():
+        x = model.graph.output(model.signature.inputs["x"].name)
+        outputs = [model.graph.output(spec.name) for spec in model.signature.outputs.values()]
+        loss = sum(ops.Sum(ops.Sin(value), [0, 1]) for value in outputs)
+        found = pytfc.ffi.new("TF_Output[]", 1)
+        with pytfc.Status() as status:
+            ys, xs = ([(value.operation.pointer, value.index)] for value in (loss, x))
+            pytfc.lib.TF_AddGradients(
+                model.graph.pointer, ys, 1, xs, 1, pytfc.ffi.NULL, status.pointer, found
+            )
+            status.check()
+        name = f"{pytfc.ffi.string(pytfc.lib.TF_OperationName(found[0].oper)).decode()}:{found[0].index}"
+        ours = model.session.run(name, {x: runs_of(folder / "custom_gradients")[0][0]["x"]})
+    assert_same({"x": ours}, {"x": np.load(folder / "custom_gradients/gradients.npz")["arr_0"]})
+
+
+def test_a_saved_custom_gradient_outlives_its_model_and_has_a_gradient(folder):
+    x = pytfc.tensor(runs_of(folder / "custom_gradients")[0][0]["x"])
+    with pytfc.load(folder / "custom_gradients") as model, pytfc.GradientTape() as outer:
+        outer.watch(x)
+        scale = model.trainable_variables[4].numpy()
+        with pytfc.GradientTape() as inner:
+            inner.watch(x)
+            y = model(x)["passed"] * x
+        model.close()
+        first = inner.gradient(y, x)
+    np.testing.assert_allclose(outer.gradient(first, x), np.broadcast_to(2 * scale, x.shape), rtol=1e-6)
+
+
+def test_a_sparse_custom_gradient_counts(folder):
     with pytfc.load(folder / "sparse_custom_gradient") as model:
-        with pytest.warns(UserWarning, match="'IdentityN' .* sparse"), pytfc.GradientTape() as tape:
+        with pytfc.GradientTape() as tape:
             [rows] = model(np.int32([1, 1])).values()
-        assert tape.gradient(rows, model.trainable_variables)[0].tolist() == [0, 2, 0]
+        assert tape.gradient(rows, model.trainable_variables)[0].tolist() == [100, 20, 0]
+
+
+def test_a_custom_gradient_that_was_not_saved_is_an_error(folder):
+    x = pytfc.Variable(np.ones(4, np.float32))
+    with pytfc.load(folder / "unsaved_custom_gradient") as model, pytfc.GradientTape() as tape:
+        [y] = model(x).values()
+    with pytest.raises(pytfc.errors.NotFoundError, match="custom gradient 'CustomGradient-"):
+        tape.gradient(y, x)
 
 
 STEPS = 5

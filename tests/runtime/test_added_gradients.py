@@ -61,3 +61,23 @@ def test_a_reference_in_a_branch():
     session, name = pytfc.Session(graph), gradient(graph, y, variable._ref())
     session.run(variable.initializer.name)
     assert [session.run(name, {taken.name: flag}) for flag in (False, True)] == [-1, 6]
+
+
+def test_a_gradient_that_the_graph_overrides():
+    x = v1.placeholder(tf.float32, [])
+    with v1.get_default_graph().gradient_override_map({"Round": "Identity", "Relu": "GuidedRelu"}):
+        rounded, guided = tf.round(x), tf.nn.relu(x)
+    graph = imported()
+    assert pytfc.Session(graph).run(gradient(graph, rounded, x), {x.name: 0.3}) == 1
+    with pytest.raises(pytfc.errors.NotFoundError, match="GuidedRelu"):
+        gradient(graph, guided, x)
+
+
+def test_merged_references():
+    variable, taken = v1.Variable(3.0, use_resource=False), v1.placeholder(tf.bool, [])
+    merged, _ = tf.raw_ops.RefMerge(inputs=tf.raw_ops.RefSwitch(data=variable._ref(), pred=taken))
+    y = tf.square(tf.raw_ops.RefIdentity(input=merged))
+    graph = imported()
+    session, name = pytfc.Session(graph), gradient(graph, y, variable._ref())
+    session.run(variable.initializer.name)
+    assert [session.run(name, {taken.name: flag}) for flag in (False, True)] == [6, 6]

@@ -94,11 +94,17 @@ static Status *write_graphs(Context *context, const Node *call, StrBuilder *out)
 
 static Status *export_metadata(Context *context, TF_Buffer *buffer) {
   SCOPED(builder_free) StrBuilder bytes = {0};
-  LOCK(&context->mutex);
-  VEC_EACH (prepared, &context->collected) TRY(write_graphs(context, &(*prepared)->node, &bytes));
-  TRY(buffer_fill(buffer, &bytes));
-  while (context->collected.count) prepared_release(VEC_POP(&context->collected));
-  return OK;
+  Status *status = OK;
+  __typeof__(context->collected) exported = {0};
+  mutex_lock(&context->mutex);
+  VEC_EACH (prepared, &context->collected)
+    if (!status) status = write_graphs(context, &(*prepared)->node, &bytes);
+  if (!status) status = buffer_fill(buffer, &bytes);
+  if (!status) SWAP(exported, context->collected);
+  mutex_unlock(&context->mutex);
+  VEC_EACH (prepared, &exported) prepared_release(*prepared);
+  vec_free(&exported);
+  return status;
 }
 
 void TFE_ContextExportRunMetadata(TFE_Context *ctx, TF_Buffer *buf, TF_Status *status) {

@@ -68,10 +68,10 @@ void TF_GraphVersions(TF_Graph *graph, TF_Buffer *output_version_def, TF_Status 
 }
 
 static Status *export_op_def(TF_Graph *graph, const char *op_name, TF_Buffer *buffer) {
-  REQUIRE_GIVEN(graph);
+  LOCK_GRAPH(graph);
   REQUIRE_GIVEN(op_name);
   Callee callee;
-  TRY(callee_find(graph_of(graph)->library, str_of(op_name), &callee));
+  TRY(callee_find(graph_of(graph), str_of(op_name), &callee));
   SCOPED(builder_free) StrBuilder bytes = {0};
   if (callee.function)
     builder_add(&bytes, wire_find_bytes(function_encoded(callee.function), SIGNATURE_FIELD));

@@ -51,7 +51,7 @@ static Status *encode_node(const TF_OpKernelConstruction *ctx, TF_Buffer **buffe
   SCOPED(arena_free) Arena arena = {0};
   SCOPED(builder_free) StrBuilder bytes = {0};
   PbNodeDef proto;
-  TRY(node_to_proto(&ctx->node, &arena, &proto));
+  TRY(node_to_proto(&ctx->node, false, &arena, &proto));
   const Attr *inputs = attr_list(&ctx->kernel->attrs, INPUT_NAMES_ATTR, ATTR_STRING);
   proto.input.items = (Str *)inputs->strings;
   proto.input.count = (size_t)inputs->count;

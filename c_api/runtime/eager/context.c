@@ -118,12 +118,13 @@ Status *context_add_function(Context *context, Function *function) {
 }
 
 static Status *remove_function(Context *context, const char *name) {
+  SCOPED(evicted_release) Evicted evicted = {0};
   LOCK(&context->mutex);
   Addition *addition = map_get(&context->additions, str_of(name));
   REQUIRE(addition, "Tried to remove non-existent function '%s'.", name);
   if (--addition->count) return OK;
   mem_free(map_remove(&context->additions, str_of(name)));
-  prepared_forget_function(&context->prepared, name);
+  prepared_evict_users(&context->prepared, name, &evicted);
   runtime_forget_function(&context->runtime, name);
   return library_remove(context->runtime.library, str_of(name));
 }
@@ -132,4 +133,17 @@ Status *context_remove_function(Context *context, const char *name) {
   // Calls that are still pending need the function.
   status_free(executor_wait(context_choice(context).executor));
   return remove_function(context, name);
+}
+
+void context_forget_calls(Context *context, const char *function) {
+  SCOPED(evicted_release) Evicted evicted = {0};
+  LOCK(&context->mutex);
+  prepared_evict_calls(&context->prepared, function, &evicted);
+}
+
+void context_end_hold(Context *context, const Function *function) {
+  if (!library_end_hold(context->runtime.library, function)) return;
+  runtime_forget_function(&context->runtime, function_name(function));
+  const RemoteHook *remote = context->remote;
+  if (remote && !context->runtime.closing.reason) remote->forget_function(context, function_name(function));
 }

@@ -15,6 +15,7 @@ typedef struct ThreadChoice {
 } ThreadChoice;
 
 struct EagerOp;
+struct TFE_Context;
 struct Inputs;
 struct TFE_TensorHandle;
 
@@ -23,6 +24,7 @@ typedef struct RemoteHook {
   Object object;
   Status *(*execute)(struct RemoteHook *hook, const struct EagerOp *op, const struct Inputs *inputs,
                      struct TFE_TensorHandle **results, int *count, bool *is_done);
+  void (*forget_function)(struct TFE_Context *context, const char *name);
 } RemoteHook;
 
 typedef struct TFE_Context {
@@ -60,3 +62,7 @@ MUST_USE Status *context_choose(Context *context, Executor *executor, CopyPolicy
 // A function that was added several times goes with the last of as many removals.
 MUST_USE Status *context_add_function(Context *context, Function *function);
 MUST_USE Status *context_remove_function(Context *context, const char *name);
+// Drops the cached calls of a function, with their plans.
+void context_forget_calls(Context *context, const char *function);
+// Ends a hold on a function of the context's library. If the function leaves, so does all state kept for it.
+void context_end_hold(Context *context, const Function *function);

@@ -127,15 +127,50 @@ static bool release_if_pure(void *value, const void *context) {
   return !keeps_state;
 }
 
-static bool release_if_it_calls(void *value, const void *name) {
-  Prepared *prepared = value;
-  bool calls = prepared->program ? program_may_call(prepared->program, name) : !prepared->kernel;
-  if (calls) prepared_release(prepared);
-  return calls;
+void evicted_release(Evicted *evicted) {
+  while (evicted->first) {
+    Prepared *prepared = evicted->first;
+    evicted->first = prepared->next_evicted;
+    prepared_release(prepared);
+  }
 }
 
-void prepared_forget_function(Map *cache, const char *name) {
-  map_remove_if(cache, release_if_it_calls, name);
+static void evict(Prepared *prepared, Evicted *evicted) {
+  prepared->next_evicted = evicted->first;
+  evicted->first = prepared;
+}
+
+static bool calls_by_name(const Prepared *prepared, const char *function) {
+  return prepared->node.function && node_is(&prepared->node, function);
+}
+
+static bool may_use(const Prepared *prepared, const char *function) {
+  for (const Attachment *attachment = prepared->derivatives; attachment; attachment = attachment->next) {
+    VEC_EACH (held, &attachment->held)
+      if (text_equal(function_name(*held), function)) return true;
+  }
+  return prepared->program ? program_may_call(prepared->program, function) : !prepared->kernel;
+}
+
+typedef struct Eviction {
+  bool (*matches)(const Prepared *prepared, const char *function);
+  const char *function;
+  Evicted *evicted;
+} Eviction;
+
+static bool evict_if_it_matches(void *prepared, const void *context) {
+  const Eviction *eviction = context;
+  bool matches = eviction->matches(prepared, eviction->function);
+  if (matches) evict(prepared, eviction->evicted);
+  return matches;
+}
+
+void prepared_evict_users(Map *cache, const char *function, Evicted *evicted) {
+  map_remove_if(cache, evict_if_it_matches, &(Eviction){may_use, function, evicted});
+}
+
+void prepared_evict_calls(Map *cache, const char *function, Evicted *evicted) {
+  map_remove_if(cache, evict_if_it_matches, &(Eviction){calls_by_name, function, evicted});
 }
 
 static Prepared *share_cached(const Context *context, Str key, const Attrs *given) {
@@ -146,6 +181,7 @@ static Prepared *share_cached(const Context *context, Str key, const Attrs *give
 }
 
 static Status *add_to_cache(Context *context, Prepared *made, Prepared **prepared) {
+  SCOPED(evicted_release) Evicted evicted = {0};
   LOCK(&context->mutex);
   // Threads that raced here must end up with one kernel, and so one random stream.
   *prepared = share_cached(context, made->key, &made->given);
@@ -154,7 +190,7 @@ static Status *add_to_cache(Context *context, Prepared *made, Prepared **prepare
     map_remove_if(&context->prepared, release_if_pure, NULL);
   Prepared *replaced = map_get(&context->prepared, made->key);
   TRY_ALLOC(map_put(&context->prepared, made->key, made));
-  if (replaced) prepared_release(replaced);
+  if (replaced) evict(replaced, &evicted);
   made->refs += 2;
   *prepared = made;
   return OK;

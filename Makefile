@@ -11,7 +11,7 @@ DEBIAN_PACKAGES := libgif-dev libgrpc-dev libjpeg-dev liblapack-dev libpcre2-dev
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 SOURCES = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
 
-.PHONY: build demo test lint format deps dist bench benchmark test-emulated sanitize sanitize-quick fuzz clean
+.PHONY: build demo test lint format deps dist bench benchmark test-generated test-emulated sanitize sanitize-quick fuzz clean
 
 build: $(VENV)/.build-tools
 	$(BIN)/python build.py
@@ -26,6 +26,11 @@ test: $(VENV)/.dev-tools
 	@if [ -z "$(SUDO)" ] && command -v apt-get >/dev/null; then $(MAKE) deps; fi
 	$(MAKE) build
 	$(BIN)/python -m pytest --numprocesses $(JOBS) --dist loadfile $(PYTEST_ARGS)
+
+# Seeded random programs and histories. `make test` runs the first few; SEEDS=123-123 repeats one.
+SEEDS ?= 5000
+test-generated: $(VENV)/.dev-tools build
+	SEEDS=$(SEEDS) $(BIN)/python -m pytest --numprocesses $(JOBS) tests/generators $(PYTEST_ARGS)
 
 # Needs qemu-user and gcc-aarch64-linux-gnu.
 test-emulated: $(VENV)/.dev-tools build

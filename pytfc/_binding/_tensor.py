@@ -80,7 +80,7 @@ def tensor_view(tensor: Pointer) -> Array:
 
 
 def tensor_array(tensor: Pointer) -> Array:
-    """An array that is the caller's own, for a tensor that the caller gives up. It copies only shared memory."""
+    """The caller's own array, for a tensor that the caller gives up. Only shared memory is copied."""
     if lib.TF_TensorMaybeMove(tensor):
         return _array_over(tensor, writable=True)
     return tensor_view(tensor).copy()

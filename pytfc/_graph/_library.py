@@ -20,7 +20,7 @@ _serial = itertools.count()
 def with_private_callees(function_def: bytes, graph: Graph, known: set[bytes]) -> list[tuple[bytes, bytes]]:
     """The name and FunctionDef of the caller, then of all that it reaches. The `known` stay as they are.
 
-    Those come after their own callees: the library frees a callee early only if it was made before its caller.
+    Each comes after its own callees: a context frees a removed callee only if it is older than its caller.
     """
     slots = ffi.new("TF_Function *[]", lib.TF_GraphNumFunctions(graph.pointer))
     count = call(lib.TF_GraphGetFunctions, graph.pointer, slots, len(slots))

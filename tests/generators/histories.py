@@ -1,7 +1,7 @@
 """Random histories of a program that shares large variables, each step checked against NumPy.
 
-A history traces, calls, assigns, saves, pickles, differentiates, drops and collects in a random order. What it
-looks for is state that goes stale: a packed weight, a plan, a tape's function or a released original.
+A history traces, calls, assigns, saves, pickles, differentiates, drops and collects in a random order. It
+looks for state that goes stale: a packed weight, a plan, a tape's function or a released original.
 """
 
 import dataclasses
@@ -331,7 +331,7 @@ class History:
 
 
 def run_history(seed, folder):
-    """The collector runs only when the history says so, and its context is its own, so a seed repeats alone."""
+    """A history has its own context, and collects only when it says so. A seed thus repeats alone."""
     gc.freeze()  # Collections then skip what other tests have left.
     gc.disable()
     try:

@@ -1,3 +1,4 @@
+// Hands out memory from blocks that double in size.
 #include "base/arena.h"
 
 #include <stdarg.h>
@@ -23,6 +24,7 @@ static char *add_block(Arena *arena, size_t size) {
 
 static char *reserve(Arena *arena, size_t size) {
   if (size > SIZE_MAX / 2) return NULL;
+  // With a block for each allocation, the sanitizer sees every stray access.
   if (ADDRESS_SANITIZED) return add_block(arena, size);
   size = (MAX(size, 1) + GRAIN - 1) & ~(size_t)(GRAIN - 1);
   if ((uintptr_t)arena->end - (uintptr_t)arena->next < size) {
@@ -30,7 +32,7 @@ static char *reserve(Arena *arena, size_t size) {
     if (size > block_size / 2) return add_block(arena, size);
     char *data = add_block(arena, block_size);
     if (!data) return NULL;
-    *arena = (Arena){arena->blocks, data, data + block_size, block_size};
+    *arena = (Arena){.blocks = arena->blocks, .next = data, .end = data + block_size, .block_size = block_size};
   }
   arena->next += size;
   return arena->next - size;

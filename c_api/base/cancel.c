@@ -1,3 +1,4 @@
+// Cancellations, deadlines and interrupts, and waits that any of them can end.
 #include "base/cancel.h"
 
 #include "base/float_mode.h"
@@ -86,7 +87,7 @@ static void wake(void *context) {
   condition_broadcast(waiter->changed);
 }
 
-// Watches each link of the chain from `link` outwards, and waits inside the last.
+// Watches the cancellation of `link` and of each stop around it, one for each level of recursion, and then waits.
 static Status *wait_watching(const Stop *stop, const Stop *link, int64_t deadline_ns, Waiter *waiter,
                              bool (*ready)(void *), void *context) {
   if (!link) {

@@ -1,20 +1,19 @@
+// CRC-32C, by the CPU's instruction where there is one, and otherwise by a table.
 #include "base/crc32c.h"
 
 #include <string.h>
 
+#include "base/cpus.h"
 #include "base/sync.h"
 
 #if defined(__x86_64__)
 #include <nmmintrin.h>
 #define HARDWARE __attribute__((target("sse4.2")))
-#define HAS_HARDWARE __builtin_cpu_supports("sse4.2")
 #define STEP_WORD(state, word) (uint32_t)_mm_crc32_u64(state, word)
 #define STEP_BYTE _mm_crc32_u8
 #elif defined(__aarch64__)
 #include <arm_acle.h>
-#include <sys/auxv.h>
 #define HARDWARE __attribute__((target("+crc")))
-#define HAS_HARDWARE (getauxval(AT_HWCAP) & HWCAP_CRC32)
 #define STEP_WORD __crc32cd
 #define STEP_BYTE __crc32cb
 #endif
@@ -73,7 +72,7 @@ HARDWARE static uint32_t advance_in_hardware(uint32_t state, const uint8_t *byte
     state = crc32c_join(crc32c_join(state, second, lane), third, lane);
   }
   for (; size >= 8; bytes += 8, size -= 8) state = STEP_WORD(state, load_word(bytes));
-  while (size--) state = STEP_BYTE(state, *bytes++);
+  for (size_t i = 0; i < size; i++) state = STEP_BYTE(state, bytes[i]);
   return state;
 }
 #endif
@@ -82,10 +81,10 @@ uint32_t crc32c(uint32_t crc, const void *data, size_t size) {
   const uint8_t *bytes = data;
   uint32_t state = ~crc;
 #ifdef HARDWARE
-  if (HAS_HARDWARE) return ~advance_in_hardware(state, bytes, size);
+  if (cpu_has_crc32c()) return ~advance_in_hardware(state, bytes, size);
 #endif
   need_tables();
-  while (size--) state = state >> 8 ^ byte_steps[(uint8_t)state ^ *bytes++];
+  for (size_t i = 0; i < size; i++) state = state >> 8 ^ byte_steps[(uint8_t)state ^ bytes[i]];
   return ~state;
 }
 

@@ -1,3 +1,4 @@
+// Sends lines of the log to its listeners, or to standard error if there are none.
 #include "base/log.h"
 
 #include <stdatomic.h>

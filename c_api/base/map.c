@@ -1,3 +1,4 @@
+// A hash table with linear probing.
 #include "base/map.h"
 
 #include "base/memory.h"
@@ -30,7 +31,7 @@ bool map_put(Map *map, Str key, void *value) {
   if (!map_reserve(map, map->count + 1)) return false;
   uint64_t hash = str_hash(key);
   MapEntry *slot = find_slot(map, key, hash);
-  map->count += !slot->value;
+  if (!slot->value) map->count++;
   *slot = (MapEntry){key, hash, value};
   return true;
 }

@@ -1,24 +1,13 @@
+// Parses and formats numbers.
 #include "base/number.h"
 
 #include <float.h>
-#include <locale.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/c_locale.h"
 #include "base/memory.h"
-#include "base/sync.h"
-
-static locale_t c_locale;
-static void make_c_locale(void) { c_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0); }
-
-static locale_t enter_c_locale(void) {
-  static Once once;
-  run_once(&once, make_c_locale);
-  return uselocale(c_locale);
-}
-static void restore_locale(locale_t *previous) { uselocale(*previous); }
-#define IN_C_LOCALE SCOPED(restore_locale) __attribute__((unused)) locale_t previous_locale = enter_c_locale()
 
 Str str_trim(Str s) {
   while (s.size && is_space(s.data[0])) s = str_slice(s, 1, s.size);
@@ -64,9 +53,12 @@ static bool parse_plain_decimal(Str text, bool single, double *value) {
       has_point = true;
       continue;
     }
-    if (!is_digit(text.data[i]) || ++count > MOST_DIGITS) return false;
+    count++;
+    if (!is_digit(text.data[i]) || count > MOST_DIGITS) return false;
     digits = digits * 10 + (text.data[i] - '0');
-    if (has_point) scale *= 10, decimals++;
+    if (!has_point) continue;
+    scale *= 10;
+    decimals++;
   }
   if (!count || (single && (digits > 1 << FLT_MANT_DIG || decimals > MOST_FLOAT_DECIMALS))) return false;
   *value = single ? (float)digits / (float)scale : (double)digits / (double)scale;

@@ -92,6 +92,7 @@ static void await_state(Worker *worker, unsigned wanted, const Work *work) {
   }
 }
 
+// A thread does its own share of the pieces, and then what is left of the others'.
 static void work_on(Job *job, int index) {
   for (int turn = 0; turn < job->threads; turn++) {
     Share *share = &job->shares[(index + turn) % job->threads];

@@ -1,8 +1,7 @@
+// Makes, extends and frees statuses. Reporting a lack of memory allocates nothing.
 #include "base/status.h"
 
-#include <errno.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "base/memory.h"
 
@@ -29,38 +28,6 @@ Status *fail(Code code, const char *format, ...) {
   Status *status = fail_with_list(code, format, arguments);
   va_end(arguments);
   return status;
-}
-
-static Code code_of_errno(int error_number) {
-  static const struct {
-    Code code;
-    int numbers[11];
-  } groups[] = {
-      {INVALID_ARGUMENT,
-       {EINVAL, ENAMETOOLONG, E2BIG, EDESTADDRREQ, EDOM, EFAULT, EILSEQ, ENOTSOCK, ENOTTY, ESPIPE}},
-      {DEADLINE_EXCEEDED, {ETIMEDOUT, ETIME}},
-      {NOT_FOUND, {ENODEV, ENOENT, ENXIO, ESRCH}},
-      {ALREADY_EXISTS, {EEXIST, EADDRNOTAVAIL, EALREADY}},
-      {PERMISSION_DENIED, {EPERM, EACCES, EROFS}},
-      {FAILED_PRECONDITION,
-       {ENOTEMPTY, EISDIR, ENOTDIR, EADDRINUSE, EBADF, EBUSY, ECHILD, ENOTCONN, EPIPE, ETXTBSY}},
-      {RESOURCE_EXHAUSTED, {ENOSPC, EDQUOT, EMFILE, EMLINK, ENFILE, ENOBUFS, ENODATA, ENOMEM, EUSERS}},
-      {OUT_OF_RANGE, {EFBIG, EOVERFLOW, ERANGE}},
-      {UNIMPLEMENTED, {ENOSYS, ENOTSUP, EAFNOSUPPORT, EPROTONOSUPPORT, EXDEV}},
-      {UNAVAILABLE,
-       {EAGAIN, ECONNREFUSED, ECONNABORTED, ECONNRESET, EINTR, EHOSTUNREACH, ENETDOWN, ENETUNREACH, ENOLCK}},
-      {ABORTED, {EDEADLK, ESTALE}},
-      {CANCELLED, {ECANCELED}},
-  };
-  for (size_t g = 0; g < COUNT_OF(groups); g++)
-    for (const int *number = groups[g].numbers; *number; number++)
-      if (*number == error_number) return groups[g].code;
-  return UNKNOWN_ERROR;
-}
-
-Status *fail_with_errno(int error_number, const char *context) {
-  char text[128];
-  return fail(code_of_errno(error_number), "%s; %s", context, strerror_r(error_number, text, sizeof text));
 }
 
 // Without memory for the longer message, the original is still the better report.

@@ -1,3 +1,4 @@
+// Compares, cuts, hashes and builds byte strings.
 #include "base/str.h"
 
 #include <stdarg.h>
@@ -75,10 +76,13 @@ void builder_append(StrBuilder *builder, const void *data, size_t size) {
 void builder_format(StrBuilder *builder, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
-  char usual[128];
+  char usual[128];  // Most texts fit, and are then formatted only once.
   int length = vsnprintf(usual, sizeof usual, format, arguments);
   va_end(arguments);
-  if ((size_t)length < sizeof usual) return builder_append(builder, usual, (size_t)length);
+  if ((size_t)length < sizeof usual) {
+ builder_append(builder, usual, (size_t)length);
+ return;
+}
   char *into = builder_extend(builder, (size_t)length);
   if (!into) return;
   va_start(arguments, format);

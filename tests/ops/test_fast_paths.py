@@ -155,3 +155,18 @@ def test_an_outlier_in_attention_gives_what_its_ops_give(part, value):
     parts = [normal(2, 50, 12) for _ in range(3)]
     parts[part][0, 30, 3] = value
     np.testing.assert_allclose(pytfc.function(attend)(*parts).numpy(), attend(*parts).numpy(), 1e-4, 1e-5)
+
+
+ACTIVATIONS = {
+    "swish": lambda x: x * ops.Sigmoid(x),
+    "hard swish": lambda x: x * (ops.Relu6(x + 3.0) * (1 / 6)),
+    "gelu": lambda x: 0.5 * x * (1.0 + ops.Erf(x / 2**0.5)),
+    "gelu by tanh": lambda x: 0.5 * x * (1.0 + ops.Tanh(0.7978845608 * (x + 0.044715 * ops.Pow(x, 3.0)))),
+}
+
+
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_a_fused_activation_gives_what_its_ops_give_far_from_zero(name):
+    sizes = np.array([20, 100, 1e4, 1e9, 1e30, 3e38, np.inf, np.nan], f32)
+    x, activation = pytfc.tensor([sizes, -sizes]), ACTIVATIONS[name]
+    np.testing.assert_allclose(pytfc.function(activation)(x).numpy(), activation(x).numpy(), 1e-6, 1e-12)

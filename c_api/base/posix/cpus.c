@@ -2,6 +2,7 @@
 #include "base/cpus.h"
 
 #include <sched.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include "base/macros.h"
@@ -31,4 +32,12 @@ void thread_use_process_cpus(void) {
   // The main thread has pinned itself, as OpenMP does. A worker on that same CPU would be of no use.
   if (CPU_COUNT(&cpus) == 1) CPU_OR(&cpus, &cpus, &cpus_at_load);
   sched_setaffinity(0, sizeof cpus, &cpus);
+}
+
+bool cpu_has_crc32c(void) {
+#if defined(__aarch64__)
+  return getauxval(AT_HWCAP) & HWCAP_CRC32;
+#else
+  return __builtin_cpu_supports("sse4.2");
+#endif
 }

@@ -1,3 +1,4 @@
+// Measures how much of the calling thread's stack is left.
 #include "base/stack.h"
 
 #include <pthread.h>

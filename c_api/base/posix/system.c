@@ -1,3 +1,4 @@
+// Shared libraries through dlopen, the temporary folder, and free ports.
 #include "base/system.h"
 
 #include <dlfcn.h>

@@ -10,6 +10,7 @@ import pytest
 
 import pytfc
 from pytfc import ops
+from support import libraries
 
 ONES = [1, 1, 1, 1]
 SAME = {"strides": ONES, "padding": "SAME"}
@@ -72,6 +73,7 @@ def cpu_seconds_until(error, work):
     return time.process_time() - start
 
 
+@libraries.unsanitized
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("name", LONG_OPS)
 def test_a_timeout_ends_a_long_op(name, threads):

@@ -32,7 +32,8 @@ static char *reserve(Arena *arena, size_t size) {
     if (size > block_size / 2) return add_block(arena, size);
     char *data = add_block(arena, block_size);
     if (!data) return NULL;
-    *arena = (Arena){.blocks = arena->blocks, .next = data, .end = data + block_size, .block_size = block_size};
+    *arena =
+        (Arena){.blocks = arena->blocks, .next = data, .end = data + block_size, .block_size = block_size};
   }
   arena->next += size;
   return arena->next - size;

@@ -87,7 +87,8 @@ static void wake(void *context) {
   condition_broadcast(waiter->changed);
 }
 
-// Watches the cancellation of `link` and of each stop around it, one for each level of recursion, and then waits.
+// Watches the cancellation of `link` and of each stop around it, one for each level of recursion, and then
+// waits.
 static Status *wait_watching(const Stop *stop, const Stop *link, int64_t deadline_ns, Waiter *waiter,
                              bool (*ready)(void *), void *context) {
   if (!link) {

@@ -80,9 +80,9 @@ void builder_format(StrBuilder *builder, const char *format, ...) {
   int length = vsnprintf(usual, sizeof usual, format, arguments);
   va_end(arguments);
   if ((size_t)length < sizeof usual) {
- builder_append(builder, usual, (size_t)length);
- return;
-}
+    builder_append(builder, usual, (size_t)length);
+    return;
+  }
   char *into = builder_extend(builder, (size_t)length);
   if (!into) return;
   va_start(arguments, format);

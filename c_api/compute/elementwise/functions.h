@@ -165,7 +165,8 @@ SIMD_INLINE Floats v_gelu(Floats x) {
   Floats a = v_at_most(v_abs(x), v_splat(8));
   Floats tail = v_exp2_bounded(V_POLYNOMIAL(a, 2.52367208e-05f, -0.000700079079f, 0.00785468891f,
                                             -0.0530685671f, -0.459018469f, -1.15112591f, -1));
-  Floats step = (Floats)((x > 0) & (Ints)v_splat(1));  // A product with it gives NaN for -inf, as the formula does.
+  Floats step =
+      (Floats)((x > 0) & (Ints)v_splat(1));  // A product with it gives NaN for -inf, as the formula does.
   return v_fma(-a, v_select(a < 8, tail, v_zero()), x * step);
 }
 

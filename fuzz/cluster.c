@@ -1,6 +1,6 @@
 // Requests to a worker that is also the coordinator, given straight to its handlers. The transport is a
 // stand-in that opens no socket, and through which no other task can be reached.
-#include "autodiff/split.h"
+#include "autodiff/graph/split.h"
 #include "cluster/coordination/coordination.h"
 #include "fuzz.h"
 

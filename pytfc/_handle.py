@@ -117,9 +117,9 @@ class TensorHandle(Value, Owner):
         return f"{start}\n{values}>" if "\n" in values else f"{start} {values}>"
 
 
-def _with_short_way(method: str, op_name: str) -> None:
-    """Makes an operator one call into C, once Value's has had the context prepare the op."""
-    long_way, current, top, run = getattr(Value, method), _scope.current, _scope.TOP, lib.TFC_OpRunSimple
+def _add_fast_path(method: str, op_name: str) -> None:
+    """Makes an operator one call into C, once the slow path has prepared its op in the context."""
+    slow_path, current, top, run = getattr(Value, method), _scope.current, _scope.TOP, lib.TFC_OpRunSimple
     new, no_status = object.__new__, ffi.NULL
 
     def operator(x: TensorHandle, y: TensorLike) -> Any:
@@ -134,15 +134,21 @@ def _with_short_way(method: str, op_name: str) -> None:
                 handle = new(TensorHandle)
                 handle._pointer, handle._context = _untracked(_gc(result, _delete)), context
                 return handle
-        # These ops have no side effect, so the long way can find out what went wrong.
-        return long_way(x, y)
+        # These ops have no side effect, so the slow path can find out what went wrong.
+        return slow_path(x, y)
 
     setattr(TensorHandle, method, operator)
 
 
-_SHORT_WAYS = {"__add__": "AddV2", "__sub__": "Sub", "__mul__": "Mul", "__lt__": "Less", "__gt__": "Greater"}
-for _method, _op_name in _SHORT_WAYS.items():
-    _with_short_way(_method, _op_name)
+_FAST_OPERATORS = {
+    "__add__": "AddV2",
+    "__sub__": "Sub",
+    "__mul__": "Mul",
+    "__lt__": "Less",
+    "__gt__": "Greater",
+}
+for _method, _op_name in _FAST_OPERATORS.items():
+    _add_fast_path(_method, _op_name)
 
 
 def wrap(new_handle: Pointer, context: Context) -> TensorHandle:

@@ -85,7 +85,7 @@ class Variable(Value):
         if handle is None:
             raise ClosedError("This Variable is closed")
         for observer in _scope.current().observers:
-            observer._saw(self, handle)
+            observer._note_variable(self, handle)
         return handle
 
     @property

@@ -1,7 +1,7 @@
 // Servers, and a context's part in a cluster.
 #include "api/eager/eager.h"
 #include "api/graph/graph.h"
-#include "autodiff/split.h"
+#include "autodiff/graph/split.h"
 #include "cluster/coordination/coordination.h"
 #include "cluster/remote/client.h"
 #include "ops/registry.h"

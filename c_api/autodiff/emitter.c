@@ -34,7 +34,7 @@ Sym *emit_with(Emitter *emitter, const char *op, const Attrs *attrs, Sym *const 
     if (!inputs[i]) emitter_note(emitter, fail(INTERNAL, "Input %d of %s is absent", i, op));
   if (emitter->error ||
       !emitter_note(emitter, emitter->run(emitter, op, attrs ? attrs : &(Attrs){0}, inputs, count, &outputs)))
-    return &emitter->harmless;
+    return &emitter->dummy;
   return outputs;
 }
 
@@ -80,9 +80,8 @@ Sym *nth(Sym *first, int index) { return index <= first->num_later ? first + ind
 Sym *constant(Grad *g, const Tensor *tensor) {
   Emitter *emitter = g->emitter;
   Sym *sym = NULL;
-  return !emitter->error && emitter_note(emitter, emitter->constant(emitter, tensor, &sym))
-             ? sym
-             : &emitter->harmless;
+  return !emitter->error && emitter_note(emitter, emitter->constant(emitter, tensor, &sym)) ? sym
+                                                                                            : &emitter->dummy;
 }
 
 Status *rule_apply(const GradientRule *rule, Grad *g) {

@@ -10,7 +10,7 @@ struct Emitter {
   Status *(*constant)(Emitter *emitter, const Tensor *tensor, Sym **sym);
   Arena arena;
   Status *error;
-  Sym harmless;
+  Sym dummy;  // What every call gives after a failure.
 };
 
 // Keeps the first failure, and tells whether there has been none.

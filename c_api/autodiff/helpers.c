@@ -87,7 +87,7 @@ Sym *unbroadcast(Grad *g, Sym *gradient, Sym *operand) {
 Sym *sum_of(Grad *g, Sym *const *terms, int count) {
   Sym **given = SYMS(count);
   int total = 0;
-  if (!given) return &g->emitter->harmless;
+  if (!given) return &g->emitter->dummy;
   for (int i = 0; i < count; i++)
     if (terms[i]) given[total++] = terms[i];
   if (total <= 1) return total ? given[0] : NULL;

@@ -5,7 +5,7 @@
 //   static void exp_rule(Grad *g) { DX(0) = OP("Mul", DY(0), conjugate(g, Y(0))); }
 //   RULE_FAMILY(unary_rules, {"Exp", exp_rule, KEEPS_Y(0)});
 //
-// Nothing here returns a status. After the first failure every call does nothing and gives a harmless value,
+// Nothing here returns a status. After the first failure every call does nothing and gives a dummy value,
 // and the failure is reported when the rule returns. In a function's body nothing may be known of a shape,
 // not even its rank; the planner folds shape arithmetic away later.
 #pragma once

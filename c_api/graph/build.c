@@ -61,7 +61,8 @@ static Status *imply_attrs(const OpDef *def, const NodeSpec *spec, Attrs *attrs)
     REQUIRE(spec->num_args == def->num_inputs, "%d inputs specified of %d inputs in op %s", spec->num_args,
             def->num_inputs, def->name);
   } else {
-    TRY_ALLOC(lengths = guessed = NEW_ARRAY(int, def->num_inputs));
+    TRY_ALLOC(guessed = NEW_ARRAY(int, def->num_inputs));
+    lengths = guessed;
     TRY(guess_lengths(def, attrs, spec->num_inputs, guessed));
   }
   for (int i = 0, first = 0; i < def->num_inputs; i++) {

@@ -129,7 +129,8 @@ static Status *resolve(Parser *parser, Str text) {
 }
 
 static Status *connect_node(Parser *parser, const PbNodeDef *proto, Node *node) {
-  parser->ports.count = parser->controls.count = 0;
+  parser->ports.count = 0;
+  parser->controls.count = 0;
   VEC_EACH (input, &proto->input) {
     Str name = *input;
     if (str_consume(&name, "^")) {
@@ -183,7 +184,10 @@ static Status *find_effects(FunctionBody *body, const PbFunctionDef *proto) {
   size_t certain = body->effects.count;
   for (size_t i = body->arguments.count; !proto->control_ret.count && i < body->graph->nodes.count; i++) {
     Node *node = body->graph->nodes.items[i];
-    if (node_is(node, "Switch") || node_is(node, "RefSwitch")) return body->effects.count = certain, OK;
+    if (node_is(node, "Switch") || node_is(node, "RefSwitch")) {
+      body->effects.count = certain;
+      return OK;
+    }
     if (node->def->is_stateful && !node_is(node, "_Send")) TRY_ALLOC(VEC_PUSH(&body->effects, node));
   }
   return OK;

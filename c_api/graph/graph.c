@@ -198,7 +198,8 @@ Status *graph_append(Graph *graph, Str name, Callee callee, Str device, Attrs *a
   TRY_ALLOC(VEC_RESERVE(&graph->nodes, graph->nodes.count + 1));
   TRY_ALLOC(map_put(&graph->by_name, (Str){made->name, name.size}, made));
   SWAP(made->attrs, *attrs);
-  *node = graph->nodes.items[graph->nodes.count++] = made;
+  graph->nodes.items[graph->nodes.count++] = made;
+  *node = made;
   return OK;
 }
 

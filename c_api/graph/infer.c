@@ -68,7 +68,12 @@ static bool is_cheap(const OpContext *ctx) {
 static Status *context_for(const Node *node, const OpKernel *op, Arena *scratch, OpContext *ctx) {
   const Tensor **inputs = ARENA_NEW(scratch, const Tensor *, node->num_inputs);
   const Hints **hints = ARENA_NEW(scratch, const Hints *, node->num_inputs);
-  *ctx = (OpContext){op, &node->attrs, node->num_inputs, node->num_outputs, inputs, .input_hints = hints};
+  *ctx = (OpContext){.op = op,
+                     .attrs = &node->attrs,
+                     .num_inputs = node->num_inputs,
+                     .num_outputs = node->num_outputs,
+                     .inputs = inputs,
+                     .input_hints = hints};
   ctx->outputs = ARENA_NEW(scratch, Tensor, node->num_outputs);
   ctx->output_hints = ARENA_NEW(scratch, Hints, node->num_outputs);
   TRY_ALLOC(inputs && hints && ctx->outputs && ctx->output_hints);
@@ -117,7 +122,10 @@ static Status *apply_rule(Node *node) {
   TRY(context_for(node, op, &scratch, ctx));
   Status *status = op_infer(ctx);
   // What we cannot run is no mistake in the graph.
-  if (status && status->code == UNIMPLEMENTED) return status_free(status), OK;
+  if (status && status->code == UNIMPLEMENTED) {
+    status_free(status);
+    return OK;
+  }
   if (status) return explain(status, node, ctx);
   for (int i = 0; i < node->num_outputs; i++) node->facts[i].tensor.shape = *OUT_SHAPE(i);
   if (is_pure(node, op) && can_evaluate(ctx) && is_cheap(ctx) && succeeded(evaluate(ctx)))
@@ -151,7 +159,10 @@ static Status *infer_before(Graph *graph, size_t end, bool strict) {
     Status *(*const steps[])(Node *) = {apply_rule, apply_recorded_shapes};
     for (size_t i = 0; i < COUNT_OF(steps); i++) {
       Status *status = steps[i](node);
-      if (status && (strict || status->code == RESOURCE_EXHAUSTED)) return node_forget_values(node), status;
+      if (status && (strict || status->code == RESOURCE_EXHAUSTED)) {
+        node_forget_values(node);
+        return status;
+      }
       status_free(status);
     }
   }
@@ -254,7 +265,10 @@ Status *port_evaluate(Port port, Tensor *value) {
   TRY(infer_before(graph, graph->nodes.count, false));
   const Tensor *known = &port.node->facts[port.index].tensor;
   // After an edit, what inference computed may be out of date, so all is computed afresh.
-  if (known->data && !graph->edits) return tensor_share(value, known), OK;
+  if (known->data && !graph->edits) {
+    tensor_share(value, known);
+    return OK;
+  }
   if (graph->edits)
     VEC_EACH (node, &graph->nodes) {
       if ((*node)->num_inputs) node_forget_values(*node);

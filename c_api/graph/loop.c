@@ -18,7 +18,8 @@ static Status *add(Loop *loop, const char *op, const Port *inputs, int num_input
   TRY_ALLOC(name);
   TRY(graph_unique_name(loop->graph, str_of(name), &name));
   *output = (Port){0};
-  return graph_add_node(loop->graph, &(NodeSpec){name, op, NULL, attrs, inputs, num_inputs}, &output->node);
+  NodeSpec spec = {.name = name, .op = op, .attrs = attrs, .inputs = inputs, .num_inputs = num_inputs};
+  return graph_add_node(loop->graph, &spec, &output->node);
 }
 
 // The part's nodes run only after `pivot`, which keeps even its constants inside the loop.

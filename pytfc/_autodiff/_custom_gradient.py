@@ -48,7 +48,8 @@ class _Backward:
     def __init__(
         self, function: Callable[..., Any], inputs: Sequence[Value], variables: list[Variable]
     ) -> None:
-        self._function, self._variables = function, variables
+        self._function = function
+        self._variables = variables
         self._specs = [(value.dtype, value.shape) for value in (*inputs, *variables)]
 
     def __call__(self, gradients: Sequence[Value | None], place: Graph | Context) -> list[Value | None]:
@@ -106,7 +107,7 @@ def _attach_eagerly(
 def _attach_in_graph(
     graph: Graph, backward: _Backward, sources: Sequence[Value], results: Sequence[Value]
 ) -> Sequence[Value]:
-    smooth = [result for result in results if result.dtype.has_gradient]
+    differentiable = [result for result in results if result.dtype.has_gradient]
     with Body("custom_gradient", graph) as body:
         seeds = [body.add_parameter(r.dtype, r.shape) if r.dtype.has_gradient else None for r in results]
         pairs = [pair for pair in zip(sources, backward(seeds, body), strict=True) if pair[1] is not None]
@@ -114,10 +115,13 @@ def _attach_in_graph(
         function = body.finish(captures, [gradient for _, gradient in pairs if gradient is not None])
     function._add_to(graph)
     inputs = [
-        graph._adopt(value) for value in (*smooth, *(as_source(source) for source, _ in pairs), *captures)
+        graph._adopt(value)
+        for value in (*differentiable, *(as_source(source) for source, _ in pairs), *captures)
     ]
-    attrs = {"_custom_gradient": function, "_custom_gradient_sizes": [len(smooth), len(pairs)]}
-    outputs = iter(graph._add_op(_IDENTITY_WITH_GRADIENT, [inputs], attrs, None).outputs if smooth else ())
+    attrs = {"_custom_gradient": function, "_custom_gradient_sizes": [len(differentiable), len(pairs)]}
+    outputs = iter(
+        graph._add_op(_IDENTITY_WITH_GRADIENT, [inputs], attrs, None).outputs if differentiable else ()
+    )
     return [next(outputs) if result.dtype.has_gradient else result for result in results]
 
 
@@ -132,7 +136,8 @@ def custom_gradient(forward: Callable[..., tuple[Any, Callable[..., Any]]]) -> C
     @functools.wraps(forward)
     def decorated(*args: Any, **keywords: Any) -> Any:
         leaves, layout = _tree.flatten(args)
-        place, log = choose_place(leaves), VariableLog()
+        place = choose_place(leaves)
+        log = VariableLog()
         is_tensor = [isinstance(leaf, Value | Tensor) or hasattr(leaf, "__array__") for leaf in leaves]
         leaves = [
             convert(leaf, None, place) if flag else leaf for leaf, flag in zip(leaves, is_tensor, strict=True)
@@ -143,7 +148,8 @@ def custom_gradient(forward: Callable[..., tuple[Any, Callable[..., Any]]]) -> C
             given, result_layout = _tree.flatten(result)
             results = [convert(value, None, place) for value in given]
         variables = [variable for variable in log if variable.trainable]
-        backward, sources = _Backward(gradient_function, inputs, variables), [*inputs, *variables]
+        backward = _Backward(gradient_function, inputs, variables)
+        sources = [*inputs, *variables]
         if isinstance(place, Graph):
             return _tree.build(result_layout, _attach_in_graph(place, backward, sources, results))
         return _tree.build(result_layout, _attach_eagerly(place, backward, sources, results))

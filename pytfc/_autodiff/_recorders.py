@@ -38,7 +38,8 @@ def _handles(values: MaybeValues) -> list[Pointer]:
 
 class EagerTape:
     def __init__(self, context: Context, persistent: bool) -> None:
-        self.place, self._persistent = context, persistent
+        self.place = context
+        self._persistent = persistent
         self.pointer = own(call(lib.TFC_NewTape, context.pointer, persistent, False), lib.TFC_DeleteTape)
 
     def begin(self) -> None:
@@ -81,7 +82,8 @@ class EagerAccumulator:
 
 class _GraphRecorder:
     def __init__(self, graph: Graph) -> None:
-        self.place, self.pointer = graph, graph.pointer
+        self.place = graph
+        self.pointer = graph.pointer
         self._recorded: set[int] = set()
         self._start: int | None = None
 
@@ -138,7 +140,8 @@ class _GraphRecorder:
 class GraphTape(_GraphRecorder):
     def __init__(self, graph: Graph, persistent: bool) -> None:
         super().__init__(graph)
-        self._persistent, self._is_spent = persistent, False
+        self._persistent = persistent
+        self._is_spent = False
         self._watched: set[Value] = set()
 
     def watch(self, source: Value) -> None:
@@ -179,7 +182,7 @@ class GraphTape(_GraphRecorder):
 
 
 class GraphAccumulator(_GraphRecorder):
-    """`outer` were recording when it began. Eagerly they would see its work, however late it is asked for."""
+    """`outer` are the recorders that were active when it began. They record its tangents, as they do eagerly."""
 
     def __init__(self, graph: Graph, outer: Sequence[object]) -> None:
         super().__init__(graph)

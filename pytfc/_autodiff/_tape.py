@@ -50,7 +50,8 @@ class Recording(Owner):
             self._recorder.end()
 
     def _start(self, recorder: Any) -> None:
-        self._recorder, self._pointer = recorder, recorder.pointer
+        self._recorder = recorder
+        self._pointer = recorder.pointer
 
     def _open(self) -> Any:
         recorder = self._recorder
@@ -61,7 +62,7 @@ class Recording(Owner):
         super().close()
         self._recorder = None
 
-    def _saw(self, variable: Variable, handle: Value) -> None:
+    def _note_variable(self, variable: Variable, handle: Value) -> None:
         pass
 
     def _tensor(self, value: Any, dtype: DType | None = None) -> Value:
@@ -96,7 +97,7 @@ class GradientTape(Recording):
         self._watches_variables = watch_accessed_variables
         self._variables: dict[Variable, None] = {}
 
-    def _saw(self, variable: Variable, handle: Value) -> None:
+    def _note_variable(self, variable: Variable, handle: Value) -> None:
         recorder = self._recorder
         is_new = self._watches_variables and variable.trainable and variable not in self._variables
         if is_new and recorder and (isinstance(handle, TensorHandle) or isinstance(recorder, GraphTape)):
@@ -171,7 +172,9 @@ class GradientTape(Recording):
             raise InvalidArgumentError(f"A Jacobian needs the shape of its target, but got {target!r}")
         shape = [size or 0 for size in target.shape]
         leaves, layout = _tree.flatten(sources)
-        handles, count, rows = [as_source(leaf) for leaf in leaves], math.prod(shape), []
+        handles = [as_source(leaf) for leaf in leaves]
+        count = math.prod(shape)
+        rows = []
         for index in range(max(count, 1)):
             seed = self._tensor((np.arange(count) == index).reshape(shape), target.dtype)
             found = self._open().gradient([target], [seed], handles, is_last=index >= count - 1)

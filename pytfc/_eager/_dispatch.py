@@ -135,7 +135,7 @@ class Op:
         self._simple_arity = len(signature.inputs) if is_simple and len(signature.inputs) in (1, 2) else -1
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
-        # The usual eager op takes this short way: one call into C, with an op that the long way prepared.
+        # The usual eager op takes this fast path: one call into C, with an op that the slow path prepared.
         if len(args) == self._simple_arity and not keywords:
             x, y = args[0], args[-1]
             if type(x) is TensorHandle and type(y) is TensorHandle:

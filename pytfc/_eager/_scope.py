@@ -23,7 +23,7 @@ class Scope(NamedTuple):
     device: bytes = b""
     control_inputs: tuple[Any, ...] = ()
     observers: tuple[Any, ...] = ()
-    """Each has a `_saw(variable, handle)`, which is called for every use of a variable."""
+    """Each has a `_note_variable(variable, handle)`, which is called for every use of a variable."""
     outer: Scope | None = None
 
 

@@ -85,7 +85,8 @@ class Body(Graph):
         if signature.name in _READS:
             self._reads_since.append(operation)
         elif signature.is_stateful:
-            self._last_write, self._reads_since = [operation], []
+            self._last_write = [operation]
+            self._reads_since = []
         return operation
 
     def finish(self, captures: Sequence[Value], results: Sequence[Value]) -> Function:

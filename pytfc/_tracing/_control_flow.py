@@ -82,7 +82,8 @@ class _Loop:
         self, condition: Callable[..., Any], body: Callable[..., Any], variables: Sequence[Any]
     ) -> None:
         leaves, self.layout = _tree.flatten(tuple(variables))
-        self.condition, self.body = condition, body
+        self.condition = condition
+        self.body = body
         self.place = choose_place(leaves)
         if any(isinstance(leaf, Variable) for leaf in leaves):
             raise TypeError(

@@ -51,7 +51,7 @@ class _Trace(NamedTuple):
     results: Results
     shapes: list[Shape]
     variables: list[Variable]
-    """Those that it captured."""
+    """The variables that the function captured."""
     only_for: list[Variable]
     """The variables among the arguments, if others of the same type and shape would not do."""
 
@@ -59,7 +59,7 @@ class _Trace(NamedTuple):
 class VariableLog(dict[Variable, Value]):
     """An observer that notes each variable that is used, with its handle."""
 
-    _saw = dict.__setitem__
+    _note_variable = dict.__setitem__
 
 
 class TracedFunction:
@@ -71,7 +71,8 @@ class TracedFunction:
         import inspect
 
         functools.update_wrapper(self, python_function, updated=())
-        self.python_function, self.input_signature = python_function, input_signature
+        self.python_function = python_function
+        self.input_signature = input_signature
         self._name = getattr(python_function, "__name__", "function")
         self._parameters = inspect.signature(python_function)
         kinds = {parameter.kind for parameter in self._parameters.parameters.values()}
@@ -125,7 +126,8 @@ class TracedFunction:
             bound.apply_defaults()
             args, keywords = bound.args, bound.kwargs
         leaves, layout = _tree.flatten((args, keywords))
-        place, declared = choose_place(leaves), list[Value]()
+        place = choose_place(leaves)
+        declared: list[Value] = []
         if self.input_signature is not None:
             args, declared = self._declared(args, place)
             leaves, layout = _tree.flatten((args, keywords))
@@ -134,7 +136,8 @@ class TracedFunction:
             if isinstance(leaf, Variable):
                 inputs.append(convert(leaf, DType.resource, place))
             elif isinstance(leaf, _TENSORS):
-                leaves[position] = leaf = convert(leaf, None, place)
+                leaf = convert(leaf, None, place)
+                leaves[position] = leaf
                 inputs.append(leaf)
             elif isinstance(leaf, TensorSpec) and declared:
                 inputs.append(declared.pop(0))
@@ -208,6 +211,7 @@ class TracedFunction:
 
 
 def _narrowed(key: Hashable, leaves: list[Any]) -> Hashable:
+    """The key of a trace that serves only these very variables."""
     return key, tuple([id(leaf) for leaf in leaves if isinstance(leaf, Variable)])
 
 

@@ -1,7 +1,7 @@
 // Eager contexts and their options.
 #include "api/eager/eager.h"
 #include "api/graph/session.h"
-#include "autodiff/split.h"
+#include "autodiff/graph/split.h"
 #include "cluster/remote/client.h"
 #include "core/device/collectives.h"
 #include "ops/registry.h"

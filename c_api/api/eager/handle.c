@@ -1,5 +1,5 @@
 #include "api/eager/eager.h"
-#include "autodiff/recorder.h"
+#include "autodiff/eager/recorder.h"
 #include "cluster/cluster.h"
 #include "runtime/eager/custom_device.h"
 

@@ -2,7 +2,7 @@
 #include <limits.h>
 
 #include "api/eager/eager.h"
-#include "autodiff/recorder.h"
+#include "autodiff/eager/recorder.h"
 
 static void drop_inputs(TFE_Op *op) {
   while (op->count) handle_release(op->handles[--op->count]);

@@ -1,9 +1,9 @@
 // Tapes, accumulators and custom gradients.
-#include "autodiff/tape.h"
+#include "autodiff/eager/tape.h"
 
 #include "api/eager/eager.h"
 #include "api/graph/graph.h"
-#include "autodiff/accumulator.h"
+#include "autodiff/eager/accumulator.h"
 
 static Status *check_handles(Handle *const *handles, int count) {
   REQUIRE_ARRAY(handles, count);

@@ -1,9 +1,9 @@
 // Adding gradients and tangents to a graph.
-#include "autodiff/graph_gradients.h"
+#include "autodiff/graph/graph_gradients.h"
 
 #include "api/graph/graph.h"
 
-typedef struct Asked {
+typedef struct GradientRequest {
   const char *prefix;  // Or NULL.
   const TF_Output *ys, *xs, *given;
   int num_ys, num_xs;
@@ -11,7 +11,7 @@ typedef struct Asked {
   bool allows_none;  // Among what is given, and what is found.
   const TF_Operation *const *stops;
   int num_stops;
-} Asked;
+} GradientRequest;
 
 static bool is_taken(const Graph *graph, const char *prefix) {
   VEC_EACH (node, &graph->nodes) {
@@ -38,21 +38,21 @@ static Status *check_ports(const Graph *graph, const TF_Output *ports, int count
   return OK;
 }
 
-static Status *emit_asked(GraphEmitter *emitter, const Asked *asked, TF_Output *results) {
+static Status *emit_request(GraphEmitter *emitter, const GradientRequest *request, TF_Output *results) {
   Grad *g = &(Grad){&emitter->emitter};
-  int num_given = asked->is_forward ? asked->num_xs : asked->num_ys,
-      num_found = asked->num_xs + asked->num_ys - num_given;
+  int num_given = request->is_forward ? request->num_xs : request->num_ys,
+      num_found = request->num_xs + request->num_ys - num_given;
   REQUIRE_ARRAY(results, num_found);
-  if (asked->given || asked->is_forward)
-    TRY(check_ports(emitter->graph, asked->given, num_given, asked->allows_none && !asked->is_forward));
+  if (request->given || request->is_forward)
+    TRY(check_ports(emitter->graph, request->given, num_given, request->allows_none && !request->is_forward));
   Sym **given = SYMS(num_given), **found = SYMS(num_found);
-  for (int i = 0; found && asked->given && i < num_given; i++)
-    if (asked->given[i].oper) given[i] = port_sym(emitter, port_of(asked->given[i]));
+  for (int i = 0; found && request->given && i < num_given; i++)
+    if (request->given[i].oper) given[i] = port_sym(emitter, port_of(request->given[i]));
   TRY(TAKE(g->emitter->error));
-  const Port *xs = (const Port *)asked->xs, *ys = (const Port *)asked->ys;
-  TRY(asked->is_forward ? graph_tangents(emitter, xs, given, asked->num_xs, ys, asked->num_ys, found)
-                        : graph_gradients(emitter, ys, given, asked->num_ys, xs, asked->num_xs, found));
-  for (int i = 0; !asked->allows_none && i < num_found; i++)
+  const Port *xs = (const Port *)request->xs, *ys = (const Port *)request->ys;
+  TRY(request->is_forward ? graph_tangents(emitter, xs, given, request->num_xs, ys, request->num_ys, found)
+                          : graph_gradients(emitter, ys, given, request->num_ys, xs, request->num_xs, found));
+  for (int i = 0; !request->allows_none && i < num_found; i++)
     REQUIRE(
         found[i],
         "Cannot compute the partial derivative for node '%s' as it's unreachable from the output node(s).",
@@ -62,22 +62,22 @@ static Status *emit_asked(GraphEmitter *emitter, const Asked *asked, TF_Output *
   return OK;
 }
 
-static Status *add(TF_Graph *graph, const Asked *asked, TF_Output *results) {
+static Status *add(TF_Graph *graph, const GradientRequest *request, TF_Output *results) {
   LOCK_GRAPH(graph);
   Graph *own = graph_of(graph);
-  TRY(check_ports(own, asked->ys, asked->num_ys, false));
-  TRY(check_ports(own, asked->xs, asked->num_xs, false));
-  REQUIRE_ARRAY(asked->stops, asked->num_stops);
-  for (int i = 0; i < asked->num_stops; i++) TRY(graph_check_node(own, node_of(asked->stops[i])));
+  TRY(check_ports(own, request->ys, request->num_ys, false));
+  TRY(check_ports(own, request->xs, request->num_xs, false));
+  REQUIRE_ARRAY(request->stops, request->num_stops);
+  for (int i = 0; i < request->num_stops; i++) TRY(graph_check_node(own, node_of(request->stops[i])));
   Derivation derivation = {own->library};
-  for (int i = 0; !asked->allows_none && i < asked->num_xs; i++)
-    derivation.takes_integers |= dtype_in(dtype_base(port_type(port_of(asked->xs[i]))), INTEGER_TYPES);
+  for (int i = 0; !request->allows_none && i < request->num_xs; i++)
+    derivation.takes_integers |= dtype_in(dtype_base(port_type(port_of(request->xs[i]))), INTEGER_TYPES);
   GraphEmitter emitter;
   graph_emitter_init(&emitter, &derivation, own, NULL);
-  emitter.stops = (Node *const *)asked->stops;
-  emitter.num_stops = asked->num_stops;
-  Status *status = choose_prefix(own, asked->prefix, &emitter.emitter.arena, &emitter.prefix);
-  if (!status) status = emit_asked(&emitter, asked, results);
+  emitter.stops = (Node *const *)request->stops;
+  emitter.num_stops = request->num_stops;
+  Status *status = choose_prefix(own, request->prefix, &emitter.emitter.arena, &emitter.prefix);
+  if (!status) status = emit_request(&emitter, request, results);
   graph_emitter_free(&emitter);
   derivation_end(&derivation, !status);
   return status;
@@ -90,27 +90,53 @@ void TF_AddGradients(TF_Graph *g, TF_Output *y, int ny, TF_Output *x, int nx, TF
 
 void TF_AddGradientsWithPrefix(TF_Graph *g, const char *prefix, TF_Output *y, int ny, TF_Output *x, int nx,
                                TF_Output *dx, TF_Status *status, TF_Output *dy) {
-  report(status, add(g, &(Asked){prefix, y, x, dx, ny, nx}, dy));
+  GradientRequest request = {.prefix = prefix, .ys = y, .xs = x, .given = dx, .num_ys = ny, .num_xs = nx};
+  report(status, add(g, &request, dy));
 }
 
 void TFC_AddGradients(TF_Graph *graph, const TF_Output *y, int ny, const TF_Output *x, int nx,
                       const TF_Output *dx, TF_Output *dy, TF_Status *status) {
-  report(status, add(graph, &(Asked){NULL, y, x, dx, ny, nx, .allows_none = true}, dy));
+  GradientRequest request = {.ys = y, .xs = x, .given = dx, .num_ys = ny, .num_xs = nx, .allows_none = true};
+  report(status, add(graph, &request, dy));
 }
 
 void TFC_AddTangents(TF_Graph *graph, const TF_Output *y, int ny, const TF_Output *x, int nx,
                      const TF_Output *x_tangents, TF_Output *y_tangents, TF_Status *status) {
-  report(status, add(graph, &(Asked){NULL, y, x, x_tangents, ny, nx, true, true}, y_tangents));
+  GradientRequest request = {.ys = y,
+                             .xs = x,
+                             .given = x_tangents,
+                             .num_ys = ny,
+                             .num_xs = nx,
+                             .is_forward = true,
+                             .allows_none = true};
+  report(status, add(graph, &request, y_tangents));
 }
 
 void TFC_AddGradientsWithStops(TF_Graph *graph, const TF_Operation *const *stops, int nstops,
                                const TF_Output *y, int ny, const TF_Output *x, int nx, const TF_Output *dx,
                                TF_Output *dy, TF_Status *status) {
-  report(status, add(graph, &(Asked){NULL, y, x, dx, ny, nx, false, true, stops, nstops}, dy));
+  GradientRequest request = {.ys = y,
+                             .xs = x,
+                             .given = dx,
+                             .num_ys = ny,
+                             .num_xs = nx,
+                             .allows_none = true,
+                             .stops = stops,
+                             .num_stops = nstops};
+  report(status, add(graph, &request, dy));
 }
 
 void TFC_AddTangentsWithStops(TF_Graph *graph, const TF_Operation *const *stops, int nstops,
                               const TF_Output *y, int ny, const TF_Output *x, int nx,
                               const TF_Output *x_tangents, TF_Output *y_tangents, TF_Status *status) {
-  report(status, add(graph, &(Asked){NULL, y, x, x_tangents, ny, nx, true, true, stops, nstops}, y_tangents));
+  GradientRequest request = {.ys = y,
+                             .xs = x,
+                             .given = x_tangents,
+                             .num_ys = ny,
+                             .num_xs = nx,
+                             .is_forward = true,
+                             .allows_none = true,
+                             .stops = stops,
+                             .num_stops = nstops};
+  report(status, add(graph, &request, y_tangents));
 }

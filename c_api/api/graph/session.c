@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "api/graph/graph.h"
-#include "autodiff/split.h"
+#include "autodiff/graph/split.h"
 #include "ops/registry.h"
 
 static Status *check_target(const TF_SessionOptions *options) {

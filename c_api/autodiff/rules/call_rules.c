@@ -1,6 +1,6 @@
 // The rules of calls and branches. Each extends its node to return what the gradient needs. They work on
 // graphs alone: a tape wraps such an op in a function, and splits that.
-#include "autodiff/split.h"
+#include "autodiff/graph/split.h"
 #include "graph/build.h"
 
 static DType *seed_types(Grad *g) {
@@ -60,104 +60,106 @@ static void call_rule(Grad *g) {
   emit_backward_of(g, &split, all_outputs(g));
 }
 
-// An If or a Case. Input 0 chooses. Its new outputs are those that each branch keeps, branch after branch.
-typedef struct Choice {
+// An If or a Case. Input 0 chooses. Its new outputs are those that each branch saves, branch after branch.
+typedef struct Conditional {
   Grad *g;
   int count, arity;
   const FunctionRef **branches;
   Split *splits;
-  int *first_kept;  // For each branch, its first new output. One more entry gives their total.
+  int *first_saved;  // For each branch, its first new output. One more entry gives their total.
   DType *output_types, *gradient_types;
-} Choice;
+} Conditional;
 
-static int place_of(const Choice *choice, int branch, int output) {
-  int own = choice->g->num_outputs;
-  return output < own ? output : choice->first_kept[branch] + output - own;
+static int place_of(const Conditional *conditional, int branch, int output) {
+  int own = conditional->g->num_outputs;
+  return output < own ? output : conditional->first_saved[branch] + output - own;
 }
 
-static Status *write_forward_branch(const Choice *choice, int branch, const char **name) {
+static Status *write_forward_branch(const Conditional *conditional, int branch, const char **name) {
   SCOPED(graph_emitter_free) GraphEmitter draft = {0};
-  TRY(draft_init(&draft, graph_emitter_of(choice->g)->derivation, NULL));
+  TRY(draft_init(&draft, graph_emitter_of(conditional->g)->derivation, NULL));
   Grad *g = &(Grad){&draft.emitter};
-  const Split *split = &choice->splits[branch];
-  const FunctionRef *ref = split->forward ? &(FunctionRef){split->forward} : choice->branches[branch];
-  int total = choice->first_kept[choice->count];
-  Sym **arguments = SYMS(choice->arity), **results = SYMS(total);
+  const Split *split = &conditional->splits[branch];
+  const FunctionRef *ref = split->forward ? &(FunctionRef){split->forward} : conditional->branches[branch];
+  int total = conditional->first_saved[conditional->count];
+  Sym **arguments = SYMS(conditional->arity), **results = SYMS(total);
   TRY(TAKE(draft.emitter.error));
-  for (int i = 0; i < choice->arity; i++)
-    arguments[i] = draft_argument(&draft, choice->g->inputs[1 + i].dtype);
-  Sym *outputs = emit_with(&draft.emitter, ref->name, &ref->attrs, arguments, choice->arity);
+  for (int i = 0; i < conditional->arity; i++)
+    arguments[i] = draft_argument(&draft, conditional->g->inputs[1 + i].dtype);
+  Sym *outputs = emit_with(&draft.emitter, ref->name, &ref->attrs, arguments, conditional->arity);
   for (int i = 0; i < MAX(split->num_outputs, split->num_results); i++)
-    results[place_of(choice, branch, i)] = nth(outputs, i);
+    results[place_of(conditional, branch, i)] = nth(outputs, i);
   for (int i = 0; i < total; i++)
     if (!results[i])
-      results[i] = emit(
-          g, "FakeParam",
-          WITH(TYPE_ATTR("dtype", choice->output_types[i]), {"shape", ATTR_SHAPE, NOT_A_LIST, &SHAPE(0)}),
-          NULL, 0);
+      results[i] = emit(g, "FakeParam",
+                        WITH(TYPE_ATTR("dtype", conditional->output_types[i]),
+                             {"shape", ATTR_SHAPE, NOT_A_LIST, &SHAPE(0)}),
+                        NULL, 0);
   return draft_finish(&draft, "forward_branch", results, total, name);
 }
 
 // It takes the node's arguments, all its outputs, and the gradients that there are.
-static Status *write_backward_branch(const Choice *choice, int branch, const char **name) {
-  const Grad *outer = choice->g;
+static Status *write_backward_branch(const Conditional *conditional, int branch, const char **name) {
+  const Grad *outer = conditional->g;
   SCOPED(graph_emitter_free) GraphEmitter draft = {0};
   TRY(draft_init(&draft, graph_emitter_of(outer)->derivation, NULL));
   Grad *g = &(Grad){&draft.emitter};
-  const Split *split = &choice->splits[branch];
-  int total = choice->first_kept[choice->count], count = 0;
-  Sym **arguments = SYMS(choice->arity), **outputs = SYMS(total), **seeds = SYMS(outer->num_outputs);
-  Sym **kept = SYMS(split->num_kept), **gradients = SYMS(choice->arity);
+  const Split *split = &conditional->splits[branch];
+  int total = conditional->first_saved[conditional->count], count = 0;
+  Sym **arguments = SYMS(conditional->arity), **outputs = SYMS(total), **seeds = SYMS(outer->num_outputs);
+  Sym **saved = SYMS(split->num_saved), **gradients = SYMS(conditional->arity);
   TRY(TAKE(draft.emitter.error));
-  for (int i = 0; i < choice->arity; i++) arguments[i] = draft_argument(&draft, outer->inputs[1 + i].dtype);
-  for (int i = 0; i < total; i++) outputs[i] = draft_argument(&draft, choice->output_types[i]);
+  for (int i = 0; i < conditional->arity; i++)
+    arguments[i] = draft_argument(&draft, outer->inputs[1 + i].dtype);
+  for (int i = 0; i < total; i++) outputs[i] = draft_argument(&draft, conditional->output_types[i]);
   for (int i = 0; i < outer->num_outputs; i++)
     if (outer->dys[i]) seeds[i] = draft_argument(&draft, outer->dys[i]->dtype);
-  for (int i = 0; i < split->num_kept; i++) {
-    int index = split->kept[i].index;
-    kept[i] = split->kept[i].is_argument ? arguments[index] : outputs[place_of(choice, branch, index)];
+  for (int i = 0; i < split->num_saved; i++) {
+    int index = split->saved[i].index;
+    saved[i] = split->saved[i].is_argument ? arguments[index] : outputs[place_of(conditional, branch, index)];
   }
-  emit_backward(&draft.emitter, split, kept, seeds, gradients);
-  for (int i = 0; i < choice->arity; i++)
-    if (choice->gradient_types[i])
+  emit_backward(&draft.emitter, split, saved, seeds, gradients);
+  for (int i = 0; i < conditional->arity; i++)
+    if (conditional->gradient_types[i])
       gradients[count++] =
-          gradients[i] ? gradients[i] : filled_like(g, arguments[i], choice->gradient_types[i], 0);
+          gradients[i] ? gradients[i] : filled_like(g, arguments[i], conditional->gradient_types[i], 0);
   return draft_finish(&draft, "backward_branch", gradients, count, name);
 }
 
 static bool is_if(const Grad *g) { return attrs_find(g->attrs, "then_branch"); }
 
-static Status *write_branches(const Choice *choice, Status *(*write)(const Choice *, int, const char **),
-                              Attrs *attrs) {
-  FunctionRef *refs = ARENA_NEW(&choice->g->emitter->arena, FunctionRef, choice->count);
+static Status *write_branches(const Conditional *conditional,
+                              Status *(*write)(const Conditional *, int, const char **), Attrs *attrs) {
+  FunctionRef *refs = ARENA_NEW(&conditional->g->emitter->arena, FunctionRef, conditional->count);
   TRY_ALLOC(refs);
-  for (int i = 0; i < choice->count; i++) TRY(write(choice, i, &refs[i].name));
-  if (!is_if(choice->g)) return attrs_set(attrs, "branches", ATTR_FUNC, refs, choice->count);
+  for (int i = 0; i < conditional->count; i++) TRY(write(conditional, i, &refs[i].name));
+  if (!is_if(conditional->g)) return attrs_set(attrs, "branches", ATTR_FUNC, refs, conditional->count);
   TRY(attrs_set(attrs, "then_branch", ATTR_FUNC, &refs[0], NOT_A_LIST));
   return attrs_set(attrs, "else_branch", ATTR_FUNC, &refs[1], NOT_A_LIST);
 }
 
-static Status *extend_choice(const Choice *choice) {
-  Grad *g = choice->g;
+static Status *extend_conditional(const Conditional *conditional) {
+  Grad *g = conditional->g;
   SCOPED(attrs_free) Attrs attrs = {0};
-  if (choice->first_kept[choice->count] == g->num_outputs) return OK;
+  if (conditional->first_saved[conditional->count] == g->num_outputs) return OK;
   TRY(attrs_put_all(&attrs, g->attrs));
   attrs_remove(&attrs, "output_shapes");
-  TRY(write_branches(choice, write_forward_branch, &attrs));
-  TRY(attrs_set(&attrs, "Tout", ATTR_TYPE, choice->output_types, choice->first_kept[choice->count]));
+  TRY(write_branches(conditional, write_forward_branch, &attrs));
+  TRY(attrs_set(&attrs, "Tout", ATTR_TYPE, conditional->output_types,
+                conditional->first_saved[conditional->count]));
   extend_node(graph_emitter_of(g), g->node, g->op, &attrs, NULL, 0);
   return TAKE(g->emitter->error);
 }
 
-static Status *emit_backward_choice(const Choice *choice) {
-  Grad *g = choice->g;
+static Status *emit_backward_conditional(const Conditional *conditional) {
+  Grad *g = conditional->g;
   SCOPED(vec_free) DTypes types = {0};
-  for (int i = 0; i < choice->arity; i++)
-    if (choice->gradient_types[i]) TRY_ALLOC(VEC_PUSH(&types, choice->gradient_types[i]));
+  for (int i = 0; i < conditional->arity; i++)
+    if (conditional->gradient_types[i]) TRY_ALLOC(VEC_PUSH(&types, conditional->gradient_types[i]));
   if (!types.count) return OK;
-  TRY(extend_choice(choice));
+  TRY(extend_conditional(conditional));
   SCOPED(attrs_free) Attrs attrs = {0};
-  TRY(write_branches(choice, write_backward_branch, &attrs));
+  TRY(write_branches(conditional, write_backward_branch, &attrs));
   TRY(attrs_set(&attrs, "Tout", ATTR_TYPE, types.items, (int64_t)types.count));
   Sym *outputs = all_outputs(g), **inputs = SYMS(g->num_inputs + g->node->num_outputs + g->num_outputs);
   TRY(TAKE(g->emitter->error));
@@ -167,36 +169,40 @@ static Status *emit_backward_choice(const Choice *choice) {
   for (int i = 0; i < g->num_outputs; i++)
     if (HAS_DY(i)) inputs[count++] = DY(i);
   Sym *gradients = emit_with(g->emitter, is_if(g) ? "StatelessIf" : "StatelessCase", &attrs, inputs, count);
-  for (int i = 0, place = 0; i < choice->arity; i++)
-    if (choice->gradient_types[i]) DX(1 + i) = nth(gradients, place++);
+  for (int i = 0, place = 0; i < conditional->arity; i++)
+    if (conditional->gradient_types[i]) DX(1 + i) = nth(gradients, place++);
   return OK;
 }
 
-static void choice_rule(Grad *g) {
+static void conditional_rule(Grad *g) {
   const Attr *listed = attr_list(g->attrs, "branches", ATTR_FUNC);
-  Choice choice = {g, is_if(g) ? 2 : listed->count, g->num_inputs - 1};
-  choice.branches = rule_memory(g, choice.count, sizeof(FunctionRef *));
-  choice.splits = rule_memory(g, choice.count, sizeof(Split));
-  choice.first_kept = rule_memory(g, choice.count + 1, sizeof(int));
-  if (!(choice.gradient_types = rule_memory(g, choice.arity, sizeof(DType)))) return;
-  choice.first_kept[0] = g->num_outputs;
-  for (int b = 0; b < choice.count; b++) {
-    const Split *split = &choice.splits[b];
-    choice.branches[b] =
+  Conditional conditional = {.g = g, .count = is_if(g) ? 2 : listed->count, .arity = g->num_inputs - 1};
+  conditional.branches = rule_memory(g, conditional.count, sizeof(FunctionRef *));
+  conditional.splits = rule_memory(g, conditional.count, sizeof(Split));
+  conditional.first_saved = rule_memory(g, conditional.count + 1, sizeof(int));
+  conditional.gradient_types = rule_memory(g, conditional.arity, sizeof(DType));
+  if (!conditional.gradient_types) return;
+  conditional.first_saved[0] = g->num_outputs;
+  for (int b = 0; b < conditional.count; b++) {
+    const Split *split = &conditional.splits[b];
+    conditional.branches[b] =
         is_if(g) ? attr_function(g->attrs, b ? "else_branch" : "then_branch") : &listed->functions[b];
-    if (!split_callee(g, choice.branches[b], 1, &choice.splits[b])) return;
-    choice.first_kept[b + 1] = choice.first_kept[b] + MAX(split->num_outputs - split->num_results, 0);
-    for (int i = 0; i < choice.arity; i++)
-      if (split->gradient_types[i]) choice.gradient_types[i] = split->gradient_types[i];
+    if (!split_callee(g, conditional.branches[b], 1, &conditional.splits[b])) return;
+    conditional.first_saved[b + 1] =
+        conditional.first_saved[b] + MAX(split->num_outputs - split->num_results, 0);
+    for (int i = 0; i < conditional.arity; i++)
+      if (split->gradient_types[i]) conditional.gradient_types[i] = split->gradient_types[i];
   }
-  if (!(choice.output_types = rule_memory(g, choice.first_kept[choice.count], sizeof(DType)))) return;
-  for (int i = 0; i < g->num_outputs; i++) choice.output_types[i] = Y(i)->dtype;
-  for (int b = 0; b < choice.count; b++)
-    for (int i = g->num_outputs; i < choice.splits[b].num_outputs; i++)
-      choice.output_types[place_of(&choice, b, i)] = choice.splits[b].output_types[i];
-  emitter_note(g->emitter, emit_backward_choice(&choice));
+  conditional.output_types = rule_memory(g, conditional.first_saved[conditional.count], sizeof(DType));
+  if (!conditional.output_types) return;
+  for (int i = 0; i < g->num_outputs; i++) conditional.output_types[i] = Y(i)->dtype;
+  for (int b = 0; b < conditional.count; b++)
+    for (int i = g->num_outputs; i < conditional.splits[b].num_outputs; i++)
+      conditional.output_types[place_of(&conditional, b, i)] = conditional.splits[b].output_types[i];
+  emitter_note(g->emitter, emit_backward_conditional(&conditional));
 }
 
 RULE_FAMILY(call_rules,  //
-            {"PartitionedCall", call_rule}, {"StatefulPartitionedCall", call_rule}, {"If", choice_rule},
-            {"StatelessIf", choice_rule}, {"Case", choice_rule}, {"StatelessCase", choice_rule});
+            {"PartitionedCall", call_rule}, {"StatefulPartitionedCall", call_rule}, {"If", conditional_rule},
+            {"StatelessIf", conditional_rule}, {"Case", conditional_rule},
+            {"StatelessCase", conditional_rule});

@@ -2,7 +2,7 @@
 // length, in which an element that is not set counts as zero. So it declares no shape, and every read gives
 // one.
 #include "autodiff/formulas.h"
-#include "autodiff/graph_emitter.h"
+#include "autodiff/graph/graph_emitter.h"
 
 #define ANY_SHAPE INT(-1)
 #define OF_TYPE(x) WITH(TYPE_ATTR("element_dtype", (x)->dtype))
@@ -82,37 +82,39 @@ static void unwrap_rule(Grad *g) {
   DX(0) = emit(g, "OptionalFromValue", NULL, g->dys, g->num_outputs);
 }
 
-// A tensor array has a twin for each request's gradients. The flows, which are zero, only order the ops: the
-// twin is asked for after `flow`, and its own flow is its second output.
-static Sym *twin_array(Grad *g, Sym *flow) {
+// A tensor array has a gradient array for each request's gradients. The flows, which are zero, only order the
+// ops: the gradient array is asked for after `flow`, and its own flow is its second output.
+static Sym *gradient_array(Grad *g, Sym *flow) {
   return OP_WITH("TensorArrayGradV3",
                  WITH(TEXT_ATTR("source", g->node ? graph_emitter_of(g)->prefix : "tape")), X(0), flow);
 }
 
 static void array_read_rule(Grad *g) {
-  Sym *twin = twin_array(g, X(2));
-  DX(2) = OP(VARIANT ? "TensorArrayScatterV3" : "TensorArrayWriteV3", twin, X(1), DY(0), nth(twin, 1));
+  Sym *gradients = gradient_array(g, X(2));
+  DX(2) =
+      OP(VARIANT ? "TensorArrayScatterV3" : "TensorArrayWriteV3", gradients, X(1), DY(0), nth(gradients, 1));
 }
 
 static void array_concat_rule(Grad *g) {
-  Sym *twin = twin_array(g, X(1));
-  DX(1) = OP("TensorArraySplitV3", twin, DY(0), Y(1), nth(twin, 1));
+  Sym *gradients = gradient_array(g, X(1));
+  DX(1) = OP("TensorArraySplitV3", gradients, DY(0), Y(1), nth(gradients, 1));
 }
 
 static Sym *twin_after_writing(Grad *g) {
   DX(3) = DY(0);
-  return twin_array(g, ADD(DY(0), OP("StopGradient", Y(0))));
+  return gradient_array(g, ADD(DY(0), OP("StopGradient", Y(0))));
 }
 
 static void array_write_rule(Grad *g) {
-  Sym *twin = twin_after_writing(g);
+  Sym *gradients = twin_after_writing(g);
   DX(2) = OP_WITH(VARIANT ? "TensorArrayGatherV3" : "TensorArrayReadV3", WITH(COPIED_ATTR("dtype", "T")),
-                  twin, X(1), ADD(DY(0), nth(twin, 1)));
+                  gradients, X(1), ADD(DY(0), nth(gradients, 1)));
 }
 
 static void array_split_rule(Grad *g) {
-  Sym *twin = twin_after_writing(g);
-  DX(1) = OP_WITH("TensorArrayConcatV3", WITH(COPIED_ATTR("dtype", "T")), twin, ADD(DY(0), nth(twin, 1)));
+  Sym *gradients = twin_after_writing(g);
+  DX(1) = OP_WITH("TensorArrayConcatV3", WITH(COPIED_ATTR("dtype", "T")), gradients,
+                  ADD(DY(0), nth(gradients, 1)));
 }
 
 RULE_FAMILY(list_rules,  //

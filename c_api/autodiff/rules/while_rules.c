@@ -1,6 +1,6 @@
 // The rule of While. The loop is extended to count its iterations, and to push what the gradient needs of
 // each onto lists. A second loop pops them, and runs the body's backward half.
-#include "autodiff/split.h"
+#include "autodiff/graph/split.h"
 
 typedef struct Loop {
   Grad *g;
@@ -12,9 +12,9 @@ typedef struct Loop {
   Split split;
 } Loop;
 
-// What the backward half keeps of an invariant needs no list.
-static bool needs_list(const Loop *loop, const Kept *kept) {
-  return !kept->is_argument || !loop->is_invariant[kept->index];
+// What the forward half saves of an invariant needs no list.
+static bool needs_list(const Loop *loop, const SavedTensor *saved) {
+  return !saved->is_argument || !loop->is_invariant[saved->index];
 }
 static bool is_summed(const Loop *loop, int index) {
   return loop->is_invariant[index] && loop->split.gradient_types[index];
@@ -44,13 +44,14 @@ static void close_over(const Loop *loop, const bool *influences, bool backwards,
     for (int i = 0; i < loop->arity; i++) {
       for (int j = 0; set[i] && j < loop->arity; j++) {
         if (set[j] || !influences[backwards ? j * loop->arity + i : i * loop->arity + j]) continue;
-        again = set[j] = true;
+        set[j] = true;
+        again = true;
       }
     }
   }
 }
 
-static Status *study_body(Loop *loop) {
+static Status *analyze_body(Loop *loop) {
   Grad *g = loop->g;
   FunctionLibrary *library = graph_emitter_of(g)->derivation->library;
   SCOPED(function_release_scoped) Function *function = library_find(library, str_of(loop->body->name));
@@ -103,10 +104,11 @@ static int write_forward_body(const Loop *loop, Grad *g, Sym **variables) {
       **next = variables + loop->arity;
   *next = OP("AddV2", *next, INT(1));
   next++;
-  for (const Kept *kept = loop->split.kept; kept < loop->split.kept + loop->split.num_kept; kept++) {
-    if (!needs_list(loop, kept)) continue;
+  for (const SavedTensor *saved = loop->split.saved; saved < loop->split.saved + loop->split.num_saved;
+       saved++) {
+    if (!needs_list(loop, saved)) continue;
     *next = OP("TensorListPushBack", *next,
-               kept->is_argument ? variables[kept->index] : nth(outputs, kept->index));
+               saved->is_argument ? variables[saved->index] : nth(outputs, saved->index));
     next++;
   }
   for (int i = 0; i < loop->arity; i++)
@@ -114,8 +116,8 @@ static int write_forward_body(const Loop *loop, Grad *g, Sym **variables) {
   return (int)(next - variables);
 }
 
-// The backward loop's variables: the count, a list or an invariant for each that is kept, and then a gradient
-// for each loop variable that is seeded or summed.
+// The backward loop's variables: the count, a list or an invariant for each that is saved, and then a
+// gradient for each loop variable that is seeded or summed.
 static int write_backward_condition(const Loop *loop, Grad *g, Sym **variables) {
   variables[0] = OP("Greater", variables[0], INT(0));
   return 1;
@@ -123,20 +125,20 @@ static int write_backward_condition(const Loop *loop, Grad *g, Sym **variables) 
 
 static int write_backward_body(const Loop *loop, Grad *g, Sym **variables) {
   const Split *split = &loop->split;
-  Sym **kept = SYMS(split->num_kept), **seeds = SYMS(loop->arity), **gradients = SYMS(loop->arity),
+  Sym **saved = SYMS(split->num_saved), **seeds = SYMS(loop->arity), **gradients = SYMS(loop->arity),
       **next = variables + 1;
   if (!gradients) return 0;
   variables[0] = OP("Sub", variables[0], INT(1));
-  for (int i = 0; i < split->num_kept; i++, next++) {
-    kept[i] = *next;
-    if (!needs_list(loop, &split->kept[i])) continue;
+  for (int i = 0; i < split->num_saved; i++, next++) {
+    saved[i] = *next;
+    if (!needs_list(loop, &split->saved[i])) continue;
     *next =
-        OP_WITH("TensorListPopBack", WITH(TYPE_ATTR("element_dtype", split->kept[i].dtype)), *next, INT(-1));
-    kept[i] = nth(*next, 1);
+        OP_WITH("TensorListPopBack", WITH(TYPE_ATTR("element_dtype", split->saved[i].dtype)), *next, INT(-1));
+    saved[i] = nth(*next, 1);
   }
   for (int i = 0, place = 0; i < loop->arity; i++)
     if (loop->seed_types[i] || is_summed(loop, i)) seeds[i] = next[place++];
-  emit_backward(g->emitter, split, kept, seeds, gradients);
+  emit_backward(g->emitter, split, saved, seeds, gradients);
   for (int i = 0; i < loop->arity; i++) {
     if (is_summed(loop, i))
       *next++ = sum_of(g, (Sym *[]){seeds[i], gradients[i]}, 2);
@@ -159,16 +161,17 @@ static Status *set_function(const Loop *loop, Sym *const *variables, int count, 
 
 static Status *extend_loop(Loop *loop) {
   Grad *g = loop->g;
-  Sym **variables = SYMS(loop->arity + 1 + loop->split.num_kept);
-  DType *types = rule_memory(g, loop->arity + 1 + loop->split.num_kept, sizeof(DType));
+  Sym **variables = SYMS(loop->arity + 1 + loop->split.num_saved);
+  DType *types = rule_memory(g, loop->arity + 1 + loop->split.num_saved, sizeof(DType));
   TRY(TAKE(g->emitter->error));
   int count = 0;
   for (int i = 0; i < loop->arity; i++) variables[count++] = X(i);
   variables[count++] = INT(0);
-  for (const Kept *kept = loop->split.kept; kept < loop->split.kept + loop->split.num_kept; kept++)
-    if (needs_list(loop, kept))
+  for (const SavedTensor *saved = loop->split.saved; saved < loop->split.saved + loop->split.num_saved;
+       saved++)
+    if (needs_list(loop, saved))
       variables[count++] =
-          OP_WITH("EmptyTensorList", WITH(TYPE_ATTR("element_dtype", kept->dtype)), INT(-1), INT(-1));
+          OP_WITH("EmptyTensorList", WITH(TYPE_ATTR("element_dtype", saved->dtype)), INT(-1), INT(-1));
   TRY(TAKE(g->emitter->error));
   for (int i = 0; i < count; i++) types[i] = variables[i]->dtype;
 
@@ -188,14 +191,14 @@ static Status *extend_loop(Loop *loop) {
 static Status *emit_backward_loop(const Loop *loop) {
   Grad *g = loop->g;
   const Split *split = &loop->split;
-  Sym **variables = SYMS(1 + split->num_kept + loop->arity);
-  Shape *shapes = rule_memory(g, 1 + split->num_kept + loop->arity, sizeof(Shape));
+  Sym **variables = SYMS(1 + split->num_saved + loop->arity);
+  Shape *shapes = rule_memory(g, 1 + split->num_saved + loop->arity, sizeof(Shape));
   TRY(TAKE(g->emitter->error));
   int count = 0, output = loop->arity;
   variables[count++] = port_sym(graph_emitter_of(g), (Port){g->node, output++});
-  for (const Kept *kept = split->kept; kept < split->kept + split->num_kept; kept++)
+  for (const SavedTensor *saved = split->saved; saved < split->saved + split->num_saved; saved++)
     variables[count++] =
-        needs_list(loop, kept) ? port_sym(graph_emitter_of(g), (Port){g->node, output++}) : X(kept->index);
+        needs_list(loop, saved) ? port_sym(graph_emitter_of(g), (Port){g->node, output++}) : X(saved->index);
   int first_gradient = count;
   for (int i = 0; i < loop->arity; i++) {
     if (is_summed(loop, i))
@@ -218,7 +221,7 @@ static Status *emit_backward_loop(const Loop *loop) {
 static Status *derive_loop(Loop *loop) {
   Grad *g = loop->g;
   REQUIRE(loop->condition && loop->body, "Attrs 'cond' and 'body' must name functions");
-  TRY(study_body(loop));
+  TRY(analyze_body(loop));
   TRY(function_split(graph_emitter_of(g)->derivation, loop->body, loop->wants, loop->arity, loop->seed_types,
                      loop->arity, &g->emitter->arena, &loop->split));
   for (int i = 0; i < loop->arity; i++)
@@ -232,7 +235,10 @@ static Status *derive_loop(Loop *loop) {
 }
 
 static void while_rule(Grad *g) {
-  Loop loop = {g, g->num_inputs, attr_function(g->attrs, "cond"), attr_function(g->attrs, "body")};
+  Loop loop = {.g = g,
+               .arity = g->num_inputs,
+               .condition = attr_function(g->attrs, "cond"),
+               .body = attr_function(g->attrs, "body")};
   loop.is_invariant = rule_memory(g, loop.arity, sizeof(bool));
   loop.wants = rule_memory(g, loop.arity, sizeof(bool));
   loop.seed_types = rule_memory(g, loop.arity, sizeof(DType));

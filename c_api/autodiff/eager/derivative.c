@@ -1,5 +1,5 @@
 // Splitting an eager call for its gradient, and holding the functions that this needs.
-#include "autodiff/derivative.h"
+#include "autodiff/eager/derivative.h"
 
 static void destroy_derivative(Object *object) {
   Derivative *derivative = (Derivative *)object;

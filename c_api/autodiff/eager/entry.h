@@ -44,7 +44,7 @@ MUST_USE Entry *entry_new(Context *context);  // NULL without memory.
 // Fills in the operands, once the way to the gradient is set.
 MUST_USE Status *entry_describe(Entry *entry, Handle *const *inputs, int num_inputs, Handle *const *outputs,
                                 int num_outputs);
-// The outputs after these were only kept for the gradient.
+// The outputs after these were only saved for the gradient.
 int entry_num_results(const Entry *entry);
 // `dys` may have NULLs. Fills an array of NULLs with new references, for the wanted inputs that have a
 // gradient.

@@ -1,5 +1,5 @@
 // Rewriting a loop of Enter and Exit as a While node, so that it can be differentiated.
-#include "autodiff/frames.h"
+#include "autodiff/graph/frames.h"
 
 #include "graph/build.h"
 
@@ -82,7 +82,8 @@ static Status *set_function(const Frame *frame, bool is_body, Attrs *attrs) {
   SCOPED(vec_free) Nodes effects = {0};
   TRY_ALLOC(inputs);
   for (size_t i = 0; i < count; i++) {
-    inputs[i] = outputs[i] = (Port){frame->enters.items[i]};
+    inputs[i] = (Port){frame->enters.items[i]};
+    outputs[i] = inputs[i];
     if (i >= frame->switches.count) continue;
     inputs[i] = is_body ? (Port){frame->switches.items[i], 1} : frame->switches.items[i]->inputs[0];
     outputs[i] = frame->nexts.items[i]->inputs[0];
@@ -90,17 +91,16 @@ static Status *set_function(const Frame *frame, bool is_body, Attrs *attrs) {
   const Nodes *part = is_body ? &frame->body : &frame->condition;
   VEC_EACH (node, part)
     if ((*node)->def->is_stateful) TRY_ALLOC(VEC_PUSH(&effects, *node));
-  FunctionSpec spec = {is_body ? "body" : "cond",
-                       NULL,
-                       true,
-                       part->items,
-                       (int)part->count,
-                       inputs,
-                       is_body ? outputs : frame->test->inputs,
-                       (int)count,
-                       is_body ? (int)count : 1,
-                       effects.items,
-                       (int)effects.count};
+  FunctionSpec spec = {.name = is_body ? "body" : "cond",
+                       .append_hash = true,
+                       .body = part->items,
+                       .num_body = (int)part->count,
+                       .inputs = inputs,
+                       .outputs = is_body ? outputs : frame->test->inputs,
+                       .num_inputs = (int)count,
+                       .num_outputs = is_body ? (int)count : 1,
+                       .effects = effects.items,
+                       .num_effects = (int)effects.count};
   FunctionRef ref = {0};
   TRY(add_function(frame->emitter, &spec, &ref.name));
   return attrs_set(attrs, spec.name, ATTR_FUNC, &ref, NOT_A_LIST);

@@ -1,7 +1,7 @@
 // Reverse mode for eager ops. One thread at a time may use a tape.
 #pragma once
 
-#include "autodiff/recorder.h"
+#include "autodiff/eager/recorder.h"
 
 typedef struct TFC_Tape {
   Recorder recorder;

@@ -2,7 +2,7 @@
 // leaves a forward half as a stand-in that is always alive, with a flag that tells whether it is real.
 #pragma once
 
-#include "autodiff/graph_emitter.h"
+#include "autodiff/graph/graph_emitter.h"
 
 typedef struct Gates {
   GraphEmitter *emitter;

@@ -1,8 +1,8 @@
 // Splitting a function into a forward half and a backward half.
-#include "autodiff/split.h"
+#include "autodiff/graph/split.h"
 
-#include "autodiff/custom_gradient.h"
-#include "autodiff/gates.h"
+#include "autodiff/graph/custom_gradient.h"
+#include "autodiff/graph/gates.h"
 #include "base/memory.h"
 #include "base/stack.h"
 #include "graph/build.h"
@@ -12,7 +12,7 @@ enum { MAX_DEPTH = 48 };
 typedef struct Splitter {
   GraphEmitter draft;
   FunctionBody body;
-  Ports seeds, gradients, kept;
+  Ports seeds, gradients, saved;
   Nodes forward, backward;
   Nodes forward_ends;  // The forward half is these, and all that leads to them.
 } Splitter;
@@ -21,12 +21,12 @@ static void splitter_free(Splitter *splitter) {
   if (!splitter->draft.graph && splitter->body.graph) graph_release(splitter->body.graph);
   graph_emitter_free(&splitter->draft);
   void *lists[] = {&splitter->body.arguments, &splitter->body.results, &splitter->body.effects,
-                   &splitter->seeds,          &splitter->gradients,    &splitter->kept,
+                   &splitter->seeds,          &splitter->gradients,    &splitter->saved,
                    &splitter->forward,        &splitter->backward,     &splitter->forward_ends};
   for (size_t i = 0; i < COUNT_OF(lists); i++) vec_free(lists[i]);
 }
 
-// Parses a body of its own, which it can add to.
+// Parses a private copy of the function's body, since gradients add nodes to it.
 static Status *open_body(Splitter *splitter, Derivation *derivation, const FunctionRef *ref) {
   SCOPED(function_release_scoped) Function *function = library_find(derivation->library, str_of(ref->name));
   REQUIRE_OR(NOT_FOUND, function, "Function '%s' is not defined", ref->name);
@@ -50,7 +50,8 @@ static Status *add_gradients(Splitter *splitter, const bool *wants, const DType 
   SCOPED(vec_free) Ports ys = {0};
   TRY(TAKE(g->emitter->error));
   for (int i = 0; i < split->num_results; i++) {
-    if (!(split->is_seeded[i] = seed_types[i] != DT_INVALID)) continue;
+    split->is_seeded[i] = seed_types[i] != DT_INVALID;
+    if (!split->is_seeded[i]) continue;
     seeds[ys.count] = draft_argument(&splitter->draft, seed_types[i]);
     TRY_ALLOC(VEC_PUSH(&splitter->seeds, seeds[ys.count]->port) && VEC_PUSH(&ys, body->results.items[i]));
   }
@@ -67,8 +68,9 @@ static Status *add_gradients(Splitter *splitter, const bool *wants, const DType 
   return OK;
 }
 
-// What these give is far smaller than what they take, so it is better to keep.
-static bool only_measures(const Node *node) {
+// Ops that read only a shape. They go into the forward half, so that it saves their small result and not
+// their input.
+static bool reads_only_shape(const Node *node) {
   static const char *const ops[] = {
       "Shape", "Rank", "Size", "VariableShape", "TensorListLength", "TensorListElementShape"};
   for (size_t i = 0; i < COUNT_OF(ops); i++)
@@ -80,11 +82,11 @@ static bool is_plain_constant(const Node *node) {
   return node_is(node, "Const") && !node->control_inputs.count;
 }
 
-static Status *keep(Splitter *splitter, const bool *is_forward, Port port) {
+static Status *save(Splitter *splitter, const bool *is_forward, Port port) {
   if (!is_forward[port.node->id] || is_plain_constant(port.node)) return OK;
-  VEC_EACH (known, &splitter->kept)
+  VEC_EACH (known, &splitter->saved)
     if (known->node == port.node && known->index == port.index) return OK;
-  TRY_ALLOC(VEC_PUSH(&splitter->kept, port));
+  TRY_ALLOC(VEC_PUSH(&splitter->saved, port));
   return OK;
 }
 
@@ -99,12 +101,14 @@ static Status *divide(Splitter *splitter) {
   SCOPED(vec_free) Nodes order = {0};
   SCOPED(vec_free) Nodes roots = {0};
   TRY_ALLOC(is_forward);
-  splitter->forward.count = splitter->backward.count = splitter->kept.count = 0;
+  splitter->forward.count = 0;
+  splitter->backward.count = 0;
+  splitter->saved.count = 0;
   TRY(graph_walk(graph, splitter->forward_ends.items, splitter->forward_ends.count, NULL, NULL, &order));
   VEC_EACH (node, &order) is_forward[(*node)->id] = true;
   VEC_EACH (item, &graph->nodes) {
     Node *node = *item;
-    is_forward[node->id] |= only_measures(node) && is_forward[node->inputs[0].node->id];
+    is_forward[node->id] |= reads_only_shape(node) && is_forward[node->inputs[0].node->id];
     if (is_forward[node->id] && !node_is(node, "_Arg")) TRY_ALLOC(VEC_PUSH(&splitter->forward, node));
   }
   order.count = 0;
@@ -114,20 +118,20 @@ static Status *divide(Splitter *splitter) {
     Node *node = *item;
     if (is_forward[node->id] ? !is_plain_constant(node) : node_is(node, "Placeholder")) continue;
     TRY_ALLOC(VEC_PUSH(&splitter->backward, node));
-    for (int i = 0; i < node->num_inputs; i++) TRY(keep(splitter, is_forward, node->inputs[i]));
+    for (int i = 0; i < node->num_inputs; i++) TRY(save(splitter, is_forward, node->inputs[i]));
   }
-  VEC_EACH (gradient, &splitter->gradients) TRY(keep(splitter, is_forward, *gradient));
+  VEC_EACH (gradient, &splitter->gradients) TRY(save(splitter, is_forward, *gradient));
   return OK;
 }
 
-// Has the backward half take each kept tensor that may be dead from a bridge, and divides again.
+// Has the backward half take each saved tensor that may be dead from a bridge, and divides again.
 static Status *bridge_branches(Splitter *splitter) {
   SCOPED(vec_free) Nodes order = {0};
   Gates gates;
   size_t before = splitter->forward_ends.count;
   TRY(graph_walk(splitter->body.graph, splitter->forward.items, splitter->forward.count, NULL, NULL, &order));
   TRY(gates_find(&splitter->draft, &order, &gates));
-  VEC_EACH (port, &splitter->kept) {
+  VEC_EACH (port, &splitter->saved) {
     Node *bridge = NULL;
     TRY(gates_bridge(&gates, *port, &bridge));
     if (!bridge) continue;
@@ -140,22 +144,23 @@ static Status *bridge_branches(Splitter *splitter) {
   return splitter->forward_ends.count > before ? divide(splitter) : OK;
 }
 
-// Adds to the body's results those that are kept and are not among them yet.
+// Adds to the body's results those that are saved and are not among them yet.
 static Status *list_outputs(Splitter *splitter, Arena *arena, Split *split) {
   FunctionBody *body = &splitter->body;
-  TRY_ALLOC(split->kept = ARENA_NEW(arena, Kept, splitter->kept.count));
-  VEC_EACH (port, &splitter->kept) {
-    Kept kept = {node_is(port->node, "_Arg"), port->node->id, port_type(*port)};
-    if (!kept.is_argument) {
+  TRY_ALLOC(split->saved = ARENA_NEW(arena, SavedTensor, splitter->saved.count));
+  VEC_EACH (port, &splitter->saved) {
+    SavedTensor saved = {
+        .is_argument = node_is(port->node, "_Arg"), .index = port->node->id, .dtype = port_type(*port)};
+    if (!saved.is_argument) {
       const Port *results = body->results.items;
-      for (kept.index = 0; kept.index < split->num_results; kept.index++)
-        if (results[kept.index].node == port->node && results[kept.index].index == port->index) break;
-      if (kept.index == split->num_results) {
-        kept.index = (int)body->results.count;
+      for (saved.index = 0; saved.index < split->num_results; saved.index++)
+        if (results[saved.index].node == port->node && results[saved.index].index == port->index) break;
+      if (saved.index == split->num_results) {
+        saved.index = (int)body->results.count;
         TRY_ALLOC(VEC_PUSH(&body->results, *port));
       }
     }
-    split->kept[split->num_kept++] = kept;
+    split->saved[split->num_saved++] = saved;
   }
   TRY_ALLOC(split->output_types = ARENA_NEW(arena, DType, body->results.count));
   VEC_EACH (result, &body->results) split->output_types[split->num_outputs++] = port_type(*result);
@@ -166,28 +171,26 @@ static Status *write_halves(Splitter *splitter, Split *split) {
   const FunctionBody *body = &splitter->body;
   SCOPED(vec_free) Ports arguments = {0};
   VEC_EACH (argument, &body->arguments) TRY_ALLOC(VEC_PUSH(&arguments, (Port){*argument}));
-  FunctionSpec forward = {"forward",
-                          NULL,
-                          true,
-                          splitter->forward.items,
-                          (int)splitter->forward.count,
-                          arguments.items,
-                          body->results.items,
-                          split->num_arguments,
-                          split->num_outputs,
-                          body->effects.items,
-                          (int)body->effects.count};
+  FunctionSpec forward = {.name = "forward",
+                          .append_hash = true,
+                          .body = splitter->forward.items,
+                          .num_body = (int)splitter->forward.count,
+                          .inputs = arguments.items,
+                          .outputs = body->results.items,
+                          .num_inputs = split->num_arguments,
+                          .num_outputs = split->num_outputs,
+                          .effects = body->effects.items,
+                          .num_effects = (int)body->effects.count};
   TRY(add_function(&splitter->draft, &forward, &split->forward));
-  VEC_EACH (seed, &splitter->seeds) TRY_ALLOC(VEC_PUSH(&splitter->kept, *seed));
-  FunctionSpec backward = {"backward",
-                           NULL,
-                           true,
-                           splitter->backward.items,
-                           (int)splitter->backward.count,
-                           splitter->kept.items,
-                           splitter->gradients.items,
-                           (int)splitter->kept.count,
-                           (int)splitter->gradients.count};
+  VEC_EACH (seed, &splitter->seeds) TRY_ALLOC(VEC_PUSH(&splitter->saved, *seed));
+  FunctionSpec backward = {.name = "backward",
+                           .append_hash = true,
+                           .body = splitter->backward.items,
+                           .num_body = (int)splitter->backward.count,
+                           .inputs = splitter->saved.items,
+                           .outputs = splitter->gradients.items,
+                           .num_inputs = (int)splitter->saved.count,
+                           .num_outputs = (int)splitter->gradients.count};
   return add_function(&splitter->draft, &backward, &split->backward);
 }
 
@@ -223,12 +226,12 @@ Status *function_split(Derivation *derivation, const FunctionRef *ref, const boo
   return status;
 }
 
-void emit_backward(Emitter *emitter, const Split *split, Sym *const *kept, Sym *const *seeds,
+void emit_backward(Emitter *emitter, const Split *split, Sym *const *saved, Sym *const *seeds,
                    Sym **gradients) {
-  Sym **inputs = rule_memory(&(Grad){emitter}, split->num_kept + split->num_results, sizeof(Sym *));
+  Sym **inputs = rule_memory(&(Grad){emitter}, split->num_saved + split->num_results, sizeof(Sym *));
   if (!inputs || !split->backward) return;
   int count = 0;
-  for (int i = 0; i < split->num_kept; i++) inputs[count++] = kept[i];
+  for (int i = 0; i < split->num_saved; i++) inputs[count++] = saved[i];
   for (int i = 0; i < split->num_results; i++)
     if (split->is_seeded[i]) inputs[count++] = seeds[i];
   Sym *outputs = emit_with(emitter, split->backward, NULL, inputs, count);
@@ -237,13 +240,13 @@ void emit_backward(Emitter *emitter, const Split *split, Sym *const *kept, Sym *
 }
 
 void emit_backward_of(Grad *g, const Split *split, Sym *outputs) {
-  Sym **kept = SYMS(split->num_kept);
-  if (!kept || !split->backward) return;
-  for (int i = 0; i < split->num_kept; i++)
-    kept[i] = (split->kept[i].is_argument ? g->inputs : outputs) + split->kept[i].index;
+  Sym **saved = SYMS(split->num_saved);
+  if (!saved || !split->backward) return;
+  for (int i = 0; i < split->num_saved; i++)
+    saved[i] = (split->saved[i].is_argument ? g->inputs : outputs) + split->saved[i].index;
   for (int i = 0; i < split->num_results; i++)
     if (split->is_seeded[i]) (void)DY(i);
-  emit_backward(g->emitter, split, kept, g->dys, g->dxs);
+  emit_backward(g->emitter, split, saved, g->dys, g->dxs);
 }
 
 // The draft calls `f` on its first arguments, and seeds the results with the others.

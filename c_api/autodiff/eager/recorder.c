@@ -1,7 +1,7 @@
 // Running eager ops while tapes and accumulators record them.
-#include "autodiff/recorder.h"
+#include "autodiff/eager/recorder.h"
 
-#include "autodiff/derivative.h"
+#include "autodiff/eager/derivative.h"
 
 enum { MAX_RECORDERS = 32 };
 
@@ -56,34 +56,34 @@ void recording_pause(void) { pauses++; }
 void recording_resume(void) { pauses -= pauses > 0; }
 
 // The recorders that track any of an op's inputs, innermost first.
-typedef struct Audience {
+typedef struct Trackers {
   int count;
   Recorder *recorders[MAX_RECORDERS];
   Derivative *derivatives[MAX_RECORDERS];
   Derivative *outermost;  // The last of those that has a forward half, or NULL.
-} Audience;
+} Trackers;
 
 static bool tracks(Recorder *recorder, Handle *handle) {
   return is_differentiable(handle->tensor.dtype) && type_of(recorder)->tracks(recorder, handle);
 }
 
-static void audience_gather(Audience *audience, Handle *const *inputs, int count) {
-  audience->count = 0;
-  audience->outermost = NULL;
-  for (Recorder *recorder = pauses ? NULL : innermost; recorder && audience->count < MAX_RECORDERS;
+static void trackers_find(Trackers *trackers, Handle *const *inputs, int count) {
+  trackers->count = 0;
+  trackers->outermost = NULL;
+  for (Recorder *recorder = pauses ? NULL : innermost; recorder && trackers->count < MAX_RECORDERS;
        recorder = recorder->outer) {
     int i = 0;
     while (i < count && (recorder->is_closed || !tracks(recorder, inputs[i]))) i++;
     if (i == count) continue;
-    audience->derivatives[audience->count] = NULL;
-    audience->recorders[audience->count++] = object_share(recorder);
+    trackers->derivatives[trackers->count] = NULL;
+    trackers->recorders[trackers->count++] = object_share(recorder);
   }
 }
 
-static void audience_free(Audience *audience) {
-  for (int i = 0; i < audience->count; i++) {
-    object_release(audience->recorders[i]);
-    object_release(audience->derivatives[i]);
+static void trackers_free(Trackers *trackers) {
+  for (int i = 0; i < trackers->count; i++) {
+    object_release(trackers->recorders[i]);
+    object_release(trackers->derivatives[i]);
   }
 }
 
@@ -92,28 +92,29 @@ static void drop_closed(void) {
 }
 
 bool is_recorded(Handle *handle) {
-  SCOPED(audience_free) Audience audience;
-  audience_gather(&audience, &handle, 1);
-  return audience.count;
+  SCOPED(trackers_free) Trackers trackers;
+  trackers_find(&trackers, &handle, 1);
+  return trackers.count;
 }
 
-// `model` has what the entries of all recorders share. Outer ones go first, since they watch what inner ones
-// do.
-static Status *tell(const Audience *audience, const Entry *model, Handle *const *inputs,
-                    Handle *const *outputs) {
-  for (int i = audience->count - 1; i >= 0; i--) {
-    Recorder *recorder = audience->recorders[i];
-    SCOPED(object_release_scoped) Entry *entry = entry_new(model->context);
+// `prototype` has what the entries of all recorders share. Outer ones go first, since they watch what inner
+// ones do.
+static Status *record_with_each(const Trackers *trackers, const Entry *prototype, Handle *const *inputs,
+                                Handle *const *outputs) {
+  for (int i = trackers->count - 1; i >= 0; i--) {
+    Recorder *recorder = trackers->recorders[i];
+    SCOPED(object_release_scoped) Entry *entry = entry_new(prototype->context);
     TRY_ALLOC(entry);
-    if ((entry->prepared = model->prepared)) ref_acquire(&entry->prepared->refs);
-    entry->rule = model->rule;
-    entry->backward = object_share(model->backward);
-    entry->derivative = object_share(audience->derivatives[i]);
-    entry->outermost = object_share(audience->outermost);
-    TRY(entry_describe(entry, inputs, model->num_inputs, outputs, model->num_outputs));
+    entry->prepared = prototype->prepared;
+    if (entry->prepared) ref_acquire(&entry->prepared->refs);
+    entry->rule = prototype->rule;
+    entry->backward = object_share(prototype->backward);
+    entry->derivative = object_share(trackers->derivatives[i]);
+    entry->outermost = object_share(trackers->outermost);
+    TRY(entry_describe(entry, inputs, prototype->num_inputs, outputs, prototype->num_outputs));
     for (int input = 0; input < entry->num_inputs; input++)
       entry->inputs[input].is_tracked = tracks(recorder, inputs[input]);
-    // It and those within it are hidden meanwhile. It stays in the list, and so stays linked to the rest.
+    // While a recorder computes, only the recorders outside it may see its ops.
     Recorder *visible = innermost;
     innermost = recorder->outer;
     Status *status = type_of(recorder)->record(recorder, entry, inputs, outputs);
@@ -125,7 +126,7 @@ static Status *tell(const Audience *audience, const Entry *model, Handle *const 
 }
 
 // A device may run eager ops of its own to carry this one out.
-static Status *execute_unseen(const EagerOp *op, const Inputs *inputs, Handle **results, int *count) {
+static Status *execute_unrecorded(const EagerOp *op, const Inputs *inputs, Handle **results, int *count) {
   pauses++;
   Status *status = eager_execute(op, inputs, results, count);
   pauses--;
@@ -144,20 +145,20 @@ static Status *find_prepared(const EagerOp *op, const Inputs *inputs, Prepared *
   return prepared_find(op, inputs, op->context->runtime.devices.devices[0], prepared);
 }
 
-// Each recorder splits the call that the one within it left, so that it sees what that one keeps as results.
-// `forward` gets the last forward half, if there is any.
-static Status *split_for_each(Audience *audience, const EagerOp *op, const Inputs *inputs, EagerOp *forward,
+// Each recorder splits the forward half that the one inside it made, so it can differentiate the tensors that
+// the inner one saves. `forward` gets the last forward half, if there is any.
+static Status *split_for_each(Trackers *trackers, const EagerOp *op, const Inputs *inputs, EagerOp *forward,
                               Prepared **prepared) {
   SCOPED(mem_free_scoped) bool *wants = NEW_ARRAY(bool, inputs->count);
   TRY_ALLOC(wants);
-  for (int i = 0; i < audience->count; i++) {
+  for (int i = 0; i < trackers->count; i++) {
     for (int input = 0; input < inputs->count; input++)
-      wants[input] = tracks(audience->recorders[i], inputs->handles[input]);
+      wants[input] = tracks(trackers->recorders[i], inputs->handles[input]);
     Derivative *derivative;
     TRY(derivative_find(op->context, *prepared, wants, &derivative));
-    audience->derivatives[i] = object_share(derivative);
+    trackers->derivatives[i] = object_share(derivative);
     if (derivative->error || !derivative->split.forward) continue;
-    audience->outermost = derivative;
+    trackers->outermost = derivative;
     eager_op_free(forward);
     TRY(eager_op_init(forward, op->context, derivative->split.forward));
     TRY(find_prepared(forward, &(Inputs){inputs->handles, NULL, inputs->count}, prepared));
@@ -165,16 +166,16 @@ static Status *split_for_each(Audience *audience, const EagerOp *op, const Input
   return OK;
 }
 
-static Status *execute_for(Audience *audience, const EagerOp *op, const Inputs *inputs, Handle **results,
-                           int *count) {
+static Status *execute_recorded(Trackers *trackers, const EagerOp *op, const Inputs *inputs, Handle **results,
+                                int *count) {
   SCOPED(prepared_release_scoped) Prepared *prepared = NULL;
   TRY(find_prepared(op, inputs, &prepared));
   int num_results = prepared->node.num_outputs;
   const GradientRule *rule = prepared->program ? NULL : rule_find(op->def->name);
   if (num_results > *count || !has_gradients(&prepared->node) || (rule && !rule->derive))
-    return execute_unseen(op, inputs, results, count);
+    return execute_unrecorded(op, inputs, results, count);
   SCOPED(eager_op_free) EagerOp forward = {0};
-  if (prepared->program) TRY(split_for_each(audience, op, inputs, &forward, &prepared));
+  if (prepared->program) TRY(split_for_each(trackers, op, inputs, &forward, &prepared));
   EagerOp chosen = forward.def ? forward : *op;
   chosen.device = op->device;
   chosen.cancellation = op->cancellation;
@@ -182,11 +183,14 @@ static Status *execute_for(Audience *audience, const EagerOp *op, const Inputs *
   SCOPED(handles_free) Handles outputs = {0};
   int num_outputs = prepared->node.num_outputs;
   TRY(handles_of_nulls(&outputs, num_outputs));
-  TRY(execute_unseen(&chosen, forward.def ? &(Inputs){inputs->handles, NULL, inputs->count} : inputs,
-                     outputs.items, &num_outputs));
-  Entry model = {
-      .context = op->context, prepared, rule, .num_inputs = inputs->count, .num_outputs = num_outputs};
-  TRY(tell(audience, &model, inputs->handles, outputs.items));
+  TRY(execute_unrecorded(&chosen, forward.def ? &(Inputs){inputs->handles, NULL, inputs->count} : inputs,
+                         outputs.items, &num_outputs));
+  Entry prototype = {.context = op->context,
+                     .prepared = prepared,
+                     .rule = rule,
+                     .num_inputs = inputs->count,
+                     .num_outputs = num_outputs};
+  TRY(record_with_each(trackers, &prototype, inputs->handles, outputs.items));
   for (int i = 0; i < num_results; i++) results[i] = TAKE(outputs.items[i]);
   *count = num_results;
   return OK;
@@ -194,25 +198,26 @@ static Status *execute_for(Audience *audience, const EagerOp *op, const Inputs *
 
 Status *recorded_execute(const EagerOp *op, const Inputs *inputs, Handle **results, int *count) {
   drop_closed();
-  SCOPED(audience_free) Audience audience;
-  audience_gather(&audience, inputs->handles, inputs->count);
-  return audience.count ? execute_for(&audience, op, inputs, results, count)
-                        : execute_unseen(op, inputs, results, count);
+  SCOPED(trackers_free) Trackers trackers;
+  trackers_find(&trackers, inputs->handles, inputs->count);
+  return trackers.count ? execute_recorded(&trackers, op, inputs, results, count)
+                        : execute_unrecorded(op, inputs, results, count);
 }
 
 Status *record_custom(Context *context, Backward *backward, Handle *const *inputs, int num_inputs,
                       Handle *const *outputs, int num_outputs) {
-  SCOPED(audience_free) Audience audience;
-  audience_gather(&audience, inputs, num_inputs);
-  Entry model = {
+  SCOPED(trackers_free) Trackers trackers;
+  trackers_find(&trackers, inputs, num_inputs);
+  Entry prototype = {
       .context = context, .backward = backward, .num_inputs = num_inputs, .num_outputs = num_outputs};
-  return tell(&audience, &model, inputs, outputs);
+  return record_with_each(&trackers, &prototype, inputs, outputs);
 }
 
 Status *record_copy(Context *context, Handle *original, Handle *copy) {
-  SCOPED(audience_free) Audience audience;
-  audience_gather(&audience, &original, original->tensor.dtype != DT_RESOURCE);
-  return tell(&audience,
-              &(Entry){.context = context, .rule = rule_find("Identity"), .num_inputs = 1, .num_outputs = 1},
-              &original, &copy);
+  SCOPED(trackers_free) Trackers trackers;
+  trackers_find(&trackers, &original, original->tensor.dtype != DT_RESOURCE);
+  return record_with_each(
+      &trackers,
+      &(Entry){.context = context, .rule = rule_find("Identity"), .num_inputs = 1, .num_outputs = 1},
+      &original, &copy);
 }

@@ -1,7 +1,7 @@
 // Nodes whose gradient is not that of their op.
 #pragma once
 
-#include "autodiff/graph_emitter.h"
+#include "autodiff/graph/graph_emitter.h"
 
 // The rule that the node's attrs put in place of its op's, or NULL.
 const GradientRule *custom_rule_of(const Node *node);

@@ -1,7 +1,7 @@
 // The emitter that runs each op at once.
-#include "autodiff/eager_emitter.h"
+#include "autodiff/eager/eager_emitter.h"
 
-#include "autodiff/recorder.h"
+#include "autodiff/eager/recorder.h"
 #include "graph/build.h"
 
 static Status *describe(Handle *handle, Sym *sym) {
@@ -17,10 +17,12 @@ static Status *gather_inputs(Emitter *emitter, const EagerOp *op, Sym *const *sy
   Handle **handles = ARENA_NEW(&emitter->arena, Handle *, count);
   int *groups = ARENA_NEW(&emitter->arena, int, op->def->num_inputs);
   TRY_ALLOC(handles && groups);
-  for (int i = 0; i < count; i++)
-    REQUIRE_OR(INTERNAL, handles[i] = syms[i]->handle,
-               "Input %d of %s is a tensor that the rule did not keep", i, op->def->name);
-  *inputs = (Inputs){handles, groups, count, op->def->num_inputs};
+  for (int i = 0; i < count; i++) {
+    handles[i] = syms[i]->handle;
+    REQUIRE_OR(INTERNAL, handles[i], "Input %d of %s is a tensor that the rule did not keep", i,
+               op->def->name);
+  }
+  *inputs = (Inputs){.handles = handles, .groups = groups, .count = count, .num_groups = op->def->num_inputs};
   _Static_assert((int)SINGLE_INPUT == (int)NOT_A_LIST, "lengths serve as groups");
   return guess_lengths(op->def, &op->attrs, count, groups);
 }
@@ -38,8 +40,8 @@ static Status *run_op(Emitter *base, const char *name, const Attrs *attrs, Sym *
   TRY(prepared_find(&op, &inputs, emitter->context->runtime.devices.devices[0], &prepared));
   int num_outputs = prepared->node.num_outputs;
   Handles *made = &emitter->made;
-  TRY_ALLOC((*outputs = emitter_new_syms(base, num_outputs)) &&
-            VEC_RESERVE(made, made->count + (size_t)num_outputs + 1));
+  *outputs = emitter_new_syms(base, num_outputs);
+  TRY_ALLOC(*outputs && VEC_RESERVE(made, made->count + (size_t)num_outputs + 1));
   Handle **results = made->items + made->count;
   TRY(recorded_execute(&op, &inputs, results, &num_outputs));
   made->count += (size_t)num_outputs;
@@ -49,11 +51,13 @@ static Status *run_op(Emitter *base, const char *name, const Attrs *attrs, Sym *
 
 static Status *make_constant(Emitter *base, const Tensor *tensor, Sym **sym) {
   Handles *made = &((EagerEmitter *)base)->made;
-  TRY_ALLOC((*sym = emitter_new_syms(base, 1)) && VEC_RESERVE(made, made->count + 1));
+  *sym = emitter_new_syms(base, 1);
+  TRY_ALLOC(*sym && VEC_RESERVE(made, made->count + 1));
   Tensor shared;
   tensor_share(&shared, tensor);
   TRY(handle_new(&shared, NULL, &made->items[made->count]));
-  return describe(made->items[made->count++], *sym);
+  made->count++;
+  return describe(VEC_LAST(made), *sym);
 }
 
 EagerEmitter eager_emitter(Context *context, const DeviceName *device) {
@@ -70,5 +74,5 @@ Sym *handle_sym(EagerEmitter *emitter, Handle *handle) {
   Sym *sym = emitter_new_syms(&emitter->emitter, 1);
   return emitter_note(&emitter->emitter, sym ? describe(handle, sym) : out_of_memory())
              ? sym
-             : &emitter->emitter.harmless;
+             : &emitter->emitter.dummy;
 }

@@ -2,7 +2,7 @@
 // them. What one recorder computes is seen by those that began before it, which is how they nest.
 #pragma once
 
-#include "autodiff/entry.h"
+#include "autodiff/eager/entry.h"
 
 typedef struct Recorder Recorder;
 

@@ -3,7 +3,7 @@
 // once.
 #pragma once
 
-#include "autodiff/graph_emitter.h"
+#include "autodiff/graph/graph_emitter.h"
 
 static inline bool is_loop_entry(const Node *node) {
   return node_is(node, "Enter") || node_is(node, "RefEnter");

@@ -1,9 +1,9 @@
 // Forward mode for eager ops: each result gets its tangent as its op runs.
-#include "autodiff/accumulator.h"
+#include "autodiff/eager/accumulator.h"
 
-#include "autodiff/tape.h"
+#include "autodiff/eager/tape.h"
 
-enum { FEWEST_TO_SWEEP = 16 };
+enum { MIN_SWEEP_SIZE = 16 };
 
 typedef struct Tangent {
   uint64_t id;
@@ -27,7 +27,7 @@ static bool free_if_orphaned(void *value, const void *context) {
 static Status *set_tangent(Accumulator *accumulator, Handle *primal, Handle *tangent) {
   if (accumulator->tangents.count >= accumulator->next_sweep) {
     map_remove_if(&accumulator->tangents, free_if_orphaned, NULL);
-    accumulator->next_sweep = MAX(2 * accumulator->tangents.count, (size_t)FEWEST_TO_SWEEP);
+    accumulator->next_sweep = MAX(2 * accumulator->tangents.count, (size_t)MIN_SWEEP_SIZE);
   }
   SCOPED(mem_free_scoped)
   Tangent *pair = mem_copy(&(Tangent){handle_id(primal), primal, tangent}, sizeof *pair);
@@ -78,7 +78,8 @@ static Status *accumulator_record(Recorder *recorder, Entry *entry, Handle *cons
   for (int i = 0; i < num_results; i++) {
     if (!is_differentiable(entry->outputs[i].dtype) || entry->outputs[i].dtype == DT_RESOURCE) continue;
     TRY(handle_filled_like(accumulator->context, outputs[i], 0, &seeds[i]));
-    TRY(tape_watch(tape, sources[num_seeds++] = seeds[i]));
+    TRY(tape_watch(tape, seeds[i]));
+    sources[num_seeds++] = seeds[i];
   }
   TRY(record_backward(tape, entry, seeds, gradients));
   for (int i = 0; i < entry->num_inputs; i++) {

@@ -1,5 +1,5 @@
 // Reverse mode for eager ops.
-#include "autodiff/tape.h"
+#include "autodiff/eager/tape.h"
 
 static Status *track(Tape *tape, uint64_t id) {
   if (map_get(&tape->tracked, id_key(&id))) return OK;
@@ -73,7 +73,7 @@ Status *tape_watch(Tape *tape, Handle *handle) {
   return watch(tape, handle);
 }
 
-// A tensor that depends on a source.
+// The gradient of a tensor that depends on a source, summed over its consumers.
 typedef struct Total {
   uint64_t id;
   Handle *gradient;  // So far, or NULL.
@@ -135,7 +135,10 @@ static Status *step_back(Pass *pass, Entry *entry) {
   TRY(handles_of_nulls(&gradients, entry->num_outputs + entry->num_inputs));
   Handle **dys = gradients.items, **dxs = dys + entry->num_outputs;
   bool has_gradient = false, wants_any = false;
-  for (int i = 0; i < entry->num_inputs; i++) wants_any |= wants[i] = is_wanted(pass, &entry->inputs[i]);
+  for (int i = 0; i < entry->num_inputs; i++) {
+    wants[i] = is_wanted(pass, &entry->inputs[i]);
+    wants_any |= wants[i];
+  }
   for (int i = 0; wants_any && i < entry->num_outputs; i++) {
     Total *total = entry->outputs[i].dtype == DT_RESOURCE ? NULL : total_of(pass, entry->outputs[i].id);
     if (!total || !total->gradient) continue;

@@ -1,25 +1,31 @@
 // Recording one eager op, and computing the gradients of its inputs.
-#include "autodiff/entry.h"
+#include "autodiff/eager/entry.h"
 
-#include "autodiff/derivative.h"
-#include "autodiff/eager_emitter.h"
+#include "autodiff/eager/derivative.h"
+#include "autodiff/eager/eager_emitter.h"
 #include "core/device/variable.h"
 #include "runtime/eager/custom_device.h"
 
-// A variable's id is its address, which is even. Whoever counts on it holds a handle of the variable.
+// A variable's id is its address, which is even, and other ids are odd. The address cannot be reused while a
+// recorder needs it, since the recorder holds a handle of the variable.
 uint64_t handle_id(Handle *handle) {
   static _Atomic uint64_t next_id = 1;
   if (handle->tensor.dtype == DT_RESOURCE && !custom_tensor_of(handle) && succeeded(handle_wait(handle)) &&
       tensor_resource(&handle->tensor))
     return (uintptr_t)tensor_resource(&handle->tensor);
-  uint64_t id = handle->id, fresh = id ? id : atomic_fetch_add(&next_id, 2);
-  return id || !atomic_compare_exchange_strong(&handle->id, &id, fresh) ? id : fresh;
+  uint64_t id = handle->id;
+  if (id) return id;
+  uint64_t fresh = atomic_fetch_add(&next_id, 2);
+  return atomic_compare_exchange_strong(&handle->id, &id, fresh) ? fresh : id;
 }
 
 Status *handle_facts(Handle *handle, DType *dtype, Shape *shape) {
   const CustomTensor *custom = custom_tensor_of(handle);
   if (custom && custom->likeness) return handle_facts(custom->likeness, dtype, shape);
-  if (custom && custom->dtype != DT_RESOURCE) return *dtype = custom->dtype, handle_shape(handle, shape);
+  if (custom && custom->dtype != DT_RESOURCE) {
+    *dtype = custom->dtype;
+    return handle_shape(handle, shape);
+  }
   TRY(handle_wait(handle));
   const Tensor *tensor = &handle->tensor;
   SCOPED(tensor_release) Tensor value = {0};
@@ -75,8 +81,8 @@ static bool is_needed(const Entry *entry, bool is_input, int index, DType dtype)
            (is_input ? KEEPS_X(MIN(index, LAST_INPUT_BIT)) : KEEPS_Y(MIN(index, LAST_OUTPUT_BIT)));
   if (!dtype_is_plain(dtype)) return true;
   const Split *split = entry->derivative && !entry->derivative->error ? &entry->derivative->split : NULL;
-  for (int i = 0; split && i < split->num_kept; i++)
-    if (split->kept[i].is_argument == is_input && split->kept[i].index == index) return true;
+  for (int i = 0; split && i < split->num_saved; i++)
+    if (split->saved[i].is_argument == is_input && split->saved[i].index == index) return true;
   return split && is_input && is_stateless(entry);
 }
 
@@ -124,8 +130,8 @@ static void call_client(Grad *g, const Entry *entry) {
   }
 }
 
-// The gradient of what was only kept for the gradient: a tape is differentiating its own work. The call is
-// split once more, and run again.
+// A tape that differentiates its own backward pass needs the gradients of the saved tensors too, which the
+// first split does not give. So the forward half is split in its turn, and run again.
 static Status *differentiate_again(Grad *g, const Entry *entry) {
   REQUIRE_OR(
       UNIMPLEMENTED, is_stateless(entry),
@@ -144,7 +150,10 @@ static Status *differentiate_again(Grad *g, const Entry *entry) {
 
 static Status *derive(Grad *g, const Entry *entry) {
   if (entry->rule) return rule_apply(entry->rule, g);
-  if (entry->backward) return call_client(g, entry), TAKE(g->emitter->error);
+  if (entry->backward) {
+    call_client(g, entry);
+    return TAKE(g->emitter->error);
+  }
   if (!entry->derivative) return no_rule(g->op);
   TRY(status_copy(entry->derivative->error));
   const Split *split = &entry->derivative->split;
@@ -157,9 +166,12 @@ static Status *derive(Grad *g, const Entry *entry) {
 Status *entry_backward(Entry *entry, Handle *const *dys, const bool *wants, Handle **dxs) {
   const Node *node = entry->prepared ? &entry->prepared->node : &(Node){.op = "Identity"};
   SCOPED(eager_emitter_free) EagerEmitter emitter = eager_emitter(entry->context, NULL);
-  Grad grad = {&emitter.emitter,  node->op,           &node->attrs,
-               entry->num_inputs, entry->num_outputs, .wants = wants},
-       *g = &grad;
+  Grad *g = &(Grad){.emitter = &emitter.emitter,
+                    .op = node->op,
+                    .attrs = &node->attrs,
+                    .num_inputs = entry->num_inputs,
+                    .num_outputs = entry->num_outputs,
+                    .wants = wants};
   int total = g->num_inputs + g->num_outputs;
   g->dys = SYMS(total);
   g->inputs = rule_memory(g, total, sizeof(Sym));

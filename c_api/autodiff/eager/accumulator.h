@@ -1,7 +1,7 @@
 // Forward mode for eager ops. One thread at a time may use an accumulator.
 #pragma once
 
-#include "autodiff/recorder.h"
+#include "autodiff/eager/recorder.h"
 
 typedef struct TFC_Accumulator {
   Recorder recorder;

@@ -1,7 +1,7 @@
 // Carrying tensors that may be dead from the forward half of a function to its backward half.
-#include "autodiff/gates.h"
+#include "autodiff/graph/gates.h"
 
-#include "autodiff/frames.h"
+#include "autodiff/graph/frames.h"
 
 // A flag is a boolean that is always alive, and tells whether something else is. NULL stands for true.
 typedef struct Liveness {
@@ -14,8 +14,8 @@ static Sym *flag_of(const Gates *gates, Port port) {
   return own->sides[0] && port.index != CONTROL_EDGE ? own->sides[port.index] : own->node;
 }
 
-static Sym *both(Grad *g, Sym *a, Sym *b) { return !a || a == b ? b : !b ? a : OP("LogicalAnd", a, b); }
-static Sym *either(Grad *g, Sym *a, Sym *b) { return !a || !b ? NULL : OP("LogicalOr", a, b); }
+static Sym *flag_and(Grad *g, Sym *a, Sym *b) { return !a || a == b ? b : !b ? a : OP("LogicalAnd", a, b); }
+static Sym *flag_or(Grad *g, Sym *a, Sym *b) { return !a || !b ? NULL : OP("LogicalOr", a, b); }
 
 static Sym *stand_in(const Gates *gates, Port port) {
   Grad *g = &(Grad){&gates->emitter->emitter};
@@ -40,11 +40,11 @@ static void add_flags(const Gates *gates, const Node *node) {
     own->loop_depth = MAX(own->loop_depth, gates->nodes[source_of(node, i).node->id].loop_depth);
   bool merges = !own->loop_depth && node_is(node, "Merge");
   for (int i = 0; i < (merges ? node->num_inputs : edges); i++)
-    own->node = (merges && i ? either : both)(g, own->node, flag_of(gates, source_of(node, i)));
+    own->node = (merges && i ? flag_or : flag_and)(g, own->node, flag_of(gates, source_of(node, i)));
   if (!own->loop_depth && node_is(node, "Switch")) {
     Sym *predicate = stand_in(gates, node->inputs[1]);
-    own->sides[0] = both(g, own->node, OP("LogicalNot", predicate));
-    own->sides[1] = both(g, own->node, predicate);
+    own->sides[0] = flag_and(g, own->node, OP("LogicalNot", predicate));
+    own->sides[1] = flag_and(g, own->node, predicate);
   }
   own->loop_depth += is_loop_entry(node) - is_loop_exit(node);
 }

@@ -1,5 +1,5 @@
 // The emitter that adds each op to a graph, and makes functions from such graphs.
-#include "autodiff/graph_emitter.h"
+#include "autodiff/graph/graph_emitter.h"
 
 #include "graph/build.h"
 #include "graph/infer.h"
@@ -29,7 +29,7 @@ static Status *add_node(Emitter *base, const char *op, const Attrs *attrs, Sym *
   const char *wanted = arena_format(&base->arena, "%s/%s", emitter->prefix, op);
   TRY_ALLOC(ports && wanted);
   for (int i = 0; i < count; i++) ports[i] = inputs[i]->port;
-  NodeSpec spec = {NULL, op, emitter->device, attrs, ports, count};
+  NodeSpec spec = {.op = op, .device = emitter->device, .attrs = attrs, .inputs = ports, .num_inputs = count};
   Node *node;
   TRY(graph_unique_name(emitter->graph, str_of(wanted), &spec.name));
   TRY(graph_add_node(emitter->graph, &spec, &node));
@@ -47,8 +47,11 @@ static Status *add_constant(Emitter *emitter, const Tensor *tensor, Sym **sym) {
 }
 
 void graph_emitter_init(GraphEmitter *emitter, Derivation *derivation, Graph *graph, const char *prefix) {
-  *emitter =
-      (GraphEmitter){{add_node, add_constant}, derivation, graph, prefix, .first_new = graph->nodes.count};
+  *emitter = (GraphEmitter){.emitter = {add_node, add_constant},
+                            .derivation = derivation,
+                            .graph = graph,
+                            .prefix = prefix,
+                            .first_new = graph->nodes.count};
 }
 
 void graph_emitter_keep(GraphEmitter *emitter) {
@@ -82,7 +85,7 @@ Sym *port_sym(GraphEmitter *emitter, Port port) {
   Sym *sym = emitter_new_syms(&emitter->emitter, 1);
   return emitter_note(&emitter->emitter, sym ? describe(port, sym) : out_of_memory())
              ? sym
-             : &emitter->emitter.harmless;
+             : &emitter->emitter.dummy;
 }
 
 static Status *extend(GraphEmitter *emitter, Node *node, const char *op, Attrs *attrs, Sym *const *more,
@@ -141,7 +144,7 @@ Status *draft_finish(GraphEmitter *emitter, const char *kind, Sym *const *result
   Port *ports = ARENA_NEW(&emitter->emitter.arena, Port, count);
   TRY_ALLOC(ports);
   for (int i = 0; i < count; i++) ports[i] = results[i]->port;
-  FunctionSpec spec = {kind,
+  FunctionSpec spec = {.name = kind,
                        .append_hash = true,
                        .num_body = -1,
                        .inputs = emitter->arguments.items,

@@ -1,7 +1,7 @@
 // Reverse mode over a graph.
 #pragma once
 
-#include "autodiff/graph_emitter.h"
+#include "autodiff/graph/graph_emitter.h"
 
 // Which tensors of a graph depend on some others in a way that has a gradient.
 typedef struct Dependence {

@@ -1,8 +1,8 @@
 // Backpropagation through a graph, and forward mode in terms of it.
-#include "autodiff/graph_gradients.h"
+#include "autodiff/graph/graph_gradients.h"
 
-#include "autodiff/custom_gradient.h"
-#include "autodiff/frames.h"
+#include "autodiff/graph/custom_gradient.h"
+#include "autodiff/graph/frames.h"
 
 Status *dependence_new(const Graph *graph, Arena *arena, Dependence *dependence) {
   *dependence = (Dependence){ARENA_NEW(arena, size_t, graph->nodes.count + 1), graph->nodes.count};
@@ -88,18 +88,26 @@ static Status *derive_node(Backprop *backprop, Node *node) {
   const Dependence *dependence = &backprop->dependence;
   const GradientRule *rule = rule_of(node);
   if ((rule && !rule->derive) || !has_dependent_input(dependence, node)) return OK;
-  Grad grad = {&emitter->emitter, node->op, &node->attrs, node->num_inputs, node->num_outputs, .node = node},
-       *g = &grad;
+  Grad *g = &(Grad){.emitter = &emitter->emitter,
+                    .op = node->op,
+                    .attrs = &node->attrs,
+                    .num_inputs = node->num_inputs,
+                    .num_outputs = node->num_outputs,
+                    .node = node};
   TRY_ALLOC(g->dys = ARENA_NEW(arena, Sym *, g->num_outputs + g->num_inputs));
   emitter->device = node->device;
   bool has_gradient = false;
-  for (int i = 0; i < g->num_outputs; i++)
-    has_gradient |= (g->dys[i] = gradient_of(backprop, (Port){node, i})) != NULL;
+  for (int i = 0; i < g->num_outputs; i++) {
+    g->dys[i] = gradient_of(backprop, (Port){node, i});
+    has_gradient |= HAS_DY(i);
+  }
   if (!has_gradient) return OK;
   if (!rule) return no_rule(node->op);
 
   bool *wants = ARENA_NEW(arena, bool, g->num_inputs);
-  TRY_ALLOC((g->wants = wants) && (g->inputs = ARENA_NEW(arena, Sym, g->num_inputs + g->num_outputs)));
+  g->inputs = ARENA_NEW(arena, Sym, g->num_inputs + g->num_outputs);
+  TRY_ALLOC(wants && g->inputs);
+  g->wants = wants;
   g->outputs = g->inputs + g->num_inputs;
   g->dxs = g->dys + g->num_outputs;
   for (int i = 0; i < g->num_inputs; i++) {
@@ -150,7 +158,8 @@ static void drop_stops(const GraphEmitter *emitter, Nodes *order) {
 }
 
 // Orders the nodes that lead to the roots, and finds those that depend on the xs.
-static Status *survey(Backprop *backprop, const Nodes *roots, const Port *xs, int num_xs, Nodes *order) {
+static Status *find_dependents(Backprop *backprop, const Nodes *roots, const Port *xs, int num_xs,
+                               Nodes *order) {
   GraphEmitter *emitter = backprop->emitter;
   order->count = 0;
   TRY(graph_walk(emitter->graph, roots->items, roots->count, is_data_edge, NULL, order));
@@ -186,7 +195,7 @@ Status *graph_gradients(GraphEmitter *emitter, const Port *ys, Sym *const *seeds
   SCOPED(vec_free) Nodes roots = {0};
   for (int i = 0; i < num_ys; i++) TRY_ALLOC(VEC_PUSH(&roots, ys[i].node));
   for (bool has_changed = true; has_changed;) {
-    TRY(survey(&backprop, &roots, xs, num_xs, &order));
+    TRY(find_dependents(&backprop, &roots, xs, num_xs, &order));
     TRY(rewrite_last_loops(&backprop, &roots, &has_changed));
   }
   TRY_ALLOC(backprop.terms = ARENA_NEW(&emitter->emitter.arena, Term *, backprop.dependence.num_ports));

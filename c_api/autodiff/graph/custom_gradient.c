@@ -1,5 +1,5 @@
 // Custom gradients in a graph: those that gradients.h describes, and those that TensorFlow saved.
-#include "autodiff/custom_gradient.h"
+#include "autodiff/graph/custom_gradient.h"
 
 #include "autodiff/formulas.h"
 #include "graph/build.h"

@@ -2,7 +2,7 @@
 // It holds every function that either half needs, so a tape outlives the removal of those functions.
 #pragma once
 
-#include "autodiff/split.h"
+#include "autodiff/graph/split.h"
 #include "runtime/eager/prepared.h"
 
 typedef struct Derivative {

@@ -1,8 +1,8 @@
 // Emitting eager ops, which run at once, in the sight of the thread's recorders.
 #pragma once
 
+#include "autodiff/eager/entry.h"
 #include "autodiff/emitter.h"
-#include "autodiff/entry.h"
 
 typedef struct EagerEmitter {
   Emitter emitter;

@@ -5,6 +5,7 @@ looks for state that goes stale: a packed weight, a plan, a tape's function or a
 """
 
 import dataclasses
+import functools
 import gc
 import pickle
 from collections.abc import Callable
@@ -106,6 +107,8 @@ class History:
         self.rng, self.folder = np.random.default_rng(seed), folder
         self.weights, self.chains, self.models = [], [], []
         self.checks = []  # Each is due at some later step, whatever has happened by then.
+        # Each history leaves most layers and some actions out, which makes long runs of the others likely.
+        self.layers = [self.pick(list(LAYERS)) for _ in range(self.pick([2, 3, 4, 8]))]
         self.optimizer = pytfc.optimizers.SGD(RATE, MOMENTUM)
         for kind in SHAPES:
             self.add_weight(kind)
@@ -128,7 +131,7 @@ class History:
     def random_steps(self):
         steps = []
         for _ in range(self.pick([1, 1, 2])):
-            name = self.pick(list(LAYERS))
+            name = self.pick(self.layers)
             steps.append((name, self.pick([w for w in self.weights if w.kind == LAYERS[name].weight])))
             if self.flip():
                 steps.append((self.pick(list(ELEMENTWISE)), None))
@@ -139,7 +142,7 @@ class History:
         return Chain(lambda x: run_steps(steps, x), steps)
 
     def model_chain(self):
-        held, name = self.pick(self.models), self.pick(list(LAYERS))
+        held, name = self.pick(self.models), self.pick(self.layers)
         signature = held.model.signatures[name]
         return Chain(lambda x: signature(x)["y"], [(name, held.weights[LAYERS[name].weight])])
 
@@ -178,11 +181,21 @@ class History:
 
     def pass_as_argument(self):
         """One trace serves each variable of a kind."""
-        layer = LAYERS[self.pick(list(LAYERS))]
+        layer = LAYERS[self.pick(self.layers)]
         traced, x = pytfc.function(layer.ours), self.random_input()
         for _ in range(3):
             weight = self.pick([w for w in self.weights if w.kind == layer.weight])
             check(traced(x, weight.variable), layer.forward(x.astype(float), weight.value))
+
+    def use_a_new_weight(self):
+        """A weight's first few uses decide how it is packed, so these come in a row, each made and dropped."""
+        kind = LAYERS[self.pick(self.layers)].weight
+        self.add_weight(kind)
+        for _ in range(4):
+            name = self.pick([name for name, layer in LAYERS.items() if layer.weight == kind])
+            steps = [(name, self.weights[-1])]
+            function = functools.partial(run_steps, steps)
+            self.call(Chain(pytfc.function(function) if self.rng.random() < 0.7 else function, steps))
 
     def read(self):
         weight = self.pick(self.weights)
@@ -305,6 +318,7 @@ class History:
             self.call: 8,
             self.call_on_every_size: 1,
             self.pass_as_argument: 1,
+            self.use_a_new_weight: 2,
             self.read: 1,
             self.assign: 4,
             self.differentiate: 2,
@@ -316,7 +330,10 @@ class History:
             self.collect: 1,
             self.check_an_earlier_result: 4,
         }
-        lots = [action for action, count in actions.items() for _ in range(count)]
+        chosen = [
+            action for action in actions if action in (self.trace, self.call) or self.rng.random() < 0.7
+        ]
+        lots = [action for action in chosen for _ in range(actions[action])]
         for number in range(STEPS):
             action = self.pick(lots)
             print(number, action.__name__)

@@ -87,6 +87,11 @@ def convolution_gradients(x, w, dy):
     return convolve(dy, w[::-1, ::-1].swapaxes(2, 3)), dw.reshape(w.shape)
 
 
+def rows_for(x):
+    """ROWS, in a form that no compiler can fold."""
+    return ops.IsNan(x[0, 0, 0, 0]).astype(np.int32) + ROWS
+
+
 def gather_gradients(x, w, dy):
     dw = np.zeros_like(w)
     np.add.at(dw, ROWS, rows_of(dy).sum(0))
@@ -106,13 +111,19 @@ LAYERS = {
     ),
     "gather": Layer(
         "table",
+        lambda x, w: x + ops.Sum(w[rows_for(x)], 0),
+        lambda x, w: x + w[ROWS].sum(0),
+        gather_gradients,
+    ),
+    "constant_gather": Layer(
+        "table",
         lambda x, w: x + ops.Sum(w[np.int32(ROWS)], 0),
         lambda x, w: x + w[ROWS].sum(0),
         gather_gradients,
     ),
     "resource_gather": Layer(
         "table",
-        lambda x, w: x + ops.Sum(ops.ResourceGather(w, ROWS, dtype=np.float32), 0),
+        lambda x, w: x + ops.Sum(ops.ResourceGather(w, rows_for(x), dtype=np.float32), 0),
         lambda x, w: x + w[ROWS].sum(0),
         gather_gradients,
     ),

@@ -170,3 +170,12 @@ def test_a_fused_activation_gives_what_its_ops_give_far_from_zero(name):
     sizes = np.array([20, 100, 1e4, 1e9, 1e30, 3e38, np.inf, np.nan], f32)
     x, activation = pytfc.tensor([sizes, -sizes]), ACTIVATIONS[name]
     np.testing.assert_allclose(pytfc.function(activation)(x).numpy(), activation(x).numpy(), 1e-6, 1e-12)
+
+
+def test_ordinary_activations_keep_winograds_method():
+    """It alone lets a pixel change the last bits of outputs in its tile whose windows do not hold it."""
+    x, w = np.maximum(normal(1, 32, 32, 64) - 1, 0), normal(3, 3, 64, 64)
+    changed = x.copy()
+    changed[:, ::4, ::4] += 1
+    for before, after in zip(both_ways(x, w), both_ways(changed, w), strict=True):
+        assert (before != after)[:, 2::4, 2::4].any(-1).all()

@@ -231,3 +231,26 @@ def test_inner_blocks_that_ignore_their_first_input(each_style):
 
     y = tf.while_loop(lambda i, _: i < 3, body, (0, x[0]))[1]
     Twins().run(y, {x: normal(3)})
+
+
+@both_styles
+@pytest.mark.parametrize("form", ["branch", "constant_branch", "case", "loop"])
+def test_a_write_happens_only_for_the_results_that_depend_on_it(form):
+    counter, index = v1.Variable(0.0, use_resource=True), v1.placeholder(tf.int32, [])
+
+    def body(written=0, apart=0):
+        with tf.control_dependencies([counter.assign_add(1.0)]):
+            written += tf.constant(1)
+        return written, apart + tf.constant(1)
+
+    written, apart = {
+        "branch": lambda: tf.cond(index > 0, body, lambda: (index, index)),
+        "constant_branch": lambda: tf.cond(tf.constant(True), body, lambda: (index, index)),
+        "case": lambda: tf.switch_case(index, [lambda: (index, index), body]),
+        "loop": lambda: tf.while_loop(lambda _, apart: apart < index, body, (0, 0)),
+    }[form]()
+    value = counter.read_value()
+    twins = Twins()
+    for fetch in apart, written, apart, [written, apart]:
+        twins.run(fetch, {index: 1})
+        twins.run(value)

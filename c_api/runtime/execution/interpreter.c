@@ -123,6 +123,14 @@ static Status *check_shapes(const Step *step, const Tensor *outputs) {
   return OK;
 }
 
+// A weight that something else has packed is kept, since this step may read the original.
+static void keep_originals(const Step *step) {
+  for (int i = 0; i < step->num_inputs; i++) {
+    Buffer *buffer = step->inputs[i]->tensor.buffer;
+    if (step->inputs[i]->origin && buffer->derived) buffer_mark(buffer, BUFFER_WEIGHED);
+  }
+}
+
 // A weight that the step has packed need not be held twice.
 static void drop_originals(const Step *step) {
   for (int i = 0; i < step->num_inputs; i++) {
@@ -139,6 +147,7 @@ static Status *run_kernel(const Step *step, const Tensor *const *inputs, Tensor 
   if (step->rule == RULE_EACH_RUN) TRY(op_infer(&ctx));
   for (int i = 0; UNLIKELY(step->rule == RULE_SKIPPED) && i < step->num_outputs; i++)
     outputs[i].shape.rank = UNKNOWN;
+  if (step->has_weights) keep_originals(step);
   TRY(op_run(&ctx));
   if (step->has_weights) drop_originals(step);
   return step->checks_shapes ? check_shapes(step, outputs) : OK;

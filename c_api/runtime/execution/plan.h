@@ -25,6 +25,7 @@ struct Value {
   bool is_argument, may_be_dead;
   Variable *origin;  // Of a constant that is a large variable's value, and has one use.
   bool is_ref;       // A version 1 variable, whose tensor is a resource.
+  bool is_polled;    // It may depend on a variable that is read inside a loop.
 
   bool is_live;
   int uses, readers;  // The second leaves out its uses as a guard.

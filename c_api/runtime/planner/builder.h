@@ -24,7 +24,7 @@ typedef struct Builder {
   Block *block;   // Where steps go.
   Arena scratch;  // For this attempt.
   int depth, loop_depth;
-  size_t num_lowered;
+  size_t num_lowered, num_stateful;
   bool is_refused;  // By a plugin's pass. That error ends the attempt, so that nothing runs.
 } Builder;
 
@@ -34,6 +34,7 @@ typedef struct Lowered {
   Value *done;             // What a control edge from it carries, or NULL if order alone will do.
   struct Frame *frame;     // The loop that its outputs are in.
   bool is_lowered, is_required;
+  bool follows_write;  // It depends on an op that takes a reference variable.
 } Lowered;
 
 // One use of a graph: the session's, or a function's body at one call.

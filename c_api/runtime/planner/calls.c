@@ -100,6 +100,20 @@ static Status *inline_body(Builder *builder, const Site *site, const Callee *cal
   return status;
 }
 
+// TensorFlow turns such a node of a session's graph into Switch and Merge, and prunes what is inside it.
+static bool is_prunable(const Site *site) {
+  return site->node->graph && !site->scope->function && !site->is_required &&
+         attr_bool(&site->node->attrs, "_lower_using_switch_merge");
+}
+
+// Leaves it to the results to ask for the effects, for which the plan must record every dependency.
+static void forget_effects(Builder *builder, Block *block) {
+  builder->findings->undo_the_plan |= !builder->findings->is_ordered;
+  builder->findings->is_ordered = true;
+  block->has_effect = false;
+  VEC_EACH (step, &block->steps) (*step)->has_effect = false;
+}
+
 // The block's arguments are like `given`, and where one of those is a constant the body sees just that.
 static Status *build_block(Builder *builder, const Site *site, const Callee *callee, Step *step, Block *block,
                            Value *const *given) {
@@ -113,11 +127,13 @@ static Status *build_block(Builder *builder, const Site *site, const Callee *cal
     if (is_constant(given[i])) TRY(gated_constant(builder, site, given[i], NULL, &arguments[i]));
   }
   Block *outer = builder->block;
+  size_t num_stateful = builder->num_stateful;
   builder->block = block;
   Status *status = inline_body(builder, site, callee, arguments, block->results);
   builder->block = outer;
   TRY(status);
   block->num_results = (int)callee->body->results.count;
+  if (is_prunable(site) && builder->num_stateful > num_stateful) forget_effects(builder, block);
   if (block->has_effect) step_keep(builder, step);
   if (block->may_block) step->may_block = outer->may_block = true;
   return OK;
@@ -149,7 +165,7 @@ static Status *or_take_back(Builder *builder, Status *status) {
 }
 
 static bool needs_no_guard(const Builder *builder, const Site *site) {
-  bool is_free = !site->num_guards && !builder->findings->is_ordered;
+  bool is_free = !site->num_guards && !builder->findings->is_ordered && !is_prunable(site);
   for (int i = 0; i < site->node->num_inputs; i++) is_free &= !witness(builder, site->inputs[i]);
   return is_free;
 }
@@ -250,6 +266,8 @@ static Status *build_loop(Builder *builder, Site *site, const Callee *callees, S
         TRY(relax_facts(builder, state[i], step->blocks[1].results[i], &changed));
   }
   TRY(build_block(builder, site, &callees[0], step, &step->blocks[0], state));
+  // The loop may be waiting for another thread, whose other writes must then be seen too.
+  if (step->blocks[0].results[0]->is_polled) note_unknown_writes(builder);
   step->num_blocks = 2;
   for (int i = 0; i < step->num_outputs; i++) {
     copy_facts(step->outputs[i], state[i]);

@@ -5,6 +5,9 @@
 
 enum { FEWEST_TAIL_CHANNELS = 8 };  // Below this, separate passes over whole tensors are quicker.
 
+// Multiplying out (x + shift) * scale adds an error of half an ulp of shift * scale, even where x cancels it.
+enum { LARGEST_FOLDED_SHIFT = 64 };
+
 // What is done to a result, in this order. Absent parts are NULL.
 typedef struct Stages {
   Value *parts[TAIL_INPUTS];
@@ -67,6 +70,7 @@ static Status *batch_norm_stages(Fuser *fuser, const Step *step, int64_t channel
   for (int64_t c = 0; c < channels; c++) {
     scale[c] = channel_at(step->inputs[1], c) / sqrtf(channel_at(step->inputs[4], c) + epsilon);
     bias[c] = channel_at(step->inputs[2], c) - channel_at(step->inputs[3], c) * scale[c];
+    if (!(fabsf(channel_at(step->inputs[3], c) * scale[c]) <= LARGEST_FOLDED_SHIFT)) *stages = (Stages){0};
   }
   return OK;
 }
@@ -153,15 +157,23 @@ static Status *base_of(Fuser *fuser, const Step *step, int64_t channels, Base *b
   return OK;
 }
 
-static bool can_follow(const Base *base, const Stages *next) {
+static bool can_follow(const Base *base, const Stages *next, int64_t channels) {
   Value *const *first = base->stages.parts, *const *then = next->parts;
   if (base->stages.activation || (first[TAIL_RESIDUAL] && (then[TAIL_SCALE] || then[TAIL_RESIDUAL])))
     return false;
+  if (first[TAIL_RESIDUAL] && then[TAIL_BIAS]) return false;  // The two would be added in the other order.
   if (text_equal(base->op, "_TFCLayerNorm") && (next->activation || then[TAIL_RESIDUAL])) return false;
   if (!first[TAIL_BIAS] || (!then[TAIL_SCALE] && !then[TAIL_BIAS])) return true;
   // Multiplying out (x - mean) * scale would lose the digits of data that lies far from zero.
-  return !text_equal(base->op, "_TFCTail") && is_constant(first[TAIL_BIAS]) &&
-         (!then[TAIL_BIAS] || is_constant(then[TAIL_BIAS]));
+  bool can = !text_equal(base->op, "_TFCTail") && is_constant(first[TAIL_BIAS]) &&
+             (!then[TAIL_BIAS] || is_constant(then[TAIL_BIAS]));
+  for (int64_t c = 0; can && c < channels; c++) {
+    float scale = then[TAIL_SCALE] ? channel_at(then[TAIL_SCALE], c) : 1;
+    float shift = fabsf(channel_at(first[TAIL_BIAS], c) * scale);
+    float bias = then[TAIL_BIAS] ? fabsf(channel_at(then[TAIL_BIAS], c)) : 0;
+    can = shift <= LARGEST_FOLDED_SHIFT && (bias == 0 || bias >= shift * 0x1p-18f);
+  }
+  return can;
 }
 
 // value = value * scale + bias, where either may be NULL, and so may the value.
@@ -207,7 +219,8 @@ static Status *draft_joined(Fuser *fuser, int operand, Draft *draft, bool *is_vi
   TRY(stages_of(fuser, fuser->step, operand, channels, &next));
   if (is_empty(&next)) return OK;
   TRY(base_of(fuser, source, channels, &base));
-  return base.op && can_follow(&base, &next) ? draft_with_tail(fuser, &base, &next, channels, draft) : OK;
+  return base.op && can_follow(&base, &next, channels) ? draft_with_tail(fuser, &base, &next, channels, draft)
+                                                       : OK;
 }
 
 Status *fuse_tail(Fuser *fuser) {

@@ -183,6 +183,7 @@ Status *lower_kernel(Builder *builder, Site *site) {
   }
   if (node->def->is_stateful || (op->flags & (OP_IMPURE | OP_BLOCKS)) || step->rule == RULE_SKIPPED) {
     step_keep(builder, step);
+    builder->num_stateful++;
     // An op that gives a reference gives the one that it took.
     if (step->num_outputs && step->num_inputs && step->outputs[0]->is_ref && step->inputs[0]->is_ref &&
         is_constant(step->inputs[0]))

@@ -135,6 +135,28 @@ static Status *unpack(Builder *builder, const Site *site, Value **input) {
   return gated_constant(builder, site, &(Value){*component}, (*input)->gate, input);
 }
 
+static bool passes_memory_on(const Node *node) {
+  return node_is(node, "Identity") || node_is(node, "Switch") || node_is(node, "RefSwitch") ||
+         attr_bool(&node->attrs, "is_constant");
+}
+
+// In TensorFlow an Identity of a reference variable shares its memory, and so shows later writes.
+static Status *read_again(Builder *builder, Site *site, int index) {
+  const Lowered *nodes = site->scope->nodes;
+  Port port = site->node->inputs[index];
+  while (!nodes[port.node->id].fed && passes_memory_on(port.node)) port = port.node->inputs[0];
+  Value *variable = port_value(site->scope, port);
+  if (!variable || !variable->is_ref || !is_constant(variable)) return OK;
+  if (nodes[site->node->id].frame) note_unknown_writes(builder);
+  Value *guards[2] = {witness(builder, site->inputs[index])};
+  Site reader = *site;
+  TRY(join_guards(builder, site, site->inputs, site->node->num_inputs, &guards[1]));
+  reader.guards = guards + !guards[0];
+  reader.num_guards = !!guards[0] + !!guards[1];
+  TRY(gated_constant(builder, site, variable, NULL, &variable));
+  return read_variable(builder, &reader, variable, site->node->input_types[index], &site->inputs[index]);
+}
+
 Status *site_open(Builder *builder, const Scope *scope, const Node *node, Site *site) {
   *site = (Site){scope, node, .is_required = scope->nodes[node->id].is_required};
   TRY(place(builder, scope, node, &site->device));
@@ -156,7 +178,21 @@ Status *site_open(Builder *builder, const Scope *scope, const Node *node, Site *
     else if ((*input)->tensor.dtype == DT_RESOURCE)
       TRY(unpack(builder, site, input));
   }
+  const Lowered *lowered = &scope->nodes[node->id];
+  if (!(lowered->follows_write || lowered->frame) || node_is(node, "Merge")) return OK;
+  for (int i = 0; i < node->num_inputs; i++)
+    if (!site->inputs[i]->is_ref && site->inputs[i] != builder->plan->dead) TRY(read_again(builder, site, i));
   return OK;
+}
+
+static void track_polling(Builder *builder, const Site *site) {
+  bool is_polled = false;
+  for (int i = 0; builder->loop_depth && i < site->node->num_inputs; i++) {
+    bool is_resource = site->inputs[i]->tensor.dtype == DT_RESOURCE;
+    is_polled |= is_resource || site->inputs[i]->is_polled;
+    if (is_resource && site->scope->nodes[site->node->id].frame) note_unknown_writes(builder);
+  }
+  for (int i = 0; is_polled && i < site->node->num_outputs; i++) site->outputs[i]->is_polled = true;
 }
 
 Status *lower_node(Builder *builder, const Scope *scope, const Node *node) {
@@ -165,13 +201,30 @@ Status *lower_node(Builder *builder, const Scope *scope, const Node *node) {
   Site site;
   TRY(site_open(builder, scope, node, &site));
   TRY(lower_site(builder, &site));
+  track_polling(builder, &site);
   lowered->outputs = site.outputs;
   lowered->done = site.done;
   lowered->is_lowered = true;
   return OK;
 }
 
+// Tells whether it found any more.
+static bool find_followers(const Scope *scope, const Nodes *order) {
+  bool found = false;
+  VEC_EACH (item, order) {
+    const Node *node = *item;
+    bool follows = false;
+    for (int i = 0; i < node->num_inputs; i++)
+      follows |= dtype_is_ref(node->input_types[i]) || scope->nodes[node->inputs[i].node->id].follows_write;
+    VEC_EACH (source, &node->control_inputs) follows |= scope->nodes[(*source)->id].follows_write;
+    found |= follows != scope->nodes[node->id].follows_write;
+    scope->nodes[node->id].follows_write = follows;
+  }
+  return found;
+}
+
 Status *lower_nodes(Builder *builder, const Scope *scope, const Nodes *order) {
+  while (find_followers(scope, order)) continue;
   bool has_frames = false;
   VEC_EACH (node, order) {
     has_frames |= is_frame_edge(*node);

@@ -41,11 +41,11 @@ static Status *plan_releases(Arena *arena, const Block *block, Step *step) {
   TRY_ALLOC(step->releases = ARENA_NEW(arena, int, edges + count_outputs(step)));
   for (int i = 0; i < count_outputs(step); i++)
     if (!step->outputs[i]->uses) step->releases[step->num_releases++] = step->outputs[i]->slot;
-  // An input that the step takes twice cannot be given up through either.
+  // An input that the step takes several times cannot be given up through any of them.
   for (int i = 0; i < step->num_inputs; i++) {
     Value *input = step->inputs[i];
     if (input && input->slot != NO_SLOT && input->mark != block)
-      input->mark = input->mark == step ? arena : (void *)step;
+      input->mark = input->mark == step || input->mark == arena ? arena : (void *)step;
   }
   for (int i = 0; i < edges; i++) {
     Value *input = step->inputs[i];

@@ -113,6 +113,7 @@ void copy_facts(Value *value, const Value *source) {
   value->tensor.shape = source->tensor.shape;
   value->hints = source->hints;
   value->is_ref = source->is_ref;
+  value->is_polled = source->is_polled;
 }
 
 static Status *add_identity(Builder *builder, const Site *site, Value *value, Value **passed) {
@@ -145,7 +146,8 @@ Value *witness(const Builder *builder, Value *value) {
 Status *relax_facts(Builder *builder, Value *value, const Value *other, bool *changed) {
   Shape before = value->tensor.shape;
   shape_relax(&value->tensor.shape, &other->tensor.shape);
-  *changed |= !shape_equal(&before, &value->tensor.shape);
+  *changed |= !shape_equal(&before, &value->tensor.shape) || (other->is_polled && !value->is_polled);
+  value->is_polled |= other->is_polled;
   const Hints *own = value->hints, *theirs = other->hints;
   if (!own) return OK;
   Hints both = {0};

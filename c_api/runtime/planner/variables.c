@@ -66,11 +66,8 @@ Status *variable_hints(Builder *builder, const Value *handle, const Hints **hint
 
 static bool may_fold(const Builder *builder, const VariableNote *note, DType dtype) {
   const Findings *findings = builder->findings;
-  // A loop may be waiting for another thread to set a flag or a counter.
-  bool may_be_polled = builder->loop_depth && !dtype_in(dtype, FLOAT_TYPES);
-  return !note->is_written && !findings->writes_unknown && !findings->is_ordered && !may_be_polled &&
-         dtype != DT_VARIANT && !builder->rewrites->no_folding &&
-         note->variable->spoilt_plans < MAX_SPOILT_PLANS;
+  return !note->is_written && !findings->writes_unknown && !findings->is_ordered && dtype != DT_VARIANT &&
+         !builder->rewrites->no_folding && note->variable->spoilt_plans < MAX_SPOILT_PLANS;
 }
 
 // One that has no value yet is left to the run, and the plan is made again once it has.

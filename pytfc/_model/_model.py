@@ -54,6 +54,7 @@ class Signature:
             or any(isinstance(v, Value) for v in named.values())
         ):
             return self._call_as_function(named)
+        self._source.wait_for_writes()
         arrays, tensors = {}, {}
         for key, value in named.items():
             spec = self.inputs[key]

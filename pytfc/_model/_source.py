@@ -8,6 +8,8 @@ from pathlib import Path
 
 from pytfc._binding import _proto
 from pytfc._binding._calls import NULL, Pointer, buffer_bytes, c_path, call, empty_buffer, lib
+from pytfc._eager import _scope
+from pytfc._eager._context import default_context
 from pytfc._graph._graph import Graph
 from pytfc._graph._session import Session
 from pytfc._model import _info
@@ -50,6 +52,11 @@ class ModelSource:
                 self._state = ModelState(self.session, self.tags, self.converted or self._contents)
             return self._state
 
+    def wait_for_writes(self) -> None:
+        """A session knows nothing of the ops on its variables that an asynchronous executor still holds."""
+        if self._state is not None:
+            (_scope.current().context or default_context()).executor.wait()
+
     def refuse_if_confined(self, action: str) -> None:
         """For what would run the model's ops, or follow its links, outside its session."""
         if self.is_confined:
@@ -64,6 +71,8 @@ class ModelSource:
             raise FailedPreconditionError(
                 "A frozen graph has no weights to save. See model.graph.to_graph_def()"
             )
+
+        self.wait_for_writes()
 
         def write_checkpoint(prefix: Path) -> None:
             if saver:

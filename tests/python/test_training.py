@@ -52,6 +52,21 @@ def test_a_model_follows_its_variables_and_they_outlive_it():
         model.variables  # noqa: B018
 
 
+def test_a_call_and_a_save_follow_asynchronous_assignments(tmp_path):
+    def assign_behind_other_work(digit):
+        delay = ops.Sum(ops.MatMul(square, square), [0, 1])
+        model.variables["sequential/dense/bias"].assign(delay + 1000 * np.eye(10, dtype=np.float32)[digit])
+
+    square = np.zeros((1000, 1000), np.float32)
+    with pytfc.load(DIGITS) as model, pytfc.Context(asynchronous=True):
+        for digit in 3, 8:
+            assign_behind_other_work(digit)
+            assert model(IMAGE)["scores"].argmax() == digit
+        assign_behind_other_work(5)
+        model.save(tmp_path)
+    assert pytfc.load(tmp_path)(IMAGE)["scores"].argmax() == 5
+
+
 def test_two_copies_of_a_model_in_one_function():
     teacher, student = pytfc.load(DIGITS), pytfc.load(DIGITS)
     student.trainable_variables[-1].assign_add(np.arange(10))

@@ -35,6 +35,7 @@ typedef struct Lowered {
   struct Frame *frame;     // The loop that its outputs are in.
   bool is_lowered, is_required;
   bool follows_write;  // It depends on an op that takes a reference variable.
+  bool decides_loop;   // A LoopCond depends on it.
 } Lowered;
 
 // One use of a graph: the session's, or a function's body at one call.

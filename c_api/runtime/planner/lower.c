@@ -140,6 +140,8 @@ static bool passes_memory_on(const Node *node) {
          attr_bool(&node->attrs, "is_constant");
 }
 
+static bool may_poll(const Lowered *node) { return node->frame && node->decides_loop; }
+
 // In TensorFlow an Identity of a reference variable shares its memory, and so shows later writes.
 static Status *read_again(Builder *builder, Site *site, int index) {
   const Lowered *nodes = site->scope->nodes;
@@ -147,7 +149,7 @@ static Status *read_again(Builder *builder, Site *site, int index) {
   while (!nodes[port.node->id].fed && passes_memory_on(port.node)) port = port.node->inputs[0];
   Value *variable = port_value(site->scope, port);
   if (!variable || !variable->is_ref || !is_constant(variable)) return OK;
-  if (nodes[site->node->id].frame) note_unknown_writes(builder);
+  if (may_poll(&nodes[site->node->id])) note_unknown_writes(builder);
   Value *guards[2] = {witness(builder, site->inputs[index])};
   Site reader = *site;
   TRY(join_guards(builder, site, site->inputs, site->node->num_inputs, &guards[1]));
@@ -190,7 +192,7 @@ static void track_polling(Builder *builder, const Site *site) {
   for (int i = 0; builder->loop_depth && i < site->node->num_inputs; i++) {
     bool is_resource = site->inputs[i]->tensor.dtype == DT_RESOURCE;
     is_polled |= is_resource || site->inputs[i]->is_polled;
-    if (is_resource && site->scope->nodes[site->node->id].frame) note_unknown_writes(builder);
+    if (is_resource && may_poll(&site->scope->nodes[site->node->id])) note_unknown_writes(builder);
   }
   for (int i = 0; is_polled && i < site->node->num_outputs; i++) site->outputs[i]->is_polled = true;
 }
@@ -223,8 +225,27 @@ static bool find_followers(const Scope *scope, const Nodes *order) {
   return found;
 }
 
+static bool mark_decider(const Scope *scope, const Node *node) {
+  bool is_new = !scope->nodes[node->id].decides_loop;
+  scope->nodes[node->id].decides_loop = true;
+  return is_new;
+}
+
+// Tells whether it found any more.
+static bool find_deciders(const Scope *scope, const Nodes *order) {
+  bool found = false;
+  for (size_t at = order->count; at--;) {
+    const Node *node = order->items[at];
+    if (!scope->nodes[node->id].decides_loop && !node_is(node, "LoopCond")) continue;
+    for (int i = 0; i < node->num_inputs; i++) found |= mark_decider(scope, node->inputs[i].node);
+    VEC_EACH (source, &node->control_inputs) found |= mark_decider(scope, *source);
+  }
+  return found;
+}
+
 Status *lower_nodes(Builder *builder, const Scope *scope, const Nodes *order) {
   while (find_followers(scope, order)) continue;
+  while (find_deciders(scope, order)) continue;
   bool has_frames = false;
   VEC_EACH (node, order) {
     has_frames |= is_frame_edge(*node);

@@ -188,7 +188,7 @@ class History:
             check(traced(x, weight.variable), layer.forward(x.astype(float), weight.value))
 
     def use_a_new_weight(self):
-        """A weight's first few uses decide how it is packed, so these come in a row, each made and dropped."""
+        """A weight's first few uses decide how it is packed, so these come in a row and are dropped."""
         kind = LAYERS[self.pick(self.layers)].weight
         self.add_weight(kind)
         for _ in range(4):

@@ -1,4 +1,4 @@
-"""TensorFlow 1 reads a reference variable through one Identity, which shares its memory and so shows writes."""
+"""TensorFlow 1 reads a reference variable through one Identity, which shares its memory and shows writes."""
 
 import numpy as np
 import pytest

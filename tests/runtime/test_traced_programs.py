@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 from keras import layers
 
+import pytfc
 from support import libraries
 from support.twins import Twins, added_gradients, assert_alike, normal, v1
 
@@ -109,10 +110,6 @@ DIFFERENTIABLE = {
             tf.nn.sigmoid_cross_entropy_with_logits(tf.sigmoid(x), x),
             tf.nn.l2_loss(x),
         ],
-    ),
-    "ctc": (
-        SEQUENCES,
-        lambda x: tf.nn.ctc_loss([[1, 2], [3, 3]], x, [2, 2], [6, 5], logits_time_major=False, blank_index=0),
     ),
     "embeddings": (
         SEQUENCES,
@@ -352,6 +349,19 @@ def check(shape, program, with_gradient, variables=()):
 def test_program_and_its_gradient(name):
     shape, program = DIFFERENTIABLE[name]
     check(shape, tf.function(program, autograph=False), True)
+
+
+def test_ctc_loss_whose_custom_gradient_no_graph_def_holds():
+    x = v1.placeholder(tf.float32, [None, *SEQUENCES[1:]])
+    loss = tf.nn.ctc_loss([[1, 2], [3, 3]], x, [2, 2], [6, 5], logits_time_major=False, blank_index=0)
+    (marked,) = (node for node in x.graph.get_operations() if node.type == "IdentityN")
+    gradient = tf.gradients(loss, x)
+    twins, value = Twins(), normal(*SEQUENCES)
+    _, expected = twins.run([loss, gradient], {x: value}, tolerance=2e-4)
+    with pytest.raises(pytfc.errors.NotFoundError, match="custom gradient"):
+        added_gradients(twins.graph, loss, [x])
+    of_the_ops = added_gradients(twins.graph, marked.inputs[0], [x])
+    assert_alike(twins.ours[0].run(of_the_ops, {x.name: value}), expected, 2e-4)
 
 
 @pytest.mark.parametrize("name", PLAIN)

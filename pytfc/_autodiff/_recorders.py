@@ -182,7 +182,7 @@ class GraphTape(_GraphRecorder):
 
 
 class GraphAccumulator(_GraphRecorder):
-    """`outer` are the recorders that were active when it began. They record its tangents, as they do eagerly."""
+    """`outer` are the recorders that were active at its start. They record its tangents too."""
 
     def __init__(self, graph: Graph, outer: Sequence[object]) -> None:
         super().__init__(graph)

@@ -27,7 +27,7 @@ def new_op(context: Context, name: bytes, scope: Scope) -> Pointer:
 
 
 def prepared_op(context: Context, signature: OpSignature, attrs: dict[str, Any], scope: Scope) -> Pointer:
-    """Gives an op with its device and attrs set, from the context's cache. With neither, its key is its name."""
+    """An op with its device and attrs set, from the context's cache. With neither, its key is its name."""
     attrs_key = None if scope.cancellation else _attrs.cache_key(attrs)
     key = (
         signature.name if attrs_key == () and not scope.device else (signature.name, scope.device, attrs_key)

@@ -6,7 +6,7 @@ JOBS ?= $(shell nproc)
 MODEL ?= examples/digits/model
 
 # The libraries of the optional modules, then the tools that the build and the tests use.
-DEBIAN_PACKAGES := libgif-dev libgrpc-dev libjpeg-dev liblapack-dev libpcre2-dev libpng-dev libutf8proc-dev \
+DEBIAN_PACKAGES := libgif-dev libgrpc-dev libjpeg-dev liblapack-dev libpng-dev libre2-dev libutf8proc-dev \
 	zlib1g-dev build-essential ccache pkg-config
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 SOURCES = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
@@ -44,7 +44,8 @@ sanitize sanitize-quick: $(VENV)/.dev-tools build
 
 # Needs clang and libclang-rt-dev: make fuzz FUZZ_ARGS="graph kernels --seconds 900"
 fuzz: $(VENV)/.dev-tools build
-	PATH=$(abspath $(BIN)):$$PATH cmake -S fuzz -B build/fuzz -G Ninja -DCMAKE_C_COMPILER=clang
+	PATH=$(abspath $(BIN)):$$PATH cmake -S fuzz -B build/fuzz -G Ninja -DCMAKE_C_COMPILER=clang \
+		-DCMAKE_CXX_COMPILER=clang++
 	$(BIN)/cmake --build build/fuzz
 	@test -d build/fuzz/corpus || $(BIN)/python fuzz/seeds.py build/fuzz/core/lib/fuzzer build/fuzz/corpus
 	$(BIN)/python fuzz/run.py $(FUZZ_ARGS)

@@ -15,8 +15,8 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 # Integer kernels wrap as stock's do, and tensors are viewed through several element types.
 add_compile_options(-fwrapv -fno-strict-aliasing -fno-math-errno -ffunction-sections -fdata-sections
-  -Wall -Wextra -Wshadow -Wvla -Wmissing-prototypes -Wno-unused-parameter -Wno-missing-field-initializers
-  $<$<BOOL:${TFC_WERROR}>:-Werror>)
+  -Wall -Wextra -Wshadow -Wvla $<$<COMPILE_LANGUAGE:C>:-Wmissing-prototypes>
+  -Wno-unused-parameter -Wno-missing-field-initializers $<$<BOOL:${TFC_WERROR}>:-Werror>)
 add_compile_definitions(_GNU_SOURCE)
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/../include ${PROJECT_BINARY_DIR}/generated)
 

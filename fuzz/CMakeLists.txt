@@ -6,6 +6,7 @@ project(pytfc_fuzz LANGUAGES C)
 set(CMAKE_BUILD_TYPE None)
 set(CMAKE_C_FLAGS "-O1 -gline-tables-only -fno-omit-frame-pointer -fsanitize=address,undefined,fuzzer-no-link \
 -fno-sanitize=float-cast-overflow,pointer-overflow -fno-sanitize-recover=all -fno-sanitize-coverage=stack-depth")
+set(CMAKE_CXX_FLAGS "${CMAKE_C_FLAGS} -fno-sanitize=vptr,function")  # Those two need a C++ runtime in the program.
 add_subdirectory(../c_api core EXCLUDE_FROM_ALL)
 
 get_target_property(compute_objects tensorflow SOURCES)

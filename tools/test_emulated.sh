@@ -33,7 +33,8 @@ case $target in
     [ -e "$work/unpacked" ] || unpack_python
     PATH=$(cd "$(dirname "$python")" && pwd):$PATH
     cmake -S c_api -B "$work/core" -G Ninja -DTFC_WERROR=ON -DCMAKE_SYSTEM_NAME=Linux \
-      -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc
+      -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc \
+      -DCMAKE_CXX_COMPILER=NOTFOUND
     cmake --build "$work/core"
     export PYTFC_LIBRARY="$work/core/lib/libtensorflow.so.2"
     export PYTFC_WORKER_PYTHON="qemu-aarch64 -cpu cortex-a72 -L $work/root $work/root/usr/bin/python3"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from support import libraries
-from support.harness import Op, agree, check, dtypes, on_ours, refuse
+from support.harness import agree, check, dtypes, refuse
 from support.signatures import boolean, c64, f32, f64, i32, i64, string, u32, u64
 from support.values import edges, rand, rng, tensor
 
@@ -225,7 +225,7 @@ PATTERNS = r"""
 a a* a*? a|ab|abc (a|b)+ .* (?s).* ^ $ (?m)^ (?m)$ ^* \b [a-z]\B \Aa c\z \s+ \S+ [\s] [^\s] [^\S] \w+ \W \d
 \D+ \v [[:alpha:]]+ [[:^space:]] [[:punct:]] [:alpha:] []x] [^]x] [a-] [\d-x] [a\-c] \pL+ \PL \p{Lu} \p{^Ll}
 \p{Greek} \p{Han}+ [\p{Greek}\d] \p{Any} (?i)k (?i:É)|x (?i)[\x{3b1}-δ] (?U)a+ (?i-s)A. a{2} a{1,2}? a{2,}
-{,2} a{02} a{ \{ \Q{,2}\E \Q[x \x61 \x{e9} \141 \0 \_ (?P<n>a)(b)? (?<n>a) () (|a)+ [\x{80}-\x{10ffff}]
+{,2} a{02} a{ \{ \Q{,2}\E \Q[x \x61 \x{e9} \141 \0 \_ (?P<n>a)(b)? \C () (|a)+ [\x{80}-\x{10ffff}]
 [!"#$%&()\*\+,-\./:;<=>?@\[\\\]^_`{|}~\'] ( ) [a a** a++ * (*UTF)a a{2}{3} a{1001} a{3,2} (?=a) (?!a)
 (?<=a)b (?>a) (a)\1 \8 \Z \h \R \K \e \cA \x6 \x{110000} [z-a] [[:nope:]] \p{Nope} \p{greek} (?x)a (?#c)
 (?P=n) (?-) \ [\b]
@@ -253,16 +253,16 @@ def test_regex_rewrites():
 
 
 @needs_text
-def test_regex_leaves_malformed_text_alone():
-    for pattern in "[a-z]", "^.", "z$":
-        check("RegexReplace", MALFORMED[:4], pattern, "_")
-    check("RegexFullMatch", MALFORMED[:4], ".*")
+def test_regex_on_malformed_text():
+    for pattern in "[a-z]", "^.", "z$", ".", r"\B", "":
+        check("RegexReplace", MALFORMED, pattern, "_")
+    check("RegexFullMatch", MALFORMED, ".*")
 
 
 @needs_text
-def test_regex_that_backtracks_without_end_is_given_up():
-    code, message = on_ours(Op("RegexFullMatch", "a" * 60 + "!c", "(a|aa)+c"))
-    assert (code, "limit" in message) == (8, True)
+def test_regex_takes_linear_time():
+    """A matcher that backtracks would need about 2^40 steps."""
+    check("RegexFullMatch", "a" * 60 + "!c", "(a|aa)+c")
 
 
 FAULT_RULES = [{}, {"errors": "ignore"}, {"errors": "strict"}, {"replacement_char": 63}]

@@ -8,7 +8,7 @@
 #include "base/str.h"
 
 // Raised whenever ModuleHost or any module's table changes. The core and its modules must agree.
-enum { MODULE_VERSION = 1 };
+enum { MODULE_VERSION = 2 };
 
 // What the core lends to a module. Each does what its namesake in base/ does.
 typedef struct ModuleHost {
@@ -31,6 +31,7 @@ typedef struct ModuleHeader {
 // process.
 __attribute__((visibility("default"))) const ModuleHeader *pytfc_module_entry(const ModuleHost *host);
 
+#ifndef __cplusplus
 // The core's side: static Module codecs = {"codecs", "libpng-dev"};
 typedef struct Module {
   const char *name, *packages;  // The Debian packages that it is built with.
@@ -41,3 +42,4 @@ typedef struct Module {
 // Stores a pointer to the table of libpytfc_NAME.so. UNIMPLEMENTED, naming the packages, if it cannot be
 // loaded.
 MUST_USE Status *module_load(Module *module, void *table_pointer);
+#endif

@@ -1,11 +1,11 @@
 // Regular expressions and letter case, through the text module.
-#include "base/number.h"
 #include "base/utf8.h"
 #include "core/module/text.h"
+#include "core/op/run_time_checks.h"
 #include "ops/drivers/arguments.h"
 #include "ops/string/text.h"
 
-static Module text_module = {"text", "libpcre2-dev and libutf8proc-dev"};
+static Module text_module = {"text", "g++, libre2-dev and libutf8proc-dev"};
 
 // --- Case ---
 
@@ -13,8 +13,8 @@ enum { TO_LOWER, TO_UPPER };
 
 static Status *shape_case(OpContext *ctx) {
   Str encoding = attr_str(ctx->attrs, "encoding");
-  REQUIRE(!encoding.size || str_is(encoding, "utf-8"),
-          "only utf-8 or '' (no encoding) is supported, received %s", encoding.data);
+  REQUIRE_AT_RUN_TIME(!encoding.size || str_is(encoding, "utf-8"),
+                      "only utf-8 or '' (no encoding) is supported, received %s", encoding.data);
   return shape_unchanged(ctx);
 }
 
@@ -51,23 +51,22 @@ static Status *run_case(OpContext *ctx) {
 
 // --- Regular expressions ---
 
-enum { REPLACE, FULL_MATCH };
-
 typedef struct Pattern {
   const TextModule *module;
   Regex *regex;
-  int num_groups;
 } Pattern;
 
-static Status *compile(Str source, const OpKernel *op, Pattern *pattern) {
+static Status *compile(Str source, Pattern *pattern) {
   TRY(module_load(&text_module, &pattern->module));
-  return status_prefix(
-      pattern->module->compile(source, op->variant == FULL_MATCH, &pattern->regex, &pattern->num_groups),
-      "Invalid pattern: %.*s, error: ", STR_ARGS(source));
+  REQUIRE_OR(FAILED_PRECONDITION, !text_module.binds_to_stock,
+             "Regular expressions cannot work in a process that replaces malloc and loaded TensorFlow before "
+             "its first use of them. Use one first, or run without the other allocator");
+  return status_prefix(pattern->module->compile(source, &pattern->regex),
+                       "Invalid pattern: %.*s, error: ", STR_ARGS(source));
 }
 
 static Status *prepare_pattern(Kernel *kernel, void *state) {
-  return compile(attr_str(&kernel->attrs, "pattern"), kernel->op, state);
+  return compile(attr_str(&kernel->attrs, "pattern"), state);
 }
 
 static void pattern_free(void *state) {
@@ -75,60 +74,10 @@ static void pattern_free(void *state) {
   if (pattern->regex) pattern->module->free_regex(pattern->regex);
 }
 
-typedef struct Search {
-  const TextModule *module;
-  Matcher *matcher;
-  Str rewrite;
-  int num_groups;  // That the rewrite needs, the whole match included.
-  bool replaces_all;
-} Search;
-
-static void search_free(Search *search) {
-  if (search->matcher) search->module->free_matcher(search->matcher);
-}
-
-static int groups_needed(Str rewrite) {
-  int highest = 0;
-  for (size_t i = 0; i + 1 < rewrite.size; i++)
-    if (rewrite.data[i] == '\\' && is_digit(rewrite.data[++i]))
-      highest = MAX(highest, digit_value(rewrite.data[i]));
-  return highest + 1;
-}
-
-// Stops, and gives false, at a backslash that is followed by neither a digit nor another.
-static bool add_rewrite(Str rewrite, const Str *groups, StrBuilder *result) {
-  for (const char *c = rewrite.data, *end = c + rewrite.size; c < end; c++) {
-    bool is_escaped = *c == '\\';
-    if (is_escaped && (++c == end || (!is_digit(*c) && *c != '\\'))) return false;
-    builder_add(result, is_escaped && is_digit(*c) ? groups[digit_value(*c)] : (Str){c, 1});
-  }
-  return true;
-}
-
-// By RE2's rules: an empty match just after another match does not count.
-static Status *replace(void *context, Str text, StrBuilder *result) {
-  const Search *search = context;
-  size_t copied = 0;
-  for (size_t from = 0, count = 0; from <= text.size && (search->replaces_all || !count);) {
-    Str groups[MAX_GROUPS];
-    TRY(search->module->find(search->matcher, text, from, groups, search->num_groups));
-    if (!groups[0].data) break;
-    size_t begin = (size_t)(groups[0].data - text.data);
-    if (count && !groups[0].size && begin == copied) {
-      Str rest = str_slice(text, from, text.size);
-      from = rest.size && utf8_next(&rest) >= 0 ? text.size - rest.size : from + 1;
-      continue;
-    }
-    builder_add(result, str_slice(text, copied, begin));
-    if (!add_rewrite(search->rewrite, groups, result) && !search->replaces_all) {
-      builder_truncate(result, 0);
-      break;
-    }
-    from = copied = begin + groups[0].size;
-    count++;
-  }
-  builder_add(result, str_slice(text, copied, text.size));
-  return OK;
+// A "Static" op has compiled its attr already. The others compile input 1 into `temporary`.
+static Status *get_pattern(const OpContext *ctx, Pattern *temporary, const Pattern **pattern) {
+  *pattern = ctx->kernel->state ? ctx->kernel->state : temporary;
+  return ctx->kernel->state ? OK : compile(tensor_str(IN(1), 0), temporary);
 }
 
 static Status *shape_regex(OpContext *ctx) {
@@ -136,32 +85,44 @@ static Status *shape_regex(OpContext *ctx) {
   return shape_unchanged(ctx);
 }
 
-static Status *run_regex(OpContext *ctx) {
-  SCOPED(pattern_free) Pattern given = {0};
-  const Pattern *pattern = ctx->kernel->state ? ctx->kernel->state : &given;
-  if (pattern == &given) TRY(compile(tensor_str(IN(1), 0), ctx->op, &given));
-  Str rewrite = ctx->num_inputs > 2 ? tensor_str(IN(2), 0) : attr_str(ctx->attrs, "rewrite");
-  SCOPED(search_free)
-  Search search = {pattern->module, pattern->module->new_matcher(pattern->regex), rewrite,
-                   groups_needed(rewrite), attr_bool(ctx->attrs, "replace_global")};
-  TRY_ALLOC(search.matcher);
-  // A rewrite that names a group which the pattern lacks changes nothing.
-  if (search.num_groups > pattern->num_groups + 1) return op_share(ctx, 0, IN(0)), OK;
-  if (ctx->op->variant == REPLACE) return map_strings(ctx, replace, &search);
-  for (int64_t i = 0, count = tensor_count(IN(0)); i < count; i++) {
-    Str match;
-    TRY(search.module->find(search.matcher, tensor_str(IN(0), i), 0, &match, 1));
-    ((bool *)OUT(0)->data)[i] = match.data;
-  }
+typedef struct Replacement {
+  const Pattern *pattern;
+  Str rewrite;
+  bool replaces_all;
+} Replacement;
+
+static Status *replace(void *context, Str text, StrBuilder *result) {
+  const Replacement *replacement = context;
+  const Pattern *pattern = replacement->pattern;
+  return pattern->module->replace(pattern->regex, text, replacement->rewrite, replacement->replaces_all,
+                                  result);
+}
+
+static Status *run_replace(OpContext *ctx) {
+  SCOPED(pattern_free) Pattern temporary = {0};
+  Replacement replacement = {
+      .rewrite = ctx->num_inputs > 2 ? tensor_str(IN(2), 0) : attr_str(ctx->attrs, "rewrite"),
+      .replaces_all = attr_bool(ctx->attrs, "replace_global"),
+  };
+  TRY(get_pattern(ctx, &temporary, &replacement.pattern));
+  return map_strings(ctx, replace, &replacement);
+}
+
+static Status *run_full_match(OpContext *ctx) {
+  SCOPED(pattern_free) Pattern temporary = {0};
+  const Pattern *pattern = NULL;
+  TRY(get_pattern(ctx, &temporary, &pattern));
+  bool *matches = OUT(0)->data;
+  for (int64_t i = 0, count = tensor_count(IN(0)); i < count; i++)
+    TRY(pattern->module->full_match(pattern->regex, tensor_str(IN(0), i), &matches[i]));
   return OK;
 }
 
-#define REGEX_OPS(name, kind)                                                                               \
-  {name, shape_regex, run_regex, .variant = (kind)}, {                                                      \
-    "Static" name, shape_regex, run_regex, 0, 0, kind, NULL, sizeof(Pattern), prepare_pattern, pattern_free \
-  }
+#define COMPILES_ONCE .state_size = sizeof(Pattern), .prepare = prepare_pattern, .destroy = pattern_free
 
 OP_FAMILY(pattern_ops,  //
           {"StringLower", shape_case, run_case, .variant = TO_LOWER},
-          {"StringUpper", shape_case, run_case, .variant = TO_UPPER},  //
-          REGEX_OPS("RegexReplace", REPLACE), REGEX_OPS("RegexFullMatch", FULL_MATCH));
+          {"StringUpper", shape_case, run_case, .variant = TO_UPPER},
+          {"RegexReplace", shape_regex, run_replace}, {"RegexFullMatch", shape_regex, run_full_match},
+          {"StaticRegexReplace", shape_regex, run_replace, COMPILES_ONCE},
+          {"StaticRegexFullMatch", shape_regex, run_full_match, COMPILES_ONCE});

@@ -4,7 +4,25 @@ import numpy as np
 import pytest
 
 from support.harness import agree, check, dtypes, refuse
-from support.signatures import bf16, boolean, c64, c128, f16, f32, f64, i8, i32, i64, string
+from support.signatures import (
+    bf16,
+    boolean,
+    c64,
+    c128,
+    e4m3,
+    e5m2,
+    f16,
+    f32,
+    f64,
+    i4,
+    i8,
+    i32,
+    i64,
+    string,
+    u4,
+    u8,
+    u64,
+)
 from support.values import edges, is_inexact, rand, tensor
 
 BROADCASTS = [
@@ -176,3 +194,37 @@ def test_cast():
         check("Cast", tensor([0, 1j, 1, 1e-30 - 1j], source), DstT=boolean)
     check("Cast", rand(string, 2), DstT=string)
     refuse("Cast", rand(string, 2), DstT=f32)
+
+
+@pytest.mark.parametrize("narrow", [e5m2, e4m3], ids=["e5m2", "e4m3"])
+def test_cast_float8(narrow):
+    every_value = np.arange(256, dtype=u8).view(narrow)
+    for target in f16, bf16, f32, f64, c64, boolean, e5m2, e4m3:
+        check("Cast", every_value, DstT=target, tol=0)
+    check("Cast", every_value[:80], DstT=i32)
+    every_half = np.arange(1 << 16, dtype=np.uint16).view(f16)
+    finite = every_half[np.isfinite(every_half)].astype(f64)
+    # A double just beside a tie must not be rounded twice.
+    near_ties = np.concatenate([finite * (1 + 1e-12), finite * (1 - 1e-12)])
+    for values in (
+        finite.astype(f16),
+        finite.astype(bf16),
+        finite.astype(f32),
+        near_ties,
+        edges(f32),
+        edges(f64),
+    ):
+        check("Cast", values, DstT=narrow)
+    for source in f16, bf16, f32, f64:
+        check("Cast", rand(source, 200, low=1, high=100), DstT=narrow, Truncate=True)
+    refuse("Cast", rand(i32, 2), DstT=narrow)
+
+
+@pytest.mark.parametrize("narrow", [i4, u4], ids=["int4", "uint4"])
+def test_cast_int4(narrow):
+    for target in i8, u8, i32, i64, u64, i4, u4:
+        check("Cast", np.arange(16, dtype=u8).view(narrow), DstT=target)
+    for source in i8, u8, i32, i64, u64:
+        check("Cast", np.arange(-40, 40).astype(source), DstT=narrow)
+    refuse("Cast", rand(f32, 2), DstT=narrow)
+    refuse("Cast", np.zeros(2, narrow), DstT=f32)

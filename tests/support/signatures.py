@@ -28,7 +28,9 @@ NAMED = {
     "bfloat16": bf16, "qint16": qint16, "quint16": quint16, "uint16": u16, "complex128": c128, "half": f16,
     "resource": resource, "variant": variant, "uint32": u32, "uint64": u64,
 }  # fmt: skip
-BY_CODE = dict(enumerate(NAMED.values(), 1))
+# Only Cast computes with these, so they are not in NAMED. As records, they are compared bit by bit.
+e5m2, e4m3, i4, u4 = (np.dtype([(name, u8)]) for name in ("float8_e5m2", "float8_e4m3fn", "int4", "uint4"))
+BY_CODE = dict(enumerate(NAMED.values(), 1)) | {24: e5m2, 25: e4m3, 29: i4, 30: u4}
 CODES = {dtype: code for code, dtype in BY_CODE.items()}
 
 

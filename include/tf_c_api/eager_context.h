@@ -66,7 +66,8 @@ TF_CAPI_EXPORT void TFE_ContextSetLogDevicePlacement(TFE_Context *ctx, unsigned 
 // Waits for pending ops, then drops cached kernels and plans.
 TF_CAPI_EXPORT void TFE_ContextClearCaches(TFE_Context *ctx);
 
-// Mark a step, whose temporary resources go at its end. Steps nest.
+// Mark a step. Steps nest, also between threads. When the outermost one ends, so do the context's tensor
+// arrays and stacks: an op on one then gives TF_NOT_FOUND. Their memory is freed with their last handle.
 TF_CAPI_EXPORT void TFE_ContextStartStep(TFE_Context *ctx);
 TF_CAPI_EXPORT void TFE_ContextEndStep(TFE_Context *ctx);
 
@@ -106,6 +107,7 @@ TF_CAPI_EXPORT void TFE_AbortCollectiveOps(TFE_Context *ctx, TF_Status *status);
 typedef struct TFE_Executor TFE_Executor;
 
 // The caller owns a new executor. With `in_flight_nodes_limit` ops pending (0: no limit), the next one waits.
+// `enable_streaming_enqueue` has no effect.
 TF_CAPI_EXPORT TFE_Executor *TFE_NewExecutor(bool is_async, bool enable_streaming_enqueue,
                                              int in_flight_nodes_limit);
 TF_CAPI_EXPORT void TFE_DeleteExecutor(TFE_Executor *executor);

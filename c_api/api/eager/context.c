@@ -130,9 +130,13 @@ void TFE_ContextClearCaches(TFE_Context *ctx) {
   context_clear_caches(ctx);
 }
 
-// Temporary resources go with their last handle, so steps need no bookkeeping.
-void TFE_ContextStartStep(TFE_Context *ctx) {}
-void TFE_ContextEndStep(TFE_Context *ctx) {}
+void TFE_ContextStartStep(TFE_Context *ctx) {
+  if (ctx) context_start_step(ctx);
+}
+
+void TFE_ContextEndStep(TFE_Context *ctx) {
+  if (ctx) context_end_step(ctx);
+}
 
 void TFE_GetExecutedOpNames(TFE_Context *ctx, TF_Buffer *buf, TF_Status *status) {
   SCOPED(builder_free) StrBuilder none = {0};

@@ -1,4 +1,5 @@
-// Tensor arrays and stacks: the state of loops in the older style. Each lasts as long as its handles.
+// Tensor arrays and stacks: the state of loops in the older style. Each is freed with its last handle.
+#include "core/device/step.h"
 #include "ops/drivers/arguments.h"
 #include "ops/state/elements.h"
 
@@ -8,20 +9,24 @@ typedef struct Gradient {
 } Gradient;
 
 // What is known of an element even after it has been cleared.
-typedef struct Past {
+typedef struct ElementState {
   Shape shape;
   bool is_written, is_read, is_cleared;
-} Past;
+} ElementState;
 
 typedef struct TensorArray {
   Resource resource;
+  DeviceStep *step;
   Mutex mutex;
   DType dtype;
   Shape element_shape;
-  bool grows, clears, has_one_shape, adds_writes, is_closed;
+  bool grows, clears_after_read, has_identical_shapes, is_gradient, is_closed;
   Elements elements;
-  VEC(Past) pasts;
+  VEC(ElementState) states;
   VEC(Gradient) gradients;
+  // How many pieces the last split wrote, or UNKNOWN. The array may have grown since, but the gradient of
+  // that split concatenates only so many elements of the gradient array, which inherits this count.
+  int64_t split_count;
 } TensorArray;
 
 static void destroy_array(Object *object) {
@@ -32,7 +37,8 @@ static void destroy_array(Object *object) {
     object_release(gradient->array);
   }
   vec_free(&array->gradients);
-  vec_free(&array->pasts);
+  vec_free(&array->states);
+  object_release(array->step);
   resource_destroy(object);
 }
 
@@ -40,9 +46,10 @@ static const ObjectType array_type = {"tensor array", sizeof(TensorArray), destr
 
 static Status *grow(TensorArray *array, int64_t size) {
   TRY(elements_resize(&array->elements, size));
-  if (!VEC_RESERVE(&array->pasts, (size_t)size))
-    return array->elements.count = array->pasts.count, out_of_memory();
-  while (array->pasts.count < (size_t)size) array->pasts.items[array->pasts.count++] = (Past){UNKNOWN_SHAPE};
+  if (!VEC_RESERVE(&array->states, (size_t)size))
+    return array->elements.count = array->states.count, out_of_memory();
+  while (array->states.count < (size_t)size)
+    array->states.items[array->states.count++] = (ElementState){UNKNOWN_SHAPE};
   return OK;
 }
 
@@ -58,6 +65,7 @@ static Status *new_resource(const OpContext *ctx, const ObjectType *type, void *
   TRY(check_array(ctx, array))
 
 static Status *check_array(const OpContext *ctx, const TensorArray *array) {
+  REQUIRE_OR(NOT_FOUND, !array->step->has_ended, "The TensorArray does not exist: its step has ended.");
   REQUIRE(!array->is_closed, "TensorArray has already been closed.");
   DType dtype = attr_type(ctx->attrs, attrs_find(ctx->attrs, "T") ? "T" : "dtype");
   REQUIRE(!dtype || dtype == array->dtype, "TensorArray dtype is %s but Op has dtype %s.",
@@ -83,11 +91,13 @@ static Status *output_handle(OpContext *ctx, TensorArray *array) {
 static Status *run_new(OpContext *ctx) {
   SCOPED(object_release_scoped) TensorArray *array = NULL;
   TRY(new_resource(ctx, &array_type, &array));
+  TRY(device_step(ctx->kernel->device, &array->step));
   array->dtype = attr_type(ctx->attrs, "dtype");
   array->element_shape = *attr_shape(ctx->attrs, "element_shape");
   array->grows = attr_bool(ctx->attrs, "dynamic_size");
-  array->clears = attr_bool(ctx->attrs, "clear_after_read");
-  array->has_one_shape = attr_bool(ctx->attrs, "identical_element_shapes");
+  array->clears_after_read = attr_bool(ctx->attrs, "clear_after_read");
+  array->has_identical_shapes = attr_bool(ctx->attrs, "identical_element_shapes");
+  array->split_count = UNKNOWN;
   TRY(grow(array, tensor_int(IN(0), 0)));
   return output_handle(ctx, array);
 }
@@ -99,12 +109,17 @@ static Status *run_gradient(OpContext *ctx) {
     if (str_is(source, gradient->source)) return output_handle(ctx, gradient->array);
   SCOPED(object_release_scoped) TensorArray *array = NULL;
   TRY(new_resource(ctx, &array_type, &array));
+  TRY(device_step(ctx->kernel->device, &array->step));
   forward->grows = false;
   array->dtype = forward->dtype;
   array->element_shape = forward->element_shape;
-  array->clears = array->adds_writes = true;
+  array->has_identical_shapes = forward->has_identical_shapes;
+  array->split_count = forward->split_count;
+  array->clears_after_read = true;
+  array->is_gradient = true;
   TRY(grow(array, (int64_t)forward->elements.count));
-  for (size_t i = 0; i < array->pasts.count; i++) array->pasts.items[i].shape = forward->pasts.items[i].shape;
+  for (size_t i = 0; i < array->states.count; i++)
+    array->states.items[i].shape = forward->states.items[i].shape;
   SCOPED(mem_free_scoped) char *name = mem_text(source.data, source.size);
   TRY_ALLOC(name && VEC_RESERVE(&forward->gradients, forward->gradients.count + 1));
   forward->gradients.items[forward->gradients.count++] = (Gradient){TAKE(name), object_share(array)};
@@ -121,16 +136,16 @@ static Status *write_at(TensorArray *array, int64_t index, const Tensor *value) 
       "Could not write to TensorArray index %ld because the value shape is %s which is incompatible with the "
       "TensorArray's element shape: %s",
       index, SHAPE_TEXT(&value->shape), SHAPE_TEXT(&array->element_shape));
-  Past *past = &array->pasts.items[index];
-  REQUIRE(!past->is_read && (!past->is_written || array->adds_writes),
+  ElementState *state = &array->states.items[index];
+  REQUIRE(!state->is_read && (!state->is_written || array->is_gradient),
           "Could not write to TensorArray index %ld because it has already been %s.", index,
-          past->is_read ? "read" : "written to");
-  if (array->has_one_shape) array->element_shape = value->shape;
+          state->is_read ? "read" : "written to");
+  if (array->has_identical_shapes) array->element_shape = value->shape;
   SCOPED(tensor_release) Tensor sum = {0};
   TRY(element_add(&array->elements.items[index], value, &sum));
   SWAP(array->elements.items[index], sum);
-  past->shape = value->shape;
-  past->is_written = true;
+  state->shape = value->shape;
+  state->is_written = true;
   return OK;
 }
 
@@ -138,12 +153,12 @@ static Status *write_at(TensorArray *array, int64_t index, const Tensor *value) 
 static Status *read_at(TensorArray *array, int64_t index, Elements *into) {
   REQUIRE(index >= 0 && (size_t)index < array->elements.count,
           "Tried to read from index %ld but array size is: %zu", index, array->elements.count);
-  Past *past = &array->pasts.items[index];
+  ElementState *state = &array->states.items[index];
   Tensor *element = &array->elements.items[index];
-  REQUIRE(!past->is_cleared, "Could not read index %ld twice because it was cleared after a previous read",
+  REQUIRE(!state->is_cleared, "Could not read index %ld twice because it was cleared after a previous read",
           index);
   if (!element->data) {
-    const Shape *shape = shape_is_known(&past->shape) ? &past->shape : &array->element_shape;
+    const Shape *shape = shape_is_known(&state->shape) ? &state->shape : &array->element_shape;
     REQUIRE(shape_is_known(shape),
             "Could not read from TensorArray index %ld: it was never written, and the element "
             "shape is not fully defined: %s",
@@ -151,9 +166,9 @@ static Status *read_at(TensorArray *array, int64_t index, Elements *into) {
     TRY(tensor_zeros(element, array->dtype, shape));
   }
   TRY(elements_push(into, element));
-  past->is_read = true;
-  past->is_cleared = array->clears;
-  if (array->clears) tensor_release(element);
+  state->is_read = true;
+  state->is_cleared = array->clears_after_read;
+  if (array->clears_after_read) tensor_release(element);
   return OK;
 }
 
@@ -193,6 +208,7 @@ static Status *run_split(OpContext *ctx) {
           "TensorArray's size is not equal to the size of lengths (%zu vs. %zu)", array->elements.count,
           pieces.count);
   for (size_t i = 0; i < pieces.count; i++) TRY(write_at(array, (int64_t)i, &pieces.items[i]));
+  if (!array->is_gradient) array->split_count = (int64_t)pieces.count;
   return pass_flow(ctx);
 }
 
@@ -235,11 +251,13 @@ static Status *shape_concat(OpContext *ctx) {
 static Status *run_concat(OpContext *ctx) {
   OPEN_ARRAY(array);
   const Shape *shape = attr_shape(ctx->attrs, "element_shape_except0");
-  REQUIRE_OR(UNIMPLEMENTED, array->elements.count || shape_is_known(shape),
+  int64_t count = (int64_t)array->elements.count;
+  if (array->is_gradient && array->split_count != UNKNOWN) count = array->split_count;
+  REQUIRE_OR(UNIMPLEMENTED, count || shape_is_known(shape),
              "TensorArray has size zero, but element_shape_except0 %s is not fully defined.",
              SHAPE_TEXT(shape));
   SCOPED(elements_free) Elements read = {0};
-  for (size_t i = 0; i < array->elements.count; i++) TRY(read_at(array, (int64_t)i, &read));
+  for (int64_t i = 0; i < count; i++) TRY(read_at(array, i, &read));
   return elements_concat(ctx, &read, *shape, UNKNOWN, NULL);
 }
 
@@ -258,6 +276,7 @@ static Status *run_close(OpContext *ctx) {
 
 typedef struct Stack {
   Resource resource;
+  DeviceStep *step;
   Mutex mutex;
   DType dtype;
   int64_t limit;  // Negative for none.
@@ -266,7 +285,9 @@ typedef struct Stack {
 } Stack;
 
 static void destroy_stack(Object *object) {
-  elements_free(&((Stack *)object)->elements);
+  Stack *stack = (Stack *)object;
+  elements_free(&stack->elements);
+  object_release(stack->step);
   resource_destroy(object);
 }
 
@@ -280,6 +301,7 @@ static Status *shape_stack(OpContext *ctx) {
 static Status *run_stack(OpContext *ctx) {
   SCOPED(object_release_scoped) Stack *stack = NULL;
   TRY(new_resource(ctx, &stack_type, &stack));
+  TRY(device_step(ctx->kernel->device, &stack->step));
   stack->dtype = attr_type(ctx->attrs, "elem_type");
   stack->limit = tensor_int(IN(0), 0);
   return op_output_object(ctx, 0, stack);
@@ -298,6 +320,7 @@ static Status *run_stack_action(OpContext *ctx) {
   Stack *stack;
   TRY(tensor_object(IN(0), &stack_type, &stack));
   LOCK(&stack->mutex);
+  REQUIRE_OR(NOT_FOUND, !stack->step->has_ended, "The stack does not exist: its step has ended.");
   Elements *elements = &stack->elements;
   if (ctx->op->variant == CLOSE) return stack->is_closed = true, elements_free(elements), OK;
   REQUIRE(!stack->is_closed, "Stack has already been closed.");

@@ -1,5 +1,7 @@
 #include "runtime/eager/context.h"
 
+#include "core/device/step.h"
+
 #include "runtime/eager/custom_device.h"
 #include "runtime/eager/prepared.h"
 
@@ -55,6 +57,24 @@ void context_close(Context *context) {
   context_clear_caches(context);
   for (int i = 0; i < context->runtime.devices.count; i++)
     device_drop_resources(context->runtime.devices.devices[i], NULL);
+}
+
+void context_start_step(Context *context) { context->step_depth++; }
+
+static void end_device_step(Context *context, Device *device) {
+  SCOPED(object_release_scoped) DeviceStep *step = NULL;
+  if (!succeeded(device_step(device, &step))) return;
+  device_forget(device, &step->resource);
+  // Ops of this step that are still pending may need its tensor arrays.
+  if (!ref_is_unique(&step->resource.object.refs))
+    status_free(executor_wait(context_choice(context).executor));
+  step->has_ended = true;
+}
+
+void context_end_step(Context *context) {
+  if (atomic_fetch_sub(&context->step_depth, 1) != 1) return;
+  const DeviceSet *devices = &context->runtime.devices;
+  for (int i = 0; i < devices->count; i++) end_device_step(context, devices->devices[i]);
 }
 
 Status *context_add_cpus(Context *context, const char *task, int count) {

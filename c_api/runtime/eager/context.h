@@ -34,6 +34,7 @@ typedef struct TFE_Context {
   struct CustomDevice *_Atomic custom_devices;  // The newest. None is ever taken out.
   RemoteHook *_Atomic remote;                   // Set at most once.
   atomic_bool soft_placement, logs_placement, collects_graphs, has_choices;
+  atomic_int step_depth;
 
   Mutex mutex;  // Guards what follows.
   VEC(ThreadChoice) choices;
@@ -53,6 +54,9 @@ DEFINE_SCOPED(Context, context_release)
 // Stops what is running, drops all state, and fails every later op.
 void context_close(Context *context);
 void context_clear_caches(Context *context);
+// Steps nest. The end of the outermost one ends the tensor arrays and stacks that were made so far.
+void context_start_step(Context *context);
+void context_end_step(Context *context);
 MUST_USE Status *context_add_cpus(Context *context, const char *task, int count);
 
 // The calling thread's. The executor is borrowed until this thread chooses another.

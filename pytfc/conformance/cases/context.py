@@ -102,6 +102,24 @@ def contexts_do_not_share_variables(c: Api) -> None:
     ) == (1, 2)
 
 
+@case(each={"synchronous": False, "asynchronous": True})
+def tensor_arrays_and_stacks_end_with_the_outermost_step(c: Api, asynchronous: bool) -> None:
+    context = Context(c, asynchronous)
+    c.TFE_ContextStartStep(context.pointer)
+    c.TFE_ContextStartStep(context.pointer)
+    array, flow = context.call("TensorArrayV3", 3, dtype=FLOAT)
+    (stack,) = context.call("StackV2", 3, elem_type=FLOAT)
+    c.TFE_ContextEndStep(context.pointer)
+    assert context.value("TensorArraySizeV3", array, flow) == 3
+    assert context.value("StackPushV2", stack, 5.0) == 5
+    c.TFE_ContextEndStep(context.pointer)
+    for op, *inputs in ("TensorArraySizeV3", array, flow), ("StackPushV2", stack, 5.0):
+        with c.fails(Code.NOT_FOUND):
+            context.value(op, *inputs)
+        c.TFE_ExecutorClearError(c.TFE_ContextGetExecutorForThread(context.pointer))
+    assert context.value("TensorArraySizeV3", *context.call("TensorArrayV3", 2, dtype=FLOAT)) == 2
+
+
 @case()
 def state_survives_steps_and_cleared_caches(c: Api) -> None:
     context = _with_negate(c)

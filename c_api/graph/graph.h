@@ -50,7 +50,8 @@ struct Graph {
   Map by_name;
   FunctionLibrary *library;
   int producer;
-  uint64_t edits;  // Raised whenever a node that is already there changes.
+  bool requires_shape_functions;  // Of the ops that plugins define.
+  uint64_t edits;                 // Raised whenever a node that is already there changes.
 
   Arena arena;
   size_t num_inferred;  // The nodes before this one have their facts.

@@ -1,7 +1,9 @@
 // Inferring the shapes, and where possible the values, of the tensors of a graph.
 #include "graph/infer.h"
 
+#include "core/op/added_kernels.h"
 #include "core/op/attr_proto.h"
+#include "graph/build_checks.h"
 
 enum {
   SMALL_CONSTANT = 256,     // The elements of a tensor that is worth computing for the sake of shapes.
@@ -114,21 +116,26 @@ static Status *keep_hints(Node *node, Facts *facts, const Hints *hints) {
   return tensor_from_ints(tensor, tensor->dtype, &shape, hints->elements.dims);
 }
 
+static Status *check_has_rule(Node *node) {
+  const OpKernel *added = node->graph->requires_shape_functions ? added_shape_rule(str_of(node->op)) : NULL;
+  REQUIRE(
+      !added || added->shape,
+      "No shape inference function exists for op '%s'. Define one, or call TF_SetRequireShapeInferenceFns",
+      node->op);
+  return OK;
+}
+
 static Status *apply_rule(Node *node) {
   const OpKernel *op = kernel_of(node);
   if (!op) return OK;
   SCOPED(arena_free) Arena scratch = {0};
   OpContext context, *ctx = &context;
   TRY(context_for(node, op, &scratch, ctx));
-  Status *status = op_infer(ctx);
-  // What we cannot run is no mistake in the graph.
-  if (status && status->code == UNIMPLEMENTED) {
-    status_free(status);
-    return OK;
-  }
+  bool is_valid = false;
+  Status *status = infer_for_graph(node, ctx, &scratch, &is_valid);
   if (status) return explain(status, node, ctx);
   for (int i = 0; i < node->num_outputs; i++) node->facts[i].tensor.shape = *OUT_SHAPE(i);
-  if (is_pure(node, op) && can_evaluate(ctx) && is_cheap(ctx) && succeeded(evaluate(ctx)))
+  if (is_valid && is_pure(node, op) && can_evaluate(ctx) && is_cheap(ctx) && succeeded(evaluate(ctx)))
     for (int i = 0; i < node->num_outputs; i++) node->facts[i].tensor = *OUT(i);
   for (int i = 0; i < node->num_outputs; i++) TRY(keep_hints(node, &node->facts[i], &ctx->output_hints[i]));
   if (node->graph->producer <= LAST_SCALAR_AS_ANY && node_is(node, "Placeholder") && OUT_SHAPE(0)->rank == 0)
@@ -156,7 +163,7 @@ static Status *infer_before(Graph *graph, size_t end, bool strict) {
   for (; graph->num_inferred < end; graph->num_inferred++) {
     Node *node = graph->nodes.items[graph->num_inferred];
     TRY_ALLOC(node->facts = new_facts(node, node->output_types, (size_t)node->num_outputs));
-    Status *(*const steps[])(Node *) = {apply_rule, apply_recorded_shapes};
+    Status *(*const steps[])(Node *) = {check_has_rule, apply_rule, apply_recorded_shapes};
     for (size_t i = 0; i < COUNT_OF(steps); i++) {
       Status *status = steps[i](node);
       if (status && (strict || status->code == RESOURCE_EXHAUSTED)) {

@@ -102,7 +102,8 @@ TF_CAPI_EXPORT void TF_SetFullType(TF_Graph *graph, TF_Operation *op, const TF_B
 TF_CAPI_EXPORT void TF_AddWhileInputHack(TF_Graph *graph, TF_Output new_src, TF_Operation *dst,
                                          TF_Status *status);
 
-// Whether an op without a shape rule is an error.
+// Whether adding or importing a plugin's op that has no shape function is TF_INVALID_ARGUMENT, as it is in a
+// new graph. Otherwise the shapes of its outputs are unknown.
 TF_CAPI_EXPORT void TF_SetRequireShapeInferenceFns(TF_Graph *graph, bool require);
 
 TFC_END_DECLS

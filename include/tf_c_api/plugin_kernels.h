@@ -157,6 +157,7 @@ TF_CAPI_EXPORT TF_StringView TF_GetDeviceName(TF_OpKernelContext *ctx);
 TF_CAPI_EXPORT TF_StringView TF_GetResourceMgrDefaultContainerName(TF_OpKernelContext *ctx);
 
 TF_CAPI_EXPORT int TF_GetDeviceId(TF_OpKernelContext *ctx);
+// The version of TensorFlow 2.21, whichever version wrote the graph.
 TF_CAPI_EXPORT int TF_GetGraphDefVersion(TF_OpKernelContext *ctx);
 TF_CAPI_EXPORT int64_t TF_StepId(TF_OpKernelContext *ctx);
 TF_CAPI_EXPORT int64_t TF_GetStepId(TF_OpKernelContext *ctx);

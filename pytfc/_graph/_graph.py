@@ -134,6 +134,7 @@ class Graph(_scope.Selectable):
 
     def __init__(self) -> None:
         self._pointer = own(lib.TF_NewGraph(), lib.TF_DeleteGraph)
+        lib.TF_SetRequireShapeInferenceFns(self._pointer, False)
         # Each operation and output has one Python object at a time, so that they can be compared and hashed.
         self._members: weakref.WeakValueDictionary[Any, Any] = weakref.WeakValueDictionary()
         self._name_counts: collections.Counter[str] = collections.Counter()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.harness import Op, check, check_steps, refuse, refuse_steps
+from support.harness import Op, check, check_steps, on_ours, refuse, refuse_steps
 from support.signatures import boolean, f16, f32, i32, i64, string
 from support.values import USUAL_TYPES, rand, tensor
 
@@ -159,3 +159,27 @@ def test_queue():
     refuse_steps(Op("QueueEnqueueManyV2", other, [rand(boolean, 2, 2), rand(string, 3)]))
     refuse_steps(Op("QueueDequeueManyV2", other, -1, **types))
     refuse_steps(Op("QueueDequeueV2", other, component_types=[f32]))
+
+
+def test_list_concat_gives_unset_elements_the_length_of_the_others():
+    def concat(rows, leading):
+        items = Op("TensorListReserve", tensor(-1, i32), 3, element_dtype=f32)
+        for index, count in rows.items():
+            items = Op("TensorListSetItem", items, index, rand(f32, count, 2))
+        return Op("TensorListConcatV2", items, tensor(-1, i32), tensor(leading, i64), element_dtype=f32)
+
+    check_steps(concat({1: 2}, []))
+    check_steps(concat({0: 2, 1: 2}, []))
+    check_steps(concat({1: 2}, [3]))
+    check_steps(concat({0: 1, 1: 2}, [1, 2, 4]))
+    refuse_steps(concat({0: 1, 1: 2}, []))
+
+
+def test_gradient_of_a_tensor_array_that_grew_after_a_split():
+    array = Op("TensorArrayV3", 2, dtype=f32, dynamic_size=True)
+    flow = Op("TensorArraySplitV3", array, rand(f32, 2), [1, 1], array[1])
+    flow = Op("TensorArrayWriteV3", array, 2, rand(f32, 1), flow)
+    gradient = Op("TensorArrayGradV3", array, flow, source="gradients")
+    flow = Op("TensorArraySplitV3", gradient, rand(f32, 3), [1, 1, 1], gradient[1])
+    joined, _ = on_ours(Op("TensorArrayConcatV3", gradient, flow, dtype=f32))
+    assert joined.tolist() == flow.inputs[1][:2].tolist()

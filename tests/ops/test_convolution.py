@@ -247,3 +247,10 @@ def test_mistakes_in_two_dimensions():
     huge = [0, 0, *[np.iinfo(i32).max] * 4, 0, 0]
     code, _ = on_ours(Op("Conv2D", x, w, strides=ONES, padding="EXPLICIT", explicit_paddings=huge))
     assert code == 3
+
+
+def test_filter_without_outputs():
+    for op, rank in ("Conv2D", 4), ("Conv3D", 5):
+        for batch in 0, 1:
+            images, kernel = np.ones((batch, *[1] * (rank - 1)), f32), np.ones((*[1] * (rank - 1), 0), f32)
+            agree(op, images, kernel, strides=[1] * rank, padding="SAME")

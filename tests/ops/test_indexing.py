@@ -126,3 +126,10 @@ def test_assign_slice():
         variable, assign = assigned(rand(dtype, 4, 3))
         agree_steps(assign, Op("ResourceStridedSliceAssign", variable, *arguments), read(variable))
     check_steps(Op("StridedSliceAssign", reference(rand(f32, 4, 3)), [1], [3], [1], rand(f32, 2, 3)))
+
+
+def test_scatter_of_nothing_with_indices_of_rank_one():
+    for shape in [0], [0, 2], [3]:
+        agree("ScatterNd", tensor([], i32), rand(f32, 0, *shape[1:]), tensor(shape, i32))
+        agree("TensorScatterAdd", rand(f32, *shape), tensor([], i32), rand(f32, 0, *shape[1:]))
+    refuse("ScatterNd", tensor([1], i32), rand(f32, 1), tensor([3], i32))

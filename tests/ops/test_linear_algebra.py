@@ -158,3 +158,14 @@ def test_wrong_shapes():
         refuse(op, rand(f32, 2, 3), rand(f32, 2, 1))
         refuse(op, rand(f32, 2, 2), rand(f32, 3, 1))
     refuse("MatrixSolve", rand(f32, 2, 3, 3), rand(f32, 1, 3, 1))
+
+
+@pytest.mark.parametrize("op", ["MatrixDeterminant", "LogMatrixDeterminant"])
+def test_determinant_that_is_not_finite(op):
+    for rows in (
+        [[np.inf, np.inf], [1, 1]],
+        [[np.nan, 1], [1, 1]],
+        [[1, 0], [0, np.nan]],
+        [[-np.inf, 0], [0, 1]],
+    ):
+        check(op, np.array(rows, f32))

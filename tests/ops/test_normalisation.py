@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support.harness import Op, check, check_against, dtypes, on_stock, refuse
+from support.harness import Op, check, check_against, dtypes, on_ours, on_stock, refuse
 from support.signatures import f32, i32, i64
 from support.values import edges, rand
 from support.windows import pick
@@ -156,3 +156,11 @@ def test_l2_loss():
         for shape in (), (0,), (3, 5):
             check("L2Loss", rand(dtype, *shape), tol=4)
     check("L2Loss", rand(f32, 300, 301), tol=4)
+
+
+@pytest.mark.parametrize("is_training", [True, False])
+def test_batch_norm_gradient_of_an_empty_batch_is_zero(is_training):
+    empty, unknown = rand(f32, 0, 1, 1, 2), np.full(2, np.nan, f32)
+    inputs = empty, empty, rand(f32, 2), unknown, unknown
+    _, for_scale, for_offset, *_ = on_ours(Op("FusedBatchNormGrad", *inputs, is_training=is_training))
+    assert for_scale.tolist() == for_offset.tolist() == [0, 0]

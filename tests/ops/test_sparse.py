@@ -248,3 +248,12 @@ def test_sparse_bincount():
     for index, value, size in [([2, 0], 1, 3), ([1, 0], -1, 3), ([0], -1, 3), ([0, 0], 1, -3)]:
         agree("SparseBincount", [index], [value], [2] * len(index), size, rand(f32, 0))
     assert "shape" in on_ours(Op("SparseBincount", [[0], [1]], [1, 1], [2], 3, rand(f32, 1)))[1]
+
+
+def test_dense_shape_that_overflows():
+    sparse = np.zeros((1, 2), i64), np.ones(1, f32), np.array([2**32, 2**31], i64)
+    refuse("SparseSoftmax", *sparse)
+    refuse("SparseDenseCwiseMul", *sparse, np.ones(1, f32))
+    for op in "SparseReduceMax", "SparseReduceSum":
+        code, message = on_ours(Op(op, *sparse, [0]))
+        assert (code, "overflow" in message) == (3, True)

@@ -178,3 +178,12 @@ def test_absent_vocabulary_file(tmp_path):
                 value_index=-1,
             )
         )
+
+
+@pytest.mark.parametrize("op", ["MutableDenseHashTableV2", "AnonymousMutableDenseHashTable"])
+def test_dense_table_settings(op):
+    marks = tensor(-1, i64), tensor(-2, i64)
+    for buckets in 12, 2, 0, -4:
+        refuse_steps(new(op, i64, f32, *marks, initial_num_buckets=buckets))
+    for load_factor in 0, 1:
+        refuse_steps(new(op, i64, f32, *marks, max_load_factor=load_factor))

@@ -18,17 +18,18 @@ Integers and strings must be equal. Floats must have NaN, infinities and the sig
 places, and satisfy |ours - stock| <= tol * UNIT[dtype] * (|stock| + floor). `tol` and `floor` default to 1;
 `tol=0` asks for equality, and `floor=0` for a purely relative bound. `zero_signs=False` lets -0 pass for 0.
 Our static shapes must fit the real ones, however much is declared of the inputs; with $PYTFC_SHARP_SHAPES
-set they must also say all that stock's say.
+set they must also say all that stock's say. support/refusals.py holds a graph's refusals against stock's.
 """
 
+import collections
 import functools
 import itertools
 import os
 
 import numpy as np
 
-from support import processes
-from support.mutations import mutated
+from support import processes, refusals
+from support.mutations import is_small, mutated
 from support.signatures import (
     BY_CODE,
     CODES,
@@ -49,6 +50,7 @@ UNIT = {f16: 2e-3, bf16: 1.6e-2, f32: 2e-6, c64: 2e-6, f64: 1e-14, c128: 1e-14}
 
 # While a test runs, this is a list, so that the test reports all its differences. Otherwise each raises.
 differences = None
+_refusal_checks = collections.Counter()
 _mutation_rng = np.random.default_rng(int(os.environ.get("PYTFC_MUTATION_SEED", "0")))
 
 
@@ -234,6 +236,15 @@ def _try_mutations(order, steps, method):
                     report(f"{mutation[1]}: {reply}, in {request[0]} of {order[-1]}")
 
 
+def _check_refusals(steps, is_valid):
+    """Each test does this for its first valid case of an op, and for its first few invalid ones."""
+    key = os.environ.get("PYTEST_CURRENT_TEST", "").partition("[")[0], steps[-1]["op"], is_valid
+    if _refusal_checks[key] < (1 if is_valid else 4) and is_small(steps):
+        _refusal_checks[key] += 1
+        for text in refusals.differences(steps, is_valid):
+            report(text)
+
+
 def _compare(ops, stock_fails, **bounds):
     order, steps, method = program(ops)
     workers = processes.ours(), processes.stock()
@@ -248,6 +259,7 @@ def _compare(ops, stock_fails, **bounds):
     if stock_fails is not None and stock_fails != bool(failures):
         return report(f"{order[-1]}: the case is wrong, since stock gives {failures or _describe(stock[-1])}")
     succeeded = all(isinstance(result, list) for result in ours)
+    _check_refusals(steps, is_valid=not failures)
     if isinstance(stock, str):
         return report(f"{order[-1]}: stock crashes, and ours gives no error") if succeeded else None
     for op, mine, theirs in zip(order, ours, stock, strict=True):

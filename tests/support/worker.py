@@ -180,7 +180,9 @@ class Library:
 
     def build(self, steps, declare):
         """`declare(array, position)` gives a placeholder's shape, or the array to have a constant."""
-        graph, made, self.num_nodes = self.owned(self.lib.TF_NewGraph(), "TF_DeleteGraph"), [], 0
+        graph = self.owned(self.lib.TF_NewGraph(), "TF_DeleteGraph")
+        self.made = made = []
+        self.num_nodes = 0
 
         def port(source, position):
             if isinstance(source, list):
@@ -281,6 +283,20 @@ class Library:
                 ]
             except Failed as failure:
                 results[way] = failure.args
+        return results
+
+    def refusals(self, steps):
+        """For each way of declaring the inputs, why the graph cannot be built, or None.
+
+        A reason is the index of the step that was refused, with the status's code and message.
+        """
+        ways = {"constant": lambda array, _: array, "known": lambda array, _: list(array.shape)}
+        results = dict.fromkeys(ways)
+        for way, declare in ways.items():
+            try:
+                self.build(steps, declare)
+            except Failed as failure:
+                results[way] = (len(self.made), *failure.args)
         return results
 
     def kernel_list(self, op):

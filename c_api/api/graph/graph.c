@@ -19,13 +19,17 @@ char *text_export(Status *status, StrBuilder *text, size_t *length) {
 TF_Graph *TF_NewGraph(void) {
   Graph *graph = NULL;
   if (succeeded(install_builtin_kernels())) status_free(graph_new(&graph));
+  if (graph) graph->requires_shape_functions = true;
   return (TF_Graph *)graph;
 }
 
 void TF_DeleteGraph(TF_Graph *graph) { graph_release(graph_of(graph)); }
 
-// No op needs a shape rule here: without one, its outputs are unknown.
-void TF_SetRequireShapeInferenceFns(TF_Graph *graph, bool require) {}
+void TF_SetRequireShapeInferenceFns(TF_Graph *graph, bool require) {
+  if (!graph) return;
+  LOCK(&graph_of(graph)->mutex);
+  graph_of(graph)->requires_shape_functions = require;
+}
 
 TF_Operation *TF_GraphOperationByName(TF_Graph *graph, const char *oper_name) {
   if (!graph || !oper_name) return NULL;

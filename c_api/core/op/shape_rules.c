@@ -1,5 +1,13 @@
 // The helpers that shape rules share.
 #include "core/op/kernel.h"
+#include "core/op/run_time_checks.h"
+
+_Thread_local bool is_building_graph;
+
+Status *at_run_time(Status *status) {
+  bool is_deferred = status && is_building_graph && status->code != RESOURCE_EXHAUSTED;
+  return is_deferred ? status_recode(status, UNIMPLEMENTED) : status;
+}
 
 Status *require_rank(const OpContext *ctx, int index, int rank) {
   REQUIRE(rank_may_be(IN_SHAPE(index), rank),
@@ -34,7 +42,8 @@ static Status *read_shape(OpContext *ctx, int index, int64_t lowest, Shape *shap
   TRY(shape_of_rank(shape, tensor_count(input)));
   for (int i = 0; i < shape->rank; i++) {
     shape->dims[i] = tensor_int(input, i);
-    REQUIRE(shape->dims[i] >= lowest, "Dimension %ld must be >= %ld", shape->dims[i], lowest);
+    REQUIRE(shape->dims[i] >= UNKNOWN, "Dimension %ld must be >= %ld", shape->dims[i], lowest);
+    REQUIRE_AT_RUN_TIME(shape->dims[i] >= lowest, "Dimension %ld must be >= %ld", shape->dims[i], lowest);
   }
   return OK;
 }

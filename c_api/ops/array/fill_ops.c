@@ -1,4 +1,5 @@
 // Ops that repeat a value.
+#include "core/op/run_time_checks.h"
 #include "ops/drivers/arguments.h"
 #include "ops/drivers/combine.h"
 #include "ops/drivers/region.h"
@@ -10,6 +11,8 @@ static Status *fill_output(OpContext *ctx, const void *value) {
 
 static Status *shape_fill(OpContext *ctx) {
   TRY(require_single(ctx, 1));
+  for (int64_t i = 0; IN(0)->data && i < tensor_count(IN(0)); i++)
+    REQUIRE(tensor_int(IN(0), i) >= 0, "Dimension %ld must be >= 0", tensor_int(IN(0), i));
   if (tensor_rank(IN(0)) != 0) return shape_from_input(ctx, 0, OUT_SHAPE(0));
   OUT_SHAPE(0)->rank = 1;
   return dim_from_input(ctx, 0, &OUT_SHAPE(0)->dims[0]);
@@ -56,7 +59,8 @@ static Status *shape_one_hot(OpContext *ctx) {
   TRY(dim_from_input(ctx, 1, &depth));
   TRY(require_scalars(ctx, 2, 4));
   if (tensor_rank(IN(0)) == UNKNOWN) return OK;
-  REQUIRE(hot_axis(ctx) != UNKNOWN, "Expected axis to be -1 or between [0, %d]", tensor_rank(IN(0)));
+  REQUIRE_AT_RUN_TIME(hot_axis(ctx) != UNKNOWN, "Expected axis to be -1 or between [0, %d]",
+                      tensor_rank(IN(0)));
   *OUT_SHAPE(0) = *IN_SHAPE(0);
   return shape_insert(OUT_SHAPE(0), hot_axis(ctx), depth);
 }
@@ -106,9 +110,11 @@ static Status *shape_broadcast_to(OpContext *ctx) {
   REQUIRE(in->rank <= out->rank, "Rank of input (%d) must be no greater than rank of output shape (%d)",
           in->rank, out->rank);
   for (int back = 1; back <= in->rank; back++)
-    if (shape_dim(in, -back) != 1)
-      TRY(status_prefix(dim_merge(&out->dims[out->rank - back], shape_dim(in, -back)),
-                        "Unable to broadcast %s: ", SHAPE_TEXT(in)));
+    if (shape_dim(in, -back) != 1) {
+      Status *status = dim_merge(&out->dims[out->rank - back], shape_dim(in, -back));
+      if (shape_dim(in, -back) == 0) status = at_run_time(status);
+      TRY(status_prefix(status, "Unable to broadcast %s: ", SHAPE_TEXT(in)));
+    }
   return OK;
 }
 

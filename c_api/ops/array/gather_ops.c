@@ -1,5 +1,6 @@
 // Picking slices of a tensor or a variable by index.
 #include "core/device/variable.h"
+#include "core/op/run_time_checks.h"
 #include "ops/drivers/arguments.h"
 #include "ops/drivers/gather.h"
 
@@ -10,13 +11,15 @@ typedef struct Axes {
 static Status *read_axes(OpContext *ctx, const Shape *params, Axes *axes) {
   int64_t batch_dims = attr_int(ctx->attrs, "batch_dims");
   int index_rank = tensor_rank(IN(1));
-  REQUIRE(batch_dims >= -index_rank && batch_dims <= index_rank,
-          "Expected batch_dims in the range [%d, %d], but got %ld", -index_rank, index_rank, batch_dims);
+  REQUIRE_AT_RUN_TIME(batch_dims >= -index_rank && batch_dims <= index_rank,
+                      "Expected batch_dims in the range [%d, %d], but got %ld", -index_rank, index_rank,
+                      batch_dims);
   axes->axis = axes->batch_dims = checked_axis(batch_dims, index_rank);
   REQUIRE(axes->batch_dims < params->rank, "params must be at least %d dimensional", axes->batch_dims + 1);
   if (ctx->num_inputs > 2) TRY(axis_from_input(ctx, 2, params->rank, &axes->axis));
-  REQUIRE(axes->axis == UNKNOWN || axes->axis >= axes->batch_dims,
-          "batch_dims (%d) must be less than or equal to axis (%d)", axes->batch_dims, axes->axis);
+  REQUIRE_AT_RUN_TIME(axes->axis == UNKNOWN || axes->axis >= axes->batch_dims,
+                      "batch_dims (%d) must be less than or equal to axis (%d)", axes->batch_dims,
+                      axes->axis);
   return OK;
 }
 
@@ -59,8 +62,9 @@ static Status *gathered_nd_shape(OpContext *ctx, const Shape *params, Shape *out
   REQUIRE(depth <= params->rank, "index innermost dimension length must be <= params rank; saw: %ld vs. %d",
           depth, params->rank);
   *out = shape_slice(IN_SHAPE(1), 0, tensor_rank(IN(1)) - 1);
-  REQUIRE(shape_count(out) <= 0 || shape_count(params) != 0,
-          "Requested more than 0 entries, but params is empty. Params shape: %s", SHAPE_TEXT(params));
+  REQUIRE_AT_RUN_TIME(shape_count(out) <= 0 || shape_count(params) != 0,
+                      "Requested more than 0 entries, but params is empty. Params shape: %s",
+                      SHAPE_TEXT(params));
   return shape_extend(out, params, (int)depth);
 }
 

@@ -1,4 +1,5 @@
 // Padding with a constant, or by reflection.
+#include "core/op/run_time_checks.h"
 #include "ops/drivers/arguments.h"
 #include "ops/drivers/combine.h"
 #include "ops/drivers/strided.h"
@@ -22,8 +23,9 @@ static Status *shape_pad(OpContext *ctx) {
     if (dim == UNKNOWN) continue;
     out->dims[axis] = crops ? dim - dim_add(before, after) : dim_add(dim, dim_add(before, after));
     int64_t inner = MIN(dim, out->dims[axis]);
-    REQUIRE(!reflects || MAX(before, after) <= inner - skipped(ctx),
-            "Paddings of %ld and %ld are too large to reflect in a dimension of %ld", before, after, inner);
+    REQUIRE_AT_RUN_TIME(!reflects || MAX(before, after) <= inner - skipped(ctx),
+                        "Paddings of %ld and %ld are too large to reflect in a dimension of %ld", before,
+                        after, inner);
   }
   return OK;
 }

@@ -1,4 +1,5 @@
 // Transposing, reversing and rolling.
+#include "core/op/run_time_checks.h"
 #include "ops/drivers/arguments.h"
 #include "ops/drivers/elementwise.h"
 #include "ops/drivers/region.h"
@@ -12,7 +13,7 @@ static Status *shape_transpose(OpContext *ctx) {
   uint32_t seen = 0;
   for (int i = 0, axis = 0; i < out->rank; i++) {
     TRY(resolve_axis(tensor_int(IN(1), i), out->rank, &axis));
-    REQUIRE(!(seen >> axis & 1), "Axis %d is in the permutation twice", axis);
+    REQUIRE_AT_RUN_TIME(!(seen >> axis & 1), "Axis %d is in the permutation twice", axis);
     seen |= 1U << axis;
     out->dims[i] = tensor_dim(IN(0), axis);
   }
@@ -76,9 +77,10 @@ static Status *run_reverse(OpContext *ctx) {
 static Status *shape_reverse_sequence(OpContext *ctx) {
   int64_t batch_axis = attr_int(ctx->attrs, "batch_dim"), time_axis = attr_int(ctx->attrs, "seq_dim");
   int rank = tensor_rank(IN(0)) == UNKNOWN ? MAX_RANK : tensor_rank(IN(0));
-  REQUIRE(MIN(batch_axis, time_axis) >= 0 && MAX(batch_axis, time_axis) < rank && batch_axis != time_axis,
-          "batch_dim %ld and seq_dim %ld must be two different axes of shape %s", batch_axis, time_axis,
-          SHAPE_TEXT(IN_SHAPE(0)));
+  REQUIRE_AT_RUN_TIME(
+      MIN(batch_axis, time_axis) >= 0 && MAX(batch_axis, time_axis) < rank && batch_axis != time_axis,
+      "batch_dim %ld and seq_dim %ld must be two different axes of shape %s", batch_axis, time_axis,
+      SHAPE_TEXT(IN_SHAPE(0)));
   TRY(require_shape(ctx, 1, &SHAPE(tensor_dim(IN(0), (int)batch_axis))));
   *OUT_SHAPE(0) = *IN_SHAPE(0);
   return tensor_rank(IN(0)) == UNKNOWN ? OK

@@ -1,5 +1,6 @@
 // Writing slices by index, into a new tensor, a copy or a variable. A row's variant is the Scatter's op.
 #include "core/device/variable.h"
+#include "core/op/run_time_checks.h"
 #include "ops/drivers/arguments.h"
 #include "ops/drivers/gather.h"
 #include "ops/drivers/strided.h"
@@ -17,10 +18,10 @@ static Addressing by_coordinates(const Shape *indices) {
 
 static Status *check_updates(const Shape *target, const Shape *indices, const Shape *updates,
                              Addressing addressing) {
-  REQUIRE(target->rank != 0, "The target of a scatter must be at least 1-D");
+  REQUIRE_AT_RUN_TIME(target->rank != 0, "The target of a scatter must be at least 1-D");
   if (target->rank == UNKNOWN || indices->rank == UNKNOWN || addressing.depth == UNKNOWN) return OK;
-  REQUIRE(addressing.depth >= 1 && addressing.depth <= target->rank,
-          "Indices of shape %s cannot address shape %s", SHAPE_TEXT(indices), SHAPE_TEXT(target));
+  REQUIRE_AT_RUN_TIME(addressing.depth >= 1 && addressing.depth <= target->rank,
+                      "Indices of shape %s cannot address shape %s", SHAPE_TEXT(indices), SHAPE_TEXT(target));
   Shape expected = shape_slice(indices, 0, addressing.index_axes);
   TRY(shape_extend(&expected, target, (int)addressing.depth));
   REQUIRE(shapes_compatible(updates, &expected),
@@ -41,9 +42,14 @@ static Status *scatter_by_coordinates(OpContext *ctx, const Tensor *target, cons
 }
 
 static Status *check_tensor_updates(const OpContext *ctx, int indices) {
-  TRY(require_rank_between(ctx, indices, 2, MAX_RANK));
+  TRY(require_rank_between(ctx, indices, 1, MAX_RANK));
+  REQUIRE_AT_RUN_TIME(
+      tensor_rank(IN(indices)) != 1 || (tensor_dim(IN(indices), 0) <= 0 && shape_dim(OUT_SHAPE(0), 0) <= 0),
+      "Indices must have a last dimension that holds their coordinates, but have shape %s",
+      SHAPE_TEXT(IN_SHAPE(indices)));
   REQUIRE(shape_count(OUT_SHAPE(0)) != 0 || shape_count(IN_SHAPE(indices)) <= 0,
           "Indices and updates specified for empty output shape");
+  REQUIRE_AT_RUN_TIME(tensor_rank(IN(indices + 1)) != 0, "Updates must have rank at least one");
   return check_updates(OUT_SHAPE(0), IN_SHAPE(indices), IN_SHAPE(indices + 1),
                        by_coordinates(IN_SHAPE(indices)));
 }

@@ -1,5 +1,6 @@
 // Reading and writing slices.
 #include "core/device/variable.h"
+#include "core/op/run_time_checks.h"
 #include "ops/drivers/arguments.h"
 #include "ops/drivers/region.h"
 #include "ops/drivers/strided.h"
@@ -142,7 +143,9 @@ static Status *strided_slice(OpContext *ctx, const Shape *in, Slice *slice) {
 }
 
 static Status *read_slice(OpContext *ctx, Slice *slice) {
-  return (ctx->num_inputs > STRIDES ? strided_slice : plain_slice)(ctx, IN_SHAPE(0), slice);
+  if (ctx->num_inputs <= STRIDES) return plain_slice(ctx, IN_SHAPE(0), slice);
+  Status *status = strided_slice(ctx, IN_SHAPE(0), slice);
+  return IN(STRIDES)->data ? status : at_run_time(status);
 }
 
 static Status *shape_read(OpContext *ctx) {

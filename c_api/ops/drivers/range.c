@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "core/op/run_time_checks.h"
 #include "ops/drivers/convert.h"
 #include "ops/drivers/loops.h"
 
@@ -27,6 +28,8 @@ static Status *integer_length(int64_t start, int64_t limit, int64_t delta, bool 
 
 static Status *float_length(DType dtype, double start, double limit, double delta, bool may_lead_away,
                             int64_t *length) {
+  REQUIRE_AT_RUN_TIME(may_lead_away || !(isnan(start) || isnan(limit) || isnan(delta)),
+                      "A range cannot be made from NaN");
   CHECK_DIRECTION(start, limit, delta);
   double steps = ceil(dtype == DT_DOUBLE ? (limit - start) / delta : (float)(limit - start) / (float)delta);
   REQUIRE(steps < 0x1p63, "The range is too long for its length to be an int64");

@@ -1,5 +1,6 @@
 // Decoding and encoding image files, and decompression.
 #include "compute/elementwise/vector_math.h"
+#include "core/op/run_time_checks.h"
 #include "ops/drivers/convert.h"
 #include "ops/image/bmp.h"
 
@@ -28,18 +29,20 @@ static bool may_animate(const OpContext *ctx) {
 
 static Status *check_jpeg_attrs(const Attrs *attrs) {
   int64_t ratio = attr_int(attrs, "ratio");
-  REQUIRE(ratio == 1 || ratio == 2 || ratio == 4 || ratio == 8, "ratio must be 1, 2, 4 or 8, not %ld", ratio);
-  REQUIRE(attr_is(attrs, "dct_method", "") || attr_is(attrs, "dct_method", "INTEGER_FAST") ||
-              attr_is(attrs, "dct_method", "INTEGER_ACCURATE"),
-          "dct_method must be empty, INTEGER_FAST or INTEGER_ACCURATE");
+  REQUIRE_AT_RUN_TIME(ratio == 1 || ratio == 2 || ratio == 4 || ratio == 8,
+                      "ratio must be 1, 2, 4 or 8, not %ld", ratio);
+  REQUIRE_AT_RUN_TIME(attr_is(attrs, "dct_method", "") || attr_is(attrs, "dct_method", "INTEGER_FAST") ||
+                          attr_is(attrs, "dct_method", "INTEGER_ACCURATE"),
+                      "dct_method must be empty, INTEGER_FAST or INTEGER_ACCURATE");
   return OK;
 }
 
 static Status *shape_decode(OpContext *ctx) {
   TRY(require_rank(ctx, 0, 0));
   int64_t channels = attr_int(ctx->attrs, "channels");
-  REQUIRE(channels == 0 || channels == 1 || channels == 3 || channels == 4,
-          "channels must be 0, 1, 3 or 4, not %ld", channels);
+  REQUIRE(channels >= 0, "channels must be non-negative, got %ld", channels);
+  REQUIRE_AT_RUN_TIME(channels == 0 || channels == 1 || channels == 3 || channels == 4,
+                      "channels must be 0, 1, 3 or 4, not %ld", channels);
   if (ctx->op->variant == JPEG) TRY(check_jpeg_attrs(ctx->attrs));
   if (ctx->num_inputs > 1) TRY(require_shape(ctx, 1, &SHAPE(4)));
   Shape window = UNKNOWN_SHAPE;
@@ -143,21 +146,22 @@ static Status *run_jpeg_shape(OpContext *ctx) {
 static Status *shape_encode_jpeg(OpContext *ctx) {
   TRY(require_rank(ctx, 0, 3));
   int64_t channels = tensor_dim(IN(0), 2), quality = attr_int(ctx->attrs, "quality");
-  REQUIRE(quality >= 0 && quality <= 100, "quality must be between 0 and 100, not %ld", quality);
-  REQUIRE((dims_compatible(channels, 1) && !attr_is(ctx->attrs, "format", "rgb")) ||
-              (dims_compatible(channels, 3) && !attr_is(ctx->attrs, "format", "grayscale")),
-          "A JPEG has 1 channel if grayscale and 3 if rgb, but the image has shape %s",
-          SHAPE_TEXT(IN_SHAPE(0)));
+  REQUIRE_AT_RUN_TIME(quality >= 0 && quality <= 100, "quality must be between 0 and 100, not %ld", quality);
+  REQUIRE_AT_RUN_TIME((dims_compatible(channels, 1) && !attr_is(ctx->attrs, "format", "rgb")) ||
+                          (dims_compatible(channels, 3) && !attr_is(ctx->attrs, "format", "grayscale")),
+                      "A JPEG has 1 channel if grayscale and 3 if rgb, but the image has shape %s",
+                      SHAPE_TEXT(IN_SHAPE(0)));
   return shape_scalars(ctx);
 }
 
 static Status *shape_encode_png(OpContext *ctx) {
   TRY(require_rank_between(ctx, 0, 3, MAX_RANK));
   int64_t channels = tensor_dim(IN(0), -1), compression = attr_int(ctx->attrs, "compression");
-  REQUIRE(compression >= -1 && compression <= 9, "compression must be between -1 and 9, not %ld",
-          compression);
-  REQUIRE(channels && channels <= 4, "A PNG has pixels of 1 to 4 channels, but the image has shape %s",
-          SHAPE_TEXT(IN_SHAPE(0)));
+  REQUIRE_AT_RUN_TIME(compression >= -1 && compression <= 9, "compression must be between -1 and 9, not %ld",
+                      compression);
+  REQUIRE_AT_RUN_TIME(channels && channels <= 4,
+                      "A PNG has pixels of 1 to 4 channels, but the image has shape %s",
+                      SHAPE_TEXT(IN_SHAPE(0)));
   REQUIRE_OR(INTERNAL, tensor_dim(IN(0), -3) && tensor_dim(IN(0), -2), "A PNG cannot be empty");
   if (tensor_rank(IN(0)) != UNKNOWN) *OUT_SHAPE(0) = shape_slice(IN_SHAPE(0), 0, tensor_rank(IN(0)) - 3);
   return OK;

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "compute/conv/resize.h"
+#include "core/op/run_time_checks.h"
 #include "ops/drivers/arguments.h"
 #include "ops/drivers/convert.h"
 
@@ -17,8 +18,9 @@ static Status *count_boxes(const OpContext *ctx, int boxes, int64_t *count) {
 }
 
 static Status *check_sides(const Shape *images, const Shape *crops) {
-  REQUIRE(images->dims[1] && images->dims[2] && crops->dims[1] && crops->dims[2],
-          "Heights and widths must be positive, to crop %s from %s", SHAPE_TEXT(crops), SHAPE_TEXT(images));
+  REQUIRE_AT_RUN_TIME(images->dims[1] && images->dims[2] && crops->dims[1] && crops->dims[2],
+                      "Heights and widths must be positive, to crop %s from %s", SHAPE_TEXT(crops),
+                      SHAPE_TEXT(images));
   return OK;
 }
 

@@ -1,6 +1,7 @@
 // Projective transformation of images: rotation, shear, zoom and their kin.
 #include <math.h>
 
+#include "core/op/run_time_checks.h"
 #include "ops/drivers/arguments.h"
 #include "ops/drivers/convert.h"
 
@@ -15,9 +16,11 @@ static FillMode fill_mode(const Attrs *attrs) {
 }
 
 static Status *shape_projection(OpContext *ctx) {
-  REQUIRE(fill_mode(ctx->attrs) < FILL_MODES, "fill_mode must be CONSTANT, NEAREST, REFLECT or WRAP");
-  REQUIRE(attr_is(ctx->attrs, "interpolation", "NEAREST") || attr_is(ctx->attrs, "interpolation", "BILINEAR"),
-          "interpolation must be NEAREST or BILINEAR");
+  REQUIRE_AT_RUN_TIME(fill_mode(ctx->attrs) < FILL_MODES,
+                      "fill_mode must be CONSTANT, NEAREST, REFLECT or WRAP");
+  REQUIRE_AT_RUN_TIME(
+      attr_is(ctx->attrs, "interpolation", "NEAREST") || attr_is(ctx->attrs, "interpolation", "BILINEAR"),
+      "interpolation must be NEAREST or BILINEAR");
   Shape images, size;
   TRY(shape_with_rank(ctx, 0, 4, &images));
   TRY(require_shape(ctx, 1, &SHAPE(tensor_dim(IN(1), 0) == 1 ? 1 : images.dims[0], COEFFICIENTS)));

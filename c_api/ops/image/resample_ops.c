@@ -6,6 +6,7 @@
 
 #include "compute/conv/resize.h"
 #include "compute/elementwise/vector_math.h"
+#include "core/op/run_time_checks.h"
 #include "ops/drivers/convert.h"
 #include "ops/image/resizing.h"
 
@@ -133,10 +134,11 @@ static bool filter_terms(const OpContext *ctx, int axis, int64_t position, Terms
 }
 
 static Status *shape_scale(OpContext *ctx) {
-  REQUIRE(find_filter(ctx->attrs), "Unrecognized kernel type: %s", attr_str(ctx->attrs, "kernel_type").data);
+  REQUIRE_AT_RUN_TIME(find_filter(ctx->attrs), "Unrecognized kernel type: %s",
+                      attr_str(ctx->attrs, "kernel_type").data);
   for (int i = 2; i <= 3; i++) TRY(require_shape(ctx, i, &SHAPE(2)));
   const float *scales = IN(2)->data;
-  REQUIRE(!scales || (scales[0] > 0 && scales[1] > 0), "The scales must be positive");
+  REQUIRE_AT_RUN_TIME(!scales || (scales[0] > 0 && scales[1] > 0), "The scales must be positive");
   return ctx->op->variant == GRADIENT ? shape_resize_gradient(ctx) : shape_resize(ctx);
 }
 

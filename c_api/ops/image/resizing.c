@@ -1,12 +1,15 @@
 #include "ops/image/resizing.h"
 
+#include "core/op/run_time_checks.h"
+
 static Status *check_resize(const OpContext *ctx, const Shape *from, const Shape *to) {
-  REQUIRE(!attr_bool(ctx->attrs, "align_corners") || !attr_bool(ctx->attrs, "half_pixel_centers"),
-          "If half_pixel_centers is true, align_corners must be false");
+  REQUIRE_AT_RUN_TIME(!attr_bool(ctx->attrs, "align_corners") || !attr_bool(ctx->attrs, "half_pixel_centers"),
+                      "If half_pixel_centers is true, align_corners must be false");
   for (int axis = 1; axis <= 2; axis++)
-    REQUIRE(from->dims[axis] && to->dims[axis] && from->dims[axis] < INT32_MAX && to->dims[axis] < INT32_MAX,
-            "Heights and widths must be positive and fit 32 bits, to resize %s to %s", SHAPE_TEXT(from),
-            SHAPE_TEXT(to));
+    REQUIRE_AT_RUN_TIME(
+        from->dims[axis] && to->dims[axis] && from->dims[axis] < INT32_MAX && to->dims[axis] < INT32_MAX,
+        "Heights and widths must be positive and fit 32 bits, to resize %s to %s", SHAPE_TEXT(from),
+        SHAPE_TEXT(to));
   return OK;
 }
 
@@ -20,7 +23,7 @@ Status *shape_to_size(OpContext *ctx) {
 }
 
 Status *shape_resize(OpContext *ctx) {
-  REQUIRE(tensor_dim(IN(0), 3), "An image must have at least one channel");
+  REQUIRE_AT_RUN_TIME(tensor_dim(IN(0), 3), "An image must have at least one channel");
   return shape_to_size(ctx);
 }
 

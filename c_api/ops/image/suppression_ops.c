@@ -1,6 +1,7 @@
 // Non-maximum suppression: taking boxes by falling score, and passing over those that overlap one taken.
 #include <math.h>
 
+#include "core/op/run_time_checks.h"
 #include "ops/drivers/arguments.h"
 #include "ops/drivers/convert.h"
 
@@ -168,7 +169,7 @@ static Status *shape_combined(OpContext *ctx) {
   TRY(require_scalars(ctx, MOST_OF_A_CLASS, ctx->num_inputs));
   TRY(dim_from_input(ctx, MOST_OF_A_CLASS, &each));
   TRY(dim_from_input(ctx, MOST_IN_ALL, &length));
-  REQUIRE(each && length, "max_output_size_per_class and max_total_size must be positive");
+  REQUIRE_AT_RUN_TIME(each && length, "max_output_size_per_class and max_total_size must be positive");
   if (attr_bool(ctx->attrs, "pad_per_class")) length = MIN(length, dim_multiply(each, classes));
   int64_t batch = MAX(scores.dims[0], tensor_dim(IN(BOXES), 0));
   *OUT_SHAPE(FOUND_BOXES) = SHAPE(batch, length, 4);

@@ -3,6 +3,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "core/op/run_time_checks.h"
 #include "ops/drivers/convert.h"
 #include "ops/linalg/matrices.h"
 
@@ -39,7 +40,7 @@ static Status *shape_triangle(OpContext *ctx) {
 
 static Status *shape_least_squares(OpContext *ctx) {
   TRY(require_rank(ctx, 2, 0));
-  REQUIRE(!IN(2)->data || tensor_real(IN(2), 0) >= 0, "l2_regularizer must not be negative");
+  REQUIRE_AT_RUN_TIME(!IN(2)->data || tensor_real(IN(2), 0) >= 0, "l2_regularizer must not be negative");
   return check_system(ctx, false);
 }
 
@@ -128,6 +129,7 @@ static Status *find_determinant(Algebra *algebra) {
     fraction = frexp(fraction * size, &exponent);
   }
   if (fraction == 0) sign = 0;
+  if (isnan(fraction)) sign *= NAN;
   if (algebra->ctx->num_outputs == 1)
     sign *= ldexp(fraction, (int)power);
   else

@@ -10,6 +10,17 @@ enum { FIXED, MUTABLE, MUTABLE_ROWS, DENSE };
 #define KEY_TYPES (INDEX_TYPES | TYPE(STRING))
 #define VALUE_TYPES (KEY_TYPES | TYPE(FLOAT) | TYPE(DOUBLE) | TYPE(BOOL))
 
+// Neither attr changes how this library stores a table, but a model that TensorFlow refuses is refused.
+static Status *check_dense_attrs(const Attrs *attrs) {
+  int64_t buckets = attr_int(attrs, "initial_num_buckets");
+  float load_factor = attr_float(attrs, "max_load_factor");
+  REQUIRE(load_factor > 0 && load_factor < 1, "max_load_factor must be between 0 and 1, got: %g",
+          load_factor);
+  REQUIRE(buckets >= 4 && (buckets & (buckets - 1)) == 0,
+          "Number of buckets must be at least 4 and a power of 2, got: %ld", buckets);
+  return OK;
+}
+
 static Status *read_kind(const OpKernel *op, const Attrs *attrs, TableKind *kind) {
   *kind = (TableKind){attr_type(attrs, "key_dtype"), attr_type(attrs, "value_dtype"),
                       .is_mutable = op->variant != FIXED};
@@ -17,6 +28,7 @@ static Status *read_kind(const OpKernel *op, const Attrs *attrs, TableKind *kind
              "No OpKernel was registered to support Op '%s' from %s to %s", op->name,
              dtype_name(kind->key_dtype), dtype_name(kind->value_dtype));
   kind->is_dense = op->variant == DENSE;
+  if (kind->is_dense) TRY(check_dense_attrs(attrs));
   if (op->variant < MUTABLE_ROWS) return OK;
   kind->value_shape = *attr_shape(attrs, "value_shape");
   REQUIRE((kind->value_shape.rank == 1 || (kind->is_dense && kind->value_shape.rank == 0)) &&

@@ -1,6 +1,7 @@
 // Ops that rank elements, or search among sorted ones.
 #include <math.h>
 
+#include "core/op/run_time_checks.h"
 #include "ops/drivers/arguments.h"
 #include "ops/drivers/convert.h"
 #include "ops/drivers/loops.h"
@@ -97,7 +98,7 @@ static Status *run_nth(OpContext *ctx) {
 
 static Status *shape_in_top(OpContext *ctx) {
   TRY(require_rank(ctx, 0, 2));
-  TRY(require_scalars(ctx, 2, ctx->num_inputs));
+  TRY(at_run_time(require_scalars(ctx, 2, ctx->num_inputs)));
   TRY(shape_with_rank(ctx, 1, 1, OUT_SHAPE(0)));
   return dim_merge(&OUT_SHAPE(0)->dims[0], tensor_dim(IN(0), 0));
 }
@@ -169,7 +170,7 @@ static Status *run_bound(OpContext *ctx) {
 static Status *shape_buckets(OpContext *ctx) {
   const Attr *boundaries = attr_list(ctx->attrs, "boundaries", ATTR_FLOAT);
   for (int i = 1; i < boundaries->count; i++)
-    REQUIRE(!(boundaries->floats[i] < boundaries->floats[i - 1]), "Expected sorted boundaries");
+    REQUIRE_AT_RUN_TIME(!(boundaries->floats[i] < boundaries->floats[i - 1]), "Expected sorted boundaries");
   return shape_unchanged(ctx);
 }
 

@@ -1,6 +1,7 @@
 // Reductions over axes.
 #include <tgmath.h>
 
+#include "core/op/run_time_checks.h"
 #include "ops/drivers/arguments.h"
 #include "ops/drivers/combine.h"
 #include "ops/drivers/convert.h"
@@ -13,7 +14,8 @@ static Status *read_axes(const OpContext *ctx, uint32_t *axes) {
     int axis = 0;
     TRY(status_prefix(resolve_axis(tensor_int(IN(1), i), tensor_rank(IN(0)), &axis),
                       "Invalid reduction dimension: "));
-    REQUIRE(!(*axes >> axis & 1), "Invalid reduction arguments: Axes contains duplicate dimension: %d", axis);
+    REQUIRE_AT_RUN_TIME(!(*axes >> axis & 1),
+                        "Invalid reduction arguments: Axes contains duplicate dimension: %d", axis);
     *axes |= 1U << axis;
   }
   return OK;
@@ -146,8 +148,8 @@ static Status *shape_extreme(OpContext *ctx) {
   TRY(require_rank(ctx, 1, 0));
   TRY(axis_from_input(ctx, 1, rank, &axis));
   if (axis == UNKNOWN) return shape_of_rank(OUT_SHAPE(0), rank - 1);
-  REQUIRE(tensor_dim(IN(0), axis) != 0, "Reduction axis %d is empty in shape %s", axis,
-          SHAPE_TEXT(IN_SHAPE(0)));
+  REQUIRE_AT_RUN_TIME(tensor_dim(IN(0), axis) != 0, "Reduction axis %d is empty in shape %s", axis,
+                      SHAPE_TEXT(IN_SHAPE(0)));
   *OUT_SHAPE(0) = *IN_SHAPE(0);
   shape_remove(OUT_SHAPE(0), axis);
   return OK;

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "compute/elementwise/channels.h"
+#include "core/op/run_time_checks.h"
 #include "ops/nn/bridge.h"
 #include "ops/nn/sliding.h"
 
@@ -31,10 +32,9 @@ static bool reads_estimates(const OpContext *ctx) {
 
 static Status *shape_batch_norm(OpContext *ctx) {
   TRY(require_rank_between(ctx, IMAGES, 4, 5));
-  TRY(require_rank(ctx, MEAN, 1));
-  TRY(require_rank(ctx, VARIANCE, 1));
   int64_t channels = 0;
   TRY(merge_channels(ctx, SCALE, reads_estimates(ctx) ? VARIANCE : OFFSET, &channels));
+  for (int i = MEAN; i <= VARIANCE; i++) TRY(at_run_time(require_rank(ctx, i, 1)));
   for (int i = RUNNING_MEAN; i < ctx->num_outputs; i++)
     *OUT_SHAPE(i) = i == RESERVE ? SCALAR_SHAPE : SHAPE(channels);
   return OK;
@@ -88,14 +88,18 @@ static Status *run_batch_norm(OpContext *ctx) {
 // The gradient's inputs are the output's gradient, the images, the scale, the mean and the variance.
 static Status *shape_gradient(OpContext *ctx) {
   TRY(require_rank_between(ctx, 0, 4, 5));
-  TRY(require_shape(ctx, 1, IN_SHAPE(0)));
   int64_t channels = 0;
   TRY(merge_channels(ctx, 2, VARIANCE, &channels));
+  TRY(at_run_time(require_shape(ctx, 1, IN_SHAPE(0))));
   for (int i = 1; i < ctx->num_outputs; i++) *OUT_SHAPE(i) = SHAPE(i < 3 ? channels : 0);
   return OK;
 }
 
 static Status *run_gradient(OpContext *ctx) {
+  if (!tensor_count(IN(0))) {  // The mean and the variance of an empty batch are NaN, but nothing is summed.
+    for (int i = 1; i <= 2; i++) memset(OUT(i)->data, 0, tensor_bytes(OUT(i)));
+    return OK;
+  }
   Pixels gradient, images, result;
   TRY(pixels_to_read(ctx, IN(0), norm_axis(ctx), &gradient));
   TRY(pixels_to_read(ctx, IN(1), norm_axis(ctx), &images));

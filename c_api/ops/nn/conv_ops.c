@@ -2,6 +2,7 @@
 // two.
 #include "compute/conv/chain.h"
 #include "core/op/fused.h"
+#include "core/op/run_time_checks.h"
 #include "ops/nn/bridge.h"
 #include "ops/nn/sliding.h"
 
@@ -65,14 +66,16 @@ static Status *read_shapes(OpContext *ctx, ConvPlan *plan) {
 static Status *read_lists(const OpContext *ctx, ImageFormat format, WindowLists *lists) {
   const ConvOp *op = conv_op(ctx);
   TRY(window_list(ctx->attrs, "strides", format, &lists->strides));
-  if (op->spatial || attr_list(ctx->attrs, "dilations", ATTR_INT)->count)
-    TRY(window_list(ctx->attrs, "dilations", format, &lists->dilations));
+  if (op->spatial || attr_list(ctx->attrs, "dilations", ATTR_INT)->count) {
+    Status *status = window_list(ctx->attrs, "dilations", format, &lists->dilations);
+    TRY(op->is_depthwise ? at_run_time(status) : status);
+  }
   bool is_conv2d = op->spatial == 2 && op->wanted != CONV_FILTER && !op->is_depthwise;
-  REQUIRE_OR(is_conv2d ? UNIMPLEMENTED : INVALID_ARGUMENT,
-             is_spatial_only(lists->strides, format) &&
-                 (!lists->dilations || is_spatial_only(lists->dilations, format)),
-             "Strides and dilations must be 1 in the batch and depth dimensions");
-  REQUIRE(
+  if (!is_spatial_only(lists->strides, format) ||
+      (lists->dilations && !is_spatial_only(lists->dilations, format)))
+    return at_run_time(fail(is_conv2d ? UNIMPLEMENTED : INVALID_ARGUMENT,
+                            "Strides and dilations must be 1 in the batch and depth dimensions"));
+  REQUIRE_AT_RUN_TIME(
       !op->is_depthwise || lists->strides[spatial_axis(format, 0)] == lists->strides[spatial_axis(format, 1)],
       "A depthwise convolution must have equal strides along rows and columns");
   return OK;
@@ -131,9 +134,10 @@ static Status *shape_conv(OpContext *ctx) {
   ConvPlan plan;
   TRY(plan_conv(ctx, &plan));
   *OUT_SHAPE(0) = plan.shapes[op->wanted];
-  if (op->wanted == CONV_OUTPUT && !op->is_depthwise && op->spatial != 3)
-    REQUIRE(shape_count(&plan.shapes[CONV_FILTER]) || shape_count(OUT_SHAPE(0)) <= 0,
-            "The filter must not be empty, but has shape %s", SHAPE_TEXT(IN_SHAPE(1)));
+  if (op->wanted == CONV_OUTPUT && !op->is_depthwise)
+    REQUIRE_AT_RUN_TIME(
+        shape_count(&plan.shapes[CONV_FILTER]) || (op->spatial == 2 && shape_count(OUT_SHAPE(0)) <= 0),
+        "The filter must not be empty, but has shape %s", SHAPE_TEXT(IN_SHAPE(1)));
   if (plan.batch_rank != 1) {
     *OUT_SHAPE(0) = shape_slice(IN_SHAPE(0), 0, plan.batch_rank);
     TRY(shape_extend(OUT_SHAPE(0), &plan.shapes[CONV_OUTPUT], 1));

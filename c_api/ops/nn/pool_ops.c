@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "compute/conv/pooling.h"
+#include "core/op/run_time_checks.h"
 #include "ops/nn/plain.h"
 #include "ops/nn/sliding.h"
 
@@ -51,9 +52,9 @@ static Status *plan_across_channels(const WindowLists *lists, PoolPlan *plan) {
 
 static Status *check_windows_meet_input(const Window *window) {
   for (const WindowAxis *axis = window->axes; axis < window->axes + WINDOW_AXES; axis++)
-    REQUIRE(axis->output <= 0 ||
-                (axis->padding < axis->taps && axis_input_at(axis, axis->output - 1, 0) < axis->input),
-            "The padding must be smaller than the window");
+    REQUIRE_AT_RUN_TIME(axis->output <= 0 || (axis->padding < axis->taps &&
+                                              axis_input_at(axis, axis->output - 1, 0) < axis->input),
+                        "The padding must be smaller than the window");
   return OK;
 }
 

@@ -1,6 +1,7 @@
 // Normalisation along the last axis: by layer, and by local response.
 #include "compute/elementwise/vector_math.h"
 #include "core/op/kernel.h"
+#include "core/op/run_time_checks.h"
 
 enum { BLOCK_FLOATS = 2048 };
 
@@ -27,7 +28,7 @@ static Status *run_layer_norm(OpContext *ctx) {
 // The gradient's inputs are the output's gradient, the images and the output.
 static Status *shape_local_response(OpContext *ctx) {
   int64_t radius = attr_int(ctx->attrs, "depth_radius");
-  REQUIRE(radius >= 0 && radius < INT32_MAX, "depth_radius is out of range: %ld", radius);
+  REQUIRE_AT_RUN_TIME(radius >= 0 && radius < INT32_MAX, "depth_radius is out of range: %ld", radius);
   TRY(shape_with_rank(ctx, 0, 4, OUT_SHAPE(0)));
   return shape_all_same(ctx);
 }

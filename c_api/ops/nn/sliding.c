@@ -1,6 +1,7 @@
 #include "ops/nn/sliding.h"
 
 #include "compute/elementwise/vector_math.h"
+#include "core/op/run_time_checks.h"
 
 ImageFormat image_format(const Attrs *attrs, int spatial) {
   Str name = attr_str(attrs, "data_format");
@@ -10,9 +11,12 @@ ImageFormat image_format(const Attrs *attrs, int spatial) {
 Status *check_window_list(const char *name, const int64_t *values, int64_t count, ImageFormat format) {
   REQUIRE(count == format_rank(format), "The window's %s must have %d entries, not %ld", name,
           format_rank(format), count);
+  for (int i = 0; text_equal(name, "strides") && i < format.spatial; i++)
+    REQUIRE(values[spatial_axis(format, i)] > 0, "The window's strides must be positive, but one is %ld",
+            values[spatial_axis(format, i)]);
   for (int i = 0; i < count; i++)
-    REQUIRE(values[i] > 0 && values[i] <= INT32_MAX,
-            "The window's %s must be positive and fit 32 bits, but one is %ld", name, values[i]);
+    REQUIRE_AT_RUN_TIME(values[i] > 0 && values[i] <= INT32_MAX,
+                        "The window's %s must be positive and fit 32 bits, but one is %ld", name, values[i]);
   return OK;
 }
 

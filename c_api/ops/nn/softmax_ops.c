@@ -3,6 +3,7 @@
 
 #include "compute/elementwise/vector_math.h"
 #include "core/op/kernel.h"
+#include "core/op/run_time_checks.h"
 #include "ops/drivers/strided.h"
 
 enum { SOFTMAX, LOG_SOFTMAX };
@@ -71,8 +72,8 @@ static Status *shape_sparse_cross_entropy(OpContext *ctx) {
   TRY(require_rank(ctx, 1, 1));
   TRY(status_suffix(dim_merge(&shape->dims[0], tensor_dim(IN(1), 0)),
                     ": there must be one label for each row of logits"));
-  REQUIRE(shape->dims[1], "There must be at least one class, but the logits have shape %s",
-          SHAPE_TEXT(shape));
+  REQUIRE_AT_RUN_TIME(shape->dims[1], "There must be at least one class, but the logits have shape %s",
+                      SHAPE_TEXT(shape));
   *OUT_SHAPE(0) = SHAPE(shape->dims[0]);
   return OK;
 }

@@ -1,4 +1,5 @@
 // Tensors to and from strings of bytes.
+#include "core/op/run_time_checks.h"
 #include "core/tensor/tensor_proto.h"
 #include "ops/parse/base64.h"
 #include "ops/string/text.h"
@@ -18,7 +19,7 @@ static Status *shape_raw(OpContext *ctx) {
   int64_t size = UNKNOWN, width = (int64_t)dtype_size(OUT(0)->dtype);
   if (ctx->num_inputs > 1) {
     TRY(dim_from_input(ctx, 1, &size));
-    REQUIRE(size != 0, "fixed_length (0) must be greater than zero.");
+    REQUIRE_AT_RUN_TIME(size != 0, "fixed_length (0) must be greater than zero.");
   } else if (value_is_known(ctx, 0)) {
     size = tensor_count(IN(0)) ? (int64_t)tensor_str(IN(0), 0).size : 0;
     for (int64_t i = 1; i < tensor_count(IN(0)); i++)

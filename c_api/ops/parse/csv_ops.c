@@ -1,13 +1,15 @@
 // Records of comma-separated values, as in RFC 4180.
+#include "core/op/run_time_checks.h"
 #include "ops/string/text.h"
 
 static Status *shape_csv(OpContext *ctx) {
   const Attr *selected = attr_list(ctx->attrs, "select_cols", ATTR_INT);
-  REQUIRE(attr_str(ctx->attrs, "field_delim").size == 1, "field_delim should be only 1 char");
-  REQUIRE(!selected->count || selected->count == ctx->num_outputs, "select_cols should match output size");
+  REQUIRE_AT_RUN_TIME(attr_str(ctx->attrs, "field_delim").size == 1, "field_delim should be only 1 char");
+  REQUIRE_AT_RUN_TIME(!selected->count || selected->count == ctx->num_outputs,
+                      "select_cols should match output size");
   for (int i = 0; i < selected->count; i++)
-    REQUIRE(selected->ints[i] > (i ? selected->ints[i - 1] : -1),
-            "select_cols should be strictly increasing indices");
+    REQUIRE_AT_RUN_TIME(selected->ints[i] > (i ? selected->ints[i - 1] : -1),
+                        "select_cols should be strictly increasing indices");
   for (int i = 0; i < ctx->num_outputs; i++) {
     TRY(require_rank_between(ctx, i + 1, 0, 1));
     REQUIRE(tensor_dim(IN(i + 1), 0) < 2, "There should only be 1 default per field but field %d has more",

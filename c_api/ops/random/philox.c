@@ -1,5 +1,7 @@
 #include "ops/random/philox.h"
 
+#include "core/op/run_time_checks.h"
+
 enum { ROUNDS = 10, AUTOMATIC_ALGORITHM = 3 };
 
 void philox_fill(Philox *philox, uint32_t *restrict words, int64_t blocks) {
@@ -55,8 +57,8 @@ Status *check_seeding(const OpContext *ctx, int input) {
   int64_t counters = tensor_dim(IN(input + 1), 0);
   TRY(require_shape(ctx, input, &SHAPE(1)));
   TRY(require_rank(ctx, input + 1, 1));
-  REQUIRE(counters == UNKNOWN || counters >= 2, "The counter must have at least 2 elements, but has %ld",
-          counters);
+  REQUIRE_AT_RUN_TIME(counters == UNKNOWN || counters >= 2,
+                      "The counter must have at least 2 elements, but has %ld", counters);
   return require_rank(ctx, input + 2, 0);
 }
 

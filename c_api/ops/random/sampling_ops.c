@@ -3,6 +3,7 @@
 
 #include "compute/elementwise/vector_math.h"
 #include "core/device/variable.h"
+#include "core/op/run_time_checks.h"
 #include "ops/drivers/arguments.h"
 #include "ops/drivers/convert.h"
 #include "ops/drivers/gather.h"
@@ -39,7 +40,7 @@ static Status *run_shuffle(OpContext *ctx) {
 static Status *shape_multinomial(OpContext *ctx) {
   TRY(check_seeding(ctx, 2));
   TRY(shape_with_rank(ctx, 0, 2, OUT_SHAPE(0)));
-  REQUIRE(tensor_dim(IN(0), 1) != 0, "num_classes should be positive, got 0");
+  REQUIRE_AT_RUN_TIME(tensor_dim(IN(0), 1) != 0, "num_classes should be positive, got 0");
   return dim_from_input(ctx, 1, &OUT_SHAPE(0)->dims[1]);
 }
 

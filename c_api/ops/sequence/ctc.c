@@ -1,13 +1,15 @@
 #include "ops/sequence/ctc.h"
 
+#include "core/op/run_time_checks.h"
 #include "ops/drivers/convert.h"
 
 Status *logits_shape(const OpContext *ctx, Shape *shape) {
   const Tensor *lengths = IN(ctx->num_inputs - 1);
   TRY(shape_with_rank(ctx, 0, 3, shape));
   TRY(require_rank(ctx, ctx->num_inputs - 1, 1));
-  REQUIRE(shape->dims[0] != 0 && shape->dims[2] != 0,
-          "The logits need at least one time and one class, but have shape %s", SHAPE_TEXT(shape));
+  REQUIRE_AT_RUN_TIME(shape->dims[0] != 0 && shape->dims[2] != 0,
+                      "The logits need at least one time and one class, but have shape %s",
+                      SHAPE_TEXT(shape));
   // The loss and the decoders report this under different codes.
   REQUIRE_OR(ctx->num_inputs > 2 ? INVALID_ARGUMENT : FAILED_PRECONDITION,
              dims_compatible(shape->dims[1], tensor_dim(lengths, 0)),

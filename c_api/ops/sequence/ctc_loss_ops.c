@@ -1,4 +1,5 @@
 // The CTC loss and its gradient, by the forward-backward algorithm. The last class is the blank.
+#include "core/op/run_time_checks.h"
 #include "ops/drivers/convert.h"
 #include "ops/sequence/ctc.h"
 #include "ops/sparse/sparse.h"
@@ -17,7 +18,8 @@ static Status *shape_loss(OpContext *ctx) {
   TRY(logits_shape(ctx, OUT_SHAPE(1)));
   TRY(require_rank(ctx, 2, 1));
   *OUT_SHAPE(0) = SHAPE(OUT_SHAPE(1)->dims[1]);
-  return require_shape(ctx, 1, &SHAPE(tensor_dim(IN(2), 0), 2));
+  TRY(require_shape(ctx, 1, &SHAPE(tensor_dim(IN(2), 0), UNKNOWN)));
+  return at_run_time(require_shape(ctx, 1, &SHAPE(UNKNOWN, 2)));
 }
 
 // A label of the blank or above ends its sequence. One that is too long for its time gets no states.

@@ -1,4 +1,5 @@
 // The Levenshtein distance between sequences, which are the innermost rows of two sparse tensors.
+#include "core/op/run_time_checks.h"
 #include "ops/drivers/loops.h"
 #include "ops/drivers/sort.h"
 #include "ops/drivers/walk.h"
@@ -11,9 +12,9 @@ static Status *shape_distance(OpContext *ctx) {
     TRY(shape_from_input(ctx, 3 * i + 2, &shapes[i]));
   }
   if (shapes[0].rank == UNKNOWN || shapes[1].rank == UNKNOWN) return OK;
-  REQUIRE(shapes[0].rank == shapes[1].rank && shapes[0].rank >= 2,
-          "The hypothesis and the truth must have one rank of at least 2, but have %d and %d", shapes[0].rank,
-          shapes[1].rank);
+  REQUIRE_AT_RUN_TIME(shapes[0].rank == shapes[1].rank && shapes[0].rank >= 2,
+                      "The hypothesis and the truth must have one rank of at least 2, but have %d and %d",
+                      shapes[0].rank, shapes[1].rank);
   OUT_SHAPE(0)->rank = shapes[0].rank - 1;
   for (int axis = 0; axis < shapes[0].rank - 1; axis++) {
     int64_t a = shapes[0].dims[axis], b = shapes[1].dims[axis];

@@ -1,5 +1,6 @@
 // Fourier transforms over the last one, two or three axes.
 #include "compute/signal/fft.h"
+#include "core/op/run_time_checks.h"
 #include "ops/drivers/strided.h"
 #include "ops/nn/bridge.h"
 
@@ -19,16 +20,17 @@ static Status *shape_fft(OpContext *ctx) {
   Shape *shape = OUT_SHAPE(0), lengths;
   *shape = *IN_SHAPE(0);
   if (op->kind == FORWARD || op->kind == INVERSE) return OK;
-  REQUIRE(is_double(IN(0)->dtype) == is_double(OUT(0)->dtype), "%s cannot turn %s into %s", ctx->op->name,
-          dtype_name(IN(0)->dtype), dtype_name(OUT(0)->dtype));
+  REQUIRE_AT_RUN_TIME(is_double(IN(0)->dtype) == is_double(OUT(0)->dtype), "%s cannot turn %s into %s",
+                      ctx->op->name, dtype_name(IN(0)->dtype), dtype_name(OUT(0)->dtype));
   TRY(shape_from_input(ctx, 1, &lengths));
   REQUIRE(rank_may_be(&lengths, op->axes), "fft_length must have %d elements, not %d", op->axes,
           lengths.rank);
   for (int axis = -op->axes; axis < 0 && shape->rank != UNKNOWN; axis++) {
     int64_t length = shape_dim(&lengths, axis), *dim = &shape->dims[shape->rank + axis];
     int64_t needed = axis == -1 && op->kind == TO_REAL ? spectrum_length(length) : length;
-    REQUIRE(*dim <= 0 || *dim >= needed, "Input dimension %d must have a length of at least %ld, but has %ld",
-            shape->rank + axis, needed, *dim);
+    REQUIRE_AT_RUN_TIME(*dim <= 0 || *dim >= needed,
+                        "Input dimension %d must have a length of at least %ld, but has %ld",
+                        shape->rank + axis, needed, *dim);
     *dim = axis == -1 && op->kind == FROM_REAL ? spectrum_length(length) : length;
   }
   return OK;

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "compute/signal/fft.h"
+#include "core/op/run_time_checks.h"
 #include "ops/nn/bridge.h"
 
 enum { BLOCK_SAMPLES = 1 << 18 };
@@ -59,10 +60,11 @@ static Status *shape_cepstrum(OpContext *ctx) {
   int64_t bands = attr_int(ctx->attrs, "filterbank_channel_count");
   int64_t count = OUT_SHAPE(0)->dims[2] = attr_int(ctx->attrs, "dct_coefficient_count");
   float lowest = attr_float(ctx->attrs, "lower_frequency_limit");
-  REQUIRE(count > 0 && count <= bands && bands < INT32_MAX,
-          "dct_coefficient_count (%ld) must be between 1 and filterbank_channel_count (%ld)", count, bands);
-  REQUIRE(lowest >= 0 && attr_float(ctx->attrs, "upper_frequency_limit") > lowest,
-          "The frequency limits must not be negative, and the upper must be above the lower");
+  REQUIRE_AT_RUN_TIME(count > 0 && count <= bands && bands < INT32_MAX,
+                      "dct_coefficient_count (%ld) must be between 1 and filterbank_channel_count (%ld)",
+                      count, bands);
+  REQUIRE_AT_RUN_TIME(lowest >= 0 && attr_float(ctx->attrs, "upper_frequency_limit") > lowest,
+                      "The frequency limits must not be negative, and the upper must be above the lower");
   REQUIRE(tensor_dim(IN(0), 2) == UNKNOWN || tensor_dim(IN(0), 2) > 1,
           "The spectrogram must have at least 2 bins");
   return OK;

@@ -45,6 +45,14 @@ Status *check_bounds(const Sparse *sparse) {
   return OK;
 }
 
+Status *check_dense_size(const int64_t *dims, int64_t rank) {
+  int64_t size = 1;
+  for (int64_t axis = 0; axis < rank; axis++)
+    REQUIRE(CHECKED_MUL(size, dims[axis], &size),
+            "Encountered overflow in the size of a sparse tensor's dense shape, at dimension %ld", axis);
+  return OK;
+}
+
 Status *check_order(const Sparse *sparse) {
   for (int64_t entry = 1; entry < sparse->count; entry++) {
     int order = compare_indices(sparse_index(sparse, entry - 1), sparse_index(sparse, entry), sparse->rank);

@@ -22,6 +22,8 @@ void set_sparse_shapes(OpContext *ctx, int first, int step, int64_t count, int64
 // For a run whose rule called sparse_sizes. The dimensions must not be negative.
 MUST_USE Status *read_sparse(OpContext *ctx, int first, int step, Sparse *sparse);
 MUST_USE Status *check_bounds(const Sparse *sparse);
+// The number of elements of the dense form must fit in int64_t.
+MUST_USE Status *check_dense_size(const int64_t *dims, int64_t rank);
 // Each index comes after the one before.
 MUST_USE Status *check_order(const Sparse *sparse);
 // The entries in row-major order, in scratch memory. Equal ones keep their order.

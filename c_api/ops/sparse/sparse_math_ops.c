@@ -74,6 +74,7 @@ static Status *run_with_dense(OpContext *ctx) {
   int64_t strides[MAX_RANK];
   TRY(read_sparse(ctx, 0, 1, &sparse));
   TRY(check_bounds(&sparse));
+  TRY(check_dense_size(sparse.dims, sparse.rank));
   TRY(shape_make(&shape, sparse.dims, sparse.rank));
   TRY(require_rank_between(ctx, 3, 0, shape.rank));
   TRY(broadcast_strides(IN_SHAPE(3), &shape, strides));
@@ -166,6 +167,7 @@ static Status *reduced_shape(OpContext *ctx, Shape *out, int64_t *strides) {
   TRY(require_rank_between(ctx, 3, 0, 1));
   TRY(shape_from_input(ctx, 2, &kept));
   if (kept.rank == UNKNOWN || !value_is_known(ctx, 3)) return OK;
+  if (shape_is_known(&kept)) TRY(check_dense_size(kept.dims, kept.rank));
   uint32_t reduced = 0;
   for (int64_t i = 0; i < tensor_count(IN(3)); i++) {
     int axis = 0;
@@ -217,6 +219,7 @@ static Status *run_softmax(OpContext *ctx) {
   const int64_t *entries = NULL;
   TRY(read_sparse(ctx, 0, 1, &sparse));
   REQUIRE(sparse.rank >= 2, "Input should have rank >= 2, but has rank %ld", sparse.rank);
+  TRY(check_dense_size(sparse.dims, sparse.rank));
   TRY(sorted_entries(ctx, &sparse, &entries));
   TRY(gather_rows(1, OUT(0)->dtype, OUT(0)->data, sparse.values->data, 1, entries, sparse.count));
   for (int64_t first = 0, end = 0; first < sparse.count; first = end) {

@@ -94,7 +94,7 @@ Status *elements_concat(OpContext *ctx, const Elements *elements, Shape shape, i
   for (size_t i = 0; i < elements->count; i++) {
     const Tensor *element = &elements->items[i];
     bool is_listed = leading && (int64_t)i < tensor_count(leading);
-    lengths[i] = fixed_length == UNKNOWN && is_listed ? tensor_int(leading, (int64_t)i) : fixed_length;
+    lengths[i] = is_listed ? tensor_int(leading, (int64_t)i) : fixed_length;
     if (element->data) {
       REQUIRE(tensor_rank(element) > 0,
               "Concat saw a scalar shape at index %zu but requires at least vectors", i);
@@ -110,8 +110,10 @@ Status *elements_concat(OpContext *ctx, const Elements *elements, Shape shape, i
   TRY(stacked_shape(total, &shape, &whole));
   TRY(op_alloc(ctx, 0, &whole));
   int64_t row = shape_count(&shape), start = 0;
-  for (size_t i = 0; i < elements->count; start += lengths[i++])
+  for (size_t i = 0; i < elements->count; i++) {
     TRY(write_element(&elements->items[i], OUT(0), start * row, lengths[i] * row));
+    start += lengths[i];
+  }
   return OK;
 }
 

@@ -17,7 +17,8 @@ MUST_USE Status *elements_split(Elements *elements, const Tensor *tensor, const 
 // Adds to `shape` what the elements that are set say, and fails unless that makes it whole.
 MUST_USE Status *elements_common_shape(const Tensor *elements, size_t count, Shape *shape);
 // Both give an output, with zeros for what is unset. `shape` is what is known of each element: in
-// elements_concat, without its first dimension, which `leading` (or NULL) gives for the unset.
+// elements_concat, without its first dimension, which for an unset element is its entry in
+// `leading` (which may be NULL or short), or else `fixed_length`.
 MUST_USE Status *elements_stack(OpContext *ctx, int output, const Tensor *elements, size_t count,
                                 Shape shape);
 MUST_USE Status *elements_concat(OpContext *ctx, const Elements *elements, Shape shape, int64_t fixed_length,

@@ -1,4 +1,5 @@
 // Tensor lists. A list is a value: an op changes one in place only if nothing else can see it.
+#include "core/op/run_time_checks.h"
 #include "ops/drivers/arguments.h"
 #include "ops/state/elements.h"
 
@@ -66,11 +67,11 @@ static Status *gives_list(OpContext *ctx, const Shape *element_shape) {
 // What input 0's hint and an "element_shape" input say together.
 static Status *known_element_shape(OpContext *ctx, int index, Shape *shape) {
   TRY(partial_shape_from_input(ctx, index, shape));
-  return shape_merge(shape, held_shape(ctx, 0));
+  return at_run_time(shape_merge(shape, held_shape(ctx, 0)));
 }
 
 static Status *rows_of(const OpContext *ctx, int index, Shape *row) {
-  TRY(require_rank_between(ctx, index, 1, MAX_RANK));
+  TRY(at_run_time(require_rank_between(ctx, index, 1, MAX_RANK)));
   *row = *IN_SHAPE(index);
   if (row->rank != UNKNOWN) shape_remove(row, 0);
   return OK;
@@ -358,6 +359,17 @@ static Status *run_gather(OpContext *ctx) {
   return elements_stack(ctx, 0, chosen.items, chosen.count, shape);
 }
 
+// The first dimension of the elements that are set, if they agree on it. Otherwise UNKNOWN.
+static int64_t common_length(const Elements *elements) {
+  int64_t length = UNKNOWN;
+  VEC_EACH (element, elements) {
+    if (!element->data) continue;
+    if (!dims_compatible(length, tensor_dim(element, 0))) return UNKNOWN;
+    length = tensor_dim(element, 0);
+  }
+  return length;
+}
+
 static Status *run_concat(OpContext *ctx) {
   List *list;
   Shape shape;
@@ -366,7 +378,9 @@ static Status *run_concat(OpContext *ctx) {
   Shape own = list->element_shape;
   REQUIRE(own.rank != 0, "Concat requires elements to be at least vectors, found scalars instead.");
   int64_t length = shape_dim(&own, 0) != UNKNOWN ? own.dims[0] : shape_dim(&shape, 0);
-  own.dims[0] = shape.dims[0] = UNKNOWN;
+  if (length == UNKNOWN) length = common_length(&list->elements);
+  own.dims[0] = UNKNOWN;
+  shape.dims[0] = UNKNOWN;
   TRY(shape_merge(&shape, &own));
   if (shape.rank != UNKNOWN) shape_remove(&shape, 0);
   return elements_concat(ctx, &list->elements, shape, length, ctx->num_inputs > 2 ? IN(2) : NULL);

@@ -1,6 +1,7 @@
 // Making, reading and assigning variables, of both generations.
 #include "core/device/variable.h"
 #include "core/op/kernel.h"
+#include "core/op/run_time_checks.h"
 #include "ops/drivers/combine.h"
 
 static Status *shape_handle(OpContext *ctx) {
@@ -61,7 +62,11 @@ static Status *run_shape(OpContext *ctx) {
 
 static Status *shape_assign(OpContext *ctx) {
   Shape shape;
-  if (!ctx->num_outputs) return held_shape(ctx, "assign", &shape);
+  if (!ctx->num_outputs) {
+    TRY(held_shape(ctx, "assign", &shape));
+    // A run may give a variable another shape, but TensorFlow does not build a graph that plainly does so.
+    return is_building_graph ? shape_merge(&shape, IN_SHAPE(1)) : OK;
+  }
   *OUT_SHAPE(0) = *IN_SHAPE(1);
   bool keeps_shape = !attrs_find(ctx->attrs, "validate_shape") || attr_bool(ctx->attrs, "validate_shape");
   return keeps_shape ? shape_merge(OUT_SHAPE(0), IN_SHAPE(0)) : OK;

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/number.h"
+#include "core/op/run_time_checks.h"
 #include "ops/drivers/convert.h"
 #include "ops/string/text.h"
 #include "proto/codec.h"
@@ -21,10 +22,10 @@ static Status *make_format(const Attrs *attrs, DType dtype, char *format) {
   REQUIRE(is_real || !(scientific || shortest),
           "scientific and shortest format not supported for datatype %s", dtype_name(dtype));
   REQUIRE(is_real || precision < 0, "precision not supported for datatype %s", dtype_name(dtype));
-  REQUIRE(!(scientific && shortest), "Cannot select both scientific and shortest notation");
-  REQUIRE(fill.size <= 1, "Fill string must be one or fewer characters");
-  REQUIRE(!fill.size || (fill.data[0] && strchr(" +-0#", fill.data[0])),
-          "Fill argument not supported: \"%s\"", fill.data);
+  REQUIRE_AT_RUN_TIME(!(scientific && shortest), "Cannot select both scientific and shortest notation");
+  REQUIRE_AT_RUN_TIME(fill.size <= 1, "Fill string must be one or fewer characters");
+  REQUIRE_AT_RUN_TIME(!fill.size || (fill.data[0] && strchr(" +-0#", fill.data[0])),
+                      "Fill argument not supported: \"%s\"", fill.data);
   REQUIRE(MAX(width, precision) <= WIDEST, "width and precision must be at most %d", WIDEST);
   int size = snprintf(format, FORMAT_SIZE, width > 0 ? "%%%s%d" : "%%%s", fill.data, (int)width);
   if (precision >= 0) size += snprintf(format + size, FORMAT_SIZE - (size_t)size, ".%d", (int)precision);

@@ -1,4 +1,5 @@
 // Hashes of strings and tensors.
+#include "core/op/run_time_checks.h"
 #include "ops/string/hashes.h"
 #include "ops/string/text.h"
 
@@ -6,7 +7,7 @@ enum { MURMUR, FARM, SIP };
 
 static Status *shape_buckets(OpContext *ctx) {
   int count = attr_list(ctx->attrs, "key", ATTR_INT)->count;
-  REQUIRE(ctx->op->variant != SIP || count == 2, "Key must have 2 elements, not %d", count);
+  REQUIRE_AT_RUN_TIME(ctx->op->variant != SIP || count == 2, "Key must have 2 elements, not %d", count);
   return shape_unchanged(ctx);
 }
 

@@ -1,4 +1,5 @@
 // Joining strings.
+#include "core/op/run_time_checks.h"
 #include "ops/drivers/arguments.h"
 #include "ops/drivers/ragged.h"
 #include "ops/drivers/walk.h"
@@ -37,7 +38,7 @@ static Status *shape_reduce_join(OpContext *ctx) {
   for (int64_t i = 0; i < tensor_count(IN(1)); i++) {
     int axis = 0;
     TRY(status_recode(resolve_axis(tensor_int(IN(1), i), rank, &axis), OUT_OF_RANGE));
-    REQUIRE(!is_reduced[axis], "Duplicate reduction dimension %d", axis);
+    REQUIRE_AT_RUN_TIME(!is_reduced[axis], "Duplicate reduction dimension %d", axis);
     is_reduced[axis] = true;
   }
   *OUT_SHAPE(0) = SCALAR_SHAPE;

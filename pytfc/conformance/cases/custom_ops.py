@@ -84,6 +84,18 @@ def flags_and_deprecation(c: Api) -> None:
 
 
 @case()
+def op_without_a_shape_function_needs_a_waiver(c: Api) -> None:
+    builder = c.TF_NewOpDefinitionBuilder("Shapeless")
+    c.TF_OpDefinitionBuilderAddOutput(builder, "y: float")
+    c.TF_RegisterOpDefinition(c.disown(builder))
+    graph = Graph(c)
+    with c.fails(Code.INVALID_ARGUMENT, "No shape inference function"):
+        graph.op("Shapeless")
+    c.TF_SetRequireShapeInferenceFns(graph.pointer, False)
+    assert graph.shape(graph.op("Shapeless")) is None
+
+
+@case()
 def deleted_builder_registers_nothing(c: Api) -> None:
     c.TF_DeleteOpDefinitionBuilder(op_builder(c, "Unused"))
     with c.fails(Code.NOT_FOUND):

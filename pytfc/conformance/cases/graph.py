@@ -443,13 +443,6 @@ def full_type_is_exported(c: Api) -> None:
 
 
 @case()
-def shape_rules_may_be_waived(c: Api) -> None:
-    graph = Graph(c)
-    c.TF_SetRequireShapeInferenceFns(graph.pointer, False)
-    assert graph.shape(graph.op("Neg", graph.const([1]))) == [1]
-
-
-@case()
 def handle_data_is_read_and_set(c: Api) -> None:
     graph = Graph(c)
     data = {"is_set": True, "shape_and_type": [{"shape": _proto.shape_message([2]), "dtype": FLOAT}]}

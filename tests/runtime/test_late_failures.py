@@ -1,0 +1,30 @@
+"""A mistake that stock finds only at run time stops no graph from being built, and fails only its own runs."""
+
+import numpy as np
+import pytest
+
+import pytfc
+from pytfc import ops
+
+MISTAKES = {
+    "axis": (lambda x: ops.Cumsum(x, 1), "Axis 1"),
+    "scalar": (lambda x: ops.ArgMax(ops.Sum(x, 0), 0), "Axis 0"),
+    "key": (lambda x: ops.StringToHashBucketStrong(ops.AsString(x), num_buckets=2, key=[]), "Key must have"),
+    "repeated axis": (lambda x: ops.Sum(x, [0, 0]), "duplicate"),
+    "open dimension": (lambda x: ops.Tile(x, [-1]), "must be >= 0"),
+    "other shape": (lambda x: ops.TanhGrad(x, np.ones(3, np.float32)), "must be equal"),
+}
+
+
+@pytest.mark.parametrize("name", MISTAKES)
+def test_only_the_run_that_reaches_a_mistake_fails(name):
+    mistake, message = MISTAKES[name]
+    built = pytfc.Graph()
+    with built.as_default():
+        x = ops.Placeholder(dtype=np.float32, shape=[2])
+        right, wrong = ops.Neg(x), mistake(x)
+    for graph in built, pytfc.Graph.from_graph_def(built.to_graph_def()):
+        session, feeds = pytfc.Session(graph), {x.name: np.array([1, 2], np.float32)}
+        with pytest.raises(pytfc.errors.Error, match=message):
+            session.run(wrong.name, feeds)
+        assert session.run(right.name, feeds).tolist() == [-1, -2]

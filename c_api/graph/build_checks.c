@@ -18,6 +18,7 @@ typedef enum View {
 typedef struct BuildChecks {
   const char *op;
   const char *views, *ranks;  // As build_checks.inc describes them. Either may be NULL.
+  int ranks_since;
   bool ignores_rule;
 } BuildChecks;
 
@@ -98,7 +99,8 @@ static Status *call_rule(OpContext *ctx) {
 
 Status *infer_for_graph(const Node *node, OpContext *ctx, Arena *scratch, bool *is_valid) {
   const BuildChecks *checks = checks_of(node);
-  if (checks && checks->ranks) TRY(check_input_ranks(node, ctx, str_of(checks->ranks)));
+  if (checks && checks->ranks && node->graph->producer >= checks->ranks_since)
+    TRY(check_input_ranks(node, ctx, str_of(checks->ranks)));
   SCOPED(status_free_scoped) Status *mistake = call_rule(ctx);
   *is_valid = !mistake;
   if (!mistake || mistake->code == RESOURCE_EXHAUSTED) return TAKE(mistake);

@@ -1,4 +1,4 @@
-"""A mistake that stock finds only at run time stops no graph from being built, and fails only its own runs."""
+"""A mistake that stock finds only at run time stops no graph from being built, and fails its own runs."""
 
 import numpy as np
 import pytest
@@ -28,3 +28,16 @@ def test_only_the_run_that_reaches_a_mistake_fails(name):
         with pytest.raises(pytfc.errors.Error, match=message):
             session.run(wrong.name, feeds)
         assert session.run(right.name, feeds).tolist() == [-1, -2]
+
+
+def test_an_old_graph_may_give_axes_as_a_matrix():
+    text = """
+        node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }
+        node { name: "axes" op: "Const" attr { key: "dtype" value { type: DT_INT32 } } attr { key: "value"
+          value { tensor { dtype: DT_INT32 tensor_shape { dim { size: 1 } dim { size: 1 } } int_val: 0 } } } }
+        node { name: "y" op: "Sum" input: ["x", "axes"] attr { key: "T" value { type: DT_FLOAT } } }
+    """
+    graph = pytfc.Graph.from_graph_def(text + "versions { producer: 20 }")
+    assert pytfc.Session(graph).run("y:0", {"x:0": [1.0, 2.0]}) == 3
+    with pytest.raises(pytfc.errors.InvalidArgumentError, match="at most rank 1"):
+        pytfc.Graph.from_graph_def(text + "versions { producer: 21 }")

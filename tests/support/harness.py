@@ -207,6 +207,9 @@ def _check_static_shapes(order, steps, results):
     )
     for way, shapes in ways.items():
         if isinstance(shapes, tuple):
+            theirs = processes.stock().ask("static_shapes", steps, seed)
+            if not isinstance(theirs, str) and isinstance(theirs[way], tuple):
+                continue  # Stock too runs it only eagerly.
             return report(f"{order[-1]}: with {way} inputs, building the graph gave {shapes}")
         for index, op in enumerate(order):
             real = [list(array.shape) for array in results[index]]

@@ -50,8 +50,9 @@ static Status *check_tensor_updates(const OpContext *ctx, int indices) {
   REQUIRE(shape_count(OUT_SHAPE(0)) != 0 || shape_count(IN_SHAPE(indices)) <= 0,
           "Indices and updates specified for empty output shape");
   REQUIRE_AT_RUN_TIME(tensor_rank(IN(indices + 1)) != 0, "Updates must have rank at least one");
-  return check_updates(OUT_SHAPE(0), IN_SHAPE(indices), IN_SHAPE(indices + 1),
-                       by_coordinates(IN_SHAPE(indices)));
+  Status *status = check_updates(OUT_SHAPE(0), IN_SHAPE(indices), IN_SHAPE(indices + 1),
+                                 by_coordinates(IN_SHAPE(indices)));
+  return tensor_rank(IN(indices)) == 1 ? at_run_time(status) : status;
 }
 
 static Status *shape_into_zeros(OpContext *ctx) {

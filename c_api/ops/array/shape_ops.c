@@ -1,4 +1,5 @@
 // Ops that tell a tensor's shape, or change nothing but it.
+#include "core/op/run_time_checks.h"
 #include "ops/drivers/arguments.h"
 
 static Status *set_size(Tensor *out, int64_t index, int64_t size) {
@@ -49,7 +50,8 @@ static Status *complete_shape(const Shape *in, Shape *out, bool is_exact) {
   for (int axis = 0; axis < out->rank; axis++) {
     has_zero |= out->dims[axis] == 0;
     if (out->dims[axis] != UNKNOWN) continue;
-    REQUIRE(open == UNKNOWN || !is_exact, "Only one input size may be -1, not both %d and %d", open, axis);
+    REQUIRE_AT_RUN_TIME(open == UNKNOWN || !is_exact, "Only one input size may be -1, not both %d and %d",
+                        open, axis);
     if (open != UNKNOWN) return OK;
     open = axis;
   }

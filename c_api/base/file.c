@@ -1,7 +1,6 @@
 #include "base/file.h"
 
 #include <fnmatch.h>
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/confinement.h"
@@ -61,7 +60,7 @@ const char *path_if_local(const char *path) {
 }
 
 // The only way from a path to a file system.
-static Status *system_for(const char *path, FileMode mode, const FileSystem **system) {
+Status *file_system_for(const char *path, FileMode mode, const FileSystem **system) {
   Str scheme = scheme_of(path);
   *system = &local_file_system;
   TRY(mode == FILE_READ ? confinement_check_read(path, path_if_local(path)) : confinement_check_write(path));
@@ -75,7 +74,7 @@ static Status *system_for(const char *path, FileMode mode, const FileSystem **sy
 
 #define DISPATCH(mode, function, path, ...) \
   const FileSystem *system;                 \
-  TRY(system_for(path, mode, &system));     \
+  TRY(file_system_for(path, mode, &system));     \
   return system->function(system, path, ##__VA_ARGS__)
 
 Status *file_open(const char *path, FileMode mode, File **file) { DISPATCH(mode, open, path, mode, file); }
@@ -87,8 +86,8 @@ static Status *list_unsorted(const char *path, PathList *names) { DISPATCH(FILE_
 
 Status *file_rename(const char *from, const char *to) {
   const FileSystem *source, *target;
-  TRY(system_for(from, FILE_WRITE, &source));
-  TRY(system_for(to, FILE_WRITE, &target));
+  TRY(file_system_for(from, FILE_WRITE, &source));
+  TRY(file_system_for(to, FILE_WRITE, &target));
   REQUIRE_OR(UNIMPLEMENTED, source == target, "Renaming %s to %s not implemented", from, to);
   return source->rename(source, from, to);
 }
@@ -101,10 +100,18 @@ Status *file_read_at(File *file, uint64_t offset, void *data, size_t size) {
 }
 
 bool file_exists(const char *path) {
+  bool exists = false;
+  return succeeded(file_check_exists(path, &exists)) && exists;
+}
+
+Status *file_check_exists(const char *path, bool *exists) {
   const FileSystem *system;
-  return succeeded(system_for(path, FILE_READ, &system)) &&
-         succeeded(system->exists ? system->exists(system, path)
-                                  : system->info(system, path, &(FileInfo){0}));
+  TRY(file_system_for(path, FILE_READ, &system));
+  Status *status = system->exists ? system->exists(system, path) : system->info(system, path, &(FileInfo){0});
+  *exists = !status;
+  if (status && status->code != NOT_FOUND) return status;
+  status_free(status);
+  return OK;
 }
 
 Status *file_read_all(const char *path, StrBuilder *contents) {
@@ -122,25 +129,6 @@ Status *file_read_all(const char *path, StrBuilder *contents) {
     builder_truncate(contents, contents->size - (wanted - got));
     if (got < wanted) return OK;
   }
-}
-
-static Status *write_whole(const char *path, Str contents) {
-  SCOPED(file_drop_scoped) File *file = NULL;
-  TRY(file_open(path, FILE_WRITE, &file));
-  TRY(file_append(file, contents));
-  return file_close(TAKE(file));
-}
-
-Status *file_replace(const char *path, Str contents) {
-  const FileSystem *system;
-  TRY(system_for(path, FILE_WRITE, &system));
-  if (system->renames_by_copying) return write_whole(path, contents);
-  SCOPED(mem_free_scoped) char *temporary = path_temporary(path);
-  TRY_ALLOC(temporary);
-  Status *status = write_whole(temporary, contents);
-  if (!status) status = file_rename(temporary, path);
-  if (status) status_free(file_remove(temporary));
-  return status;
 }
 
 bool path_list_add(PathList *list, Str path) {
@@ -183,7 +171,7 @@ static Status *add_matching_children(const char *directory, const char *pattern,
 
 Status *file_glob(const char *pattern, PathList *paths) {
   const FileSystem *system;
-  TRY(system_for(pattern, FILE_READ, &system));
+  TRY(file_system_for(pattern, FILE_READ, &system));
   if (system->glob) {
     TRY(system->glob(system, pattern, paths));
     return sort_paths(paths), OK;
@@ -221,7 +209,7 @@ Status *directory_make_for(const char *file_path) {
 
 Status *directory_make_all(const char *path) {
   const FileSystem *system;
-  TRY(system_for(path, FILE_WRITE, &system));
+  TRY(file_system_for(path, FILE_WRITE, &system));
   if (system->make_all) return system->make_all(system, path);
   FileInfo info;
   SCOPED(status_free_scoped) Status *absent = file_info(path, &info);
@@ -241,7 +229,7 @@ static void keep_first(Status **first, Status *next) {
 
 Status *directory_remove_all(const char *path, int64_t *files_left, int64_t *directories_left) {
   const FileSystem *system = NULL;
-  if (succeeded(system_for(path, FILE_WRITE, &system)) && system->remove_all)
+  if (succeeded(file_system_for(path, FILE_WRITE, &system)) && system->remove_all)
     return system->remove_all(system, path, files_left, directories_left);
   // Removing it as a file comes first, so that a link to a directory is never entered.
   SCOPED(status_free_scoped) Status *as_file = file_remove(path);
@@ -274,12 +262,6 @@ char *path_join(const char *directory, const char *name) {
   bool needs_slash = *directory && !str_ends_with(str_of(directory), "/");
   builder_format(&path, "%s%s%s", directory, needs_slash ? "/" : "", name + (*directory && *name == '/'));
   return finished(&path);
-}
-
-char *path_temporary(const char *path) {
-  StrBuilder temporary = {0};
-  builder_format(&temporary, "%s.tempstate%" PRIu64, path, random_seed());
-  return finished(&temporary);
 }
 
 Str path_directory(const char *path) {

@@ -45,7 +45,7 @@ typedef struct FileSystem {
   Status *(*make_all)(const struct FileSystem *system, const char *path);
   Status *(*remove_all)(const struct FileSystem *system, const char *path, int64_t *files_left,
                         int64_t *directories_left);
-  bool renames_by_copying;  // So writing beside a file first would protect nothing.
+  bool renames_by_copying;  // So a rename that is interrupted leaves part of a file.
 } FileSystem;
 
 extern const FileSystem local_file_system;
@@ -53,6 +53,9 @@ extern const FileSystem local_file_system;
 MUST_USE Status *file_systems_register(const FileSystem *const *systems, size_t count);
 // Whether a file system could be registered under that scheme now.
 MUST_USE Status *file_system_check_scheme(const char *scheme);
+
+// The file system of a path, if the thread may use the path in that mode.
+MUST_USE Status *file_system_for(const char *path, FileMode mode, const FileSystem **system);
 
 MUST_USE Status *file_open(const char *path, FileMode mode, File **file);
 // Reads exactly `size` bytes, or gives OUT_OF_RANGE. Many threads may read one file at once.
@@ -69,11 +72,11 @@ DEFINE_SCOPED(File, file_drop)
 
 MUST_USE Status *file_info(const char *path, FileInfo *info);
 bool file_exists(const char *path);
+// As file_exists, but a failure to find out is an error.
+MUST_USE Status *file_check_exists(const char *path, bool *exists);
 MUST_USE Status *file_remove(const char *path);
 MUST_USE Status *file_rename(const char *from, const char *to);          // Replaces `to`.
 MUST_USE Status *file_read_all(const char *path, StrBuilder *contents);  // Appends.
-// Writes beside the file and then renames, so that no reader sees a part.
-MUST_USE Status *file_replace(const char *path, Str contents);
 // The sorted paths that match a shell pattern, whose wildcards never match a slash.
 MUST_USE Status *file_glob(const char *pattern, PathList *paths);
 
@@ -87,7 +90,6 @@ MUST_USE Status *directory_remove_all(const char *path, int64_t *files_left, int
 
 // These give a string for mem_free, or NULL without memory.
 MUST_USE char *path_join(const char *directory, const char *name);
-MUST_USE char *path_temporary(const char *path);  // An unused name beside `path`.
 Str path_directory(const char *path);             // Empty if there is none.
 Str path_basename(const char *path);
 const char *path_if_local(const char *path);    // Without "file://". NULL for any other scheme.

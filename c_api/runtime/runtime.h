@@ -8,6 +8,7 @@
 typedef struct Runtime {
   Config config;            // Its thread count is never 0.
   Confinement confinement;  // Set by api/, before any run.
+  Object *model_source;     // For a session that was loaded from a SavedModel. Set before any run.
   DeviceSet devices;
   FunctionLibrary *library;  // Borrowed.
   struct Collectives *collectives;

@@ -1,5 +1,5 @@
-#include "base/file.h"
-#include "saved_model/model.h"
+// Starts a session from a SavedModel: imports its graph, restores its variables and runs its init op.
+#include "saved_model/source.h"
 
 // What is run to start a model. It outlasts the model's message, which is freed before the weights are read.
 typedef struct Startup {
@@ -8,6 +8,7 @@ typedef struct Startup {
   VEC(Tensor) paths;
   bool is_imported;
   ImportResults imported;
+  ModelSource *source;
 } Startup;
 
 static void startup_free(Startup *startup) {
@@ -15,6 +16,7 @@ static void startup_free(Startup *startup) {
   vec_free(&startup->paths);
   vec_free(&startup->feeds);
   import_results_free(&startup->imported);
+  object_release(startup->source);
 }
 
 static Status *feed_path(Startup *startup, const Graph *graph, Str tensor, const char *path) {
@@ -35,6 +37,7 @@ static Status *feed_asset(Startup *startup, const Graph *graph, const char *dire
   SCOPED(mem_free_scoped) char *path = path_join(directory, builder_text(&name));
   TRY_ALLOC(path && !name.failed);
   REQUIRE(asset->tensor_info, "The asset %s names no tensor", path);
+  TRY(model_source_declare_asset(startup->source, builder_text(&name)));
   return feed_path(startup, graph, asset->tensor_info->name, path);
 }
 
@@ -72,6 +75,7 @@ static Status *prepare(Startup *startup, const LoadOptions *options, Graph *grap
   TRY(saved_model_read(options->directory, &model));
   TRY(saved_model_find(&model, options->tags, options->num_tags, &index));
   const PbMetaGraphDef *meta_graph = &model.meta_graphs[index];
+  TRY(model_source_new(options->directory, &model, meta_graph, &startup->source));
   // Unless the caller wants the file's bytes, the graph's functions may have them.
   SCOPED(buffer_release_scoped) Buffer *file = NULL;
   if (!meta_graph_def) {
@@ -85,11 +89,11 @@ static Status *prepare(Startup *startup, const LoadOptions *options, Graph *grap
   Str init;
   TRY(meta_graph_init_op(meta_graph, &model.arena, &init));
   if (init.size) TRY(find_target(graph, init, &startup->init));
-  TRY(feed_assets(startup, graph, options->directory, meta_graph, &model.arena));
-  SCOPED(mem_free_scoped) char *prefix = path_join(options->directory, "variables/variables");
-  SCOPED(mem_free_scoped) char *index_file = path_join(options->directory, "variables/variables.index");
+  TRY(feed_assets(startup, graph, model.directory, meta_graph, &model.arena));
+  SCOPED(mem_free_scoped) char *prefix = path_join(model.directory, CHECKPOINT_PREFIX);
+  SCOPED(mem_free_scoped) char *index_file = path_join(model.directory, CHECKPOINT_PREFIX ".index");
   TRY_ALLOC(prefix && index_file);
-  TRY(confinement_check_read(index_file, path_if_local(index_file)));  // Lest a refusal pass for absence.
+  TRY(confinement_check_read(index_file, path_if_local(index_file)));  // Or a refusal would look like absence.
   if (meta_graph->saver_def && file_exists(index_file)) {
     size_t num_assets = startup->feeds.count;
     TRY(find_target(graph, meta_graph->saver_def->restore_op_name, &startup->restore));
@@ -118,14 +122,14 @@ static Status *run_target(const Startup *startup, Node *target, size_t num_feeds
 Status *saved_model_load(const LoadOptions *options, Session *session, StrBuilder *meta_graph_def) {
   Graph *graph = session_graph(session);
   Confinement *confinement = &session_runtime(session)->confinement;
-  if (confinement->is_on && !confinement->folder) TRY(confinement_set(confinement, options->directory));
+  if (confinement->is_on && !confinement->folder) TRY(confinement_set_folder(confinement, options->directory));
   CONFINE(confinement);
   SCOPED(startup_free) Startup startup = {0};
   Status *status = prepare(&startup, options, graph, meta_graph_def);
-  size_t num_feeds = startup.feeds.count;
+  size_t num_feeds = startup.feeds.count, num_assets = startup.restore ? num_feeds - 1 : num_feeds;
   if (!status) status = run_target(&startup, startup.restore, num_feeds, session, &options->run);
-  if (!status)
-    status = run_target(&startup, startup.init, num_feeds - !!startup.restore, session, &options->run);
+  if (!status) status = run_target(&startup, startup.init, num_assets, session, &options->run);
+  if (!status) session_runtime(session)->model_source = &TAKE(startup.source)->object;
   LOCK(&graph->mutex);
   if (status && startup.is_imported) graph_undo_import(graph, &startup.imported);
   return status;

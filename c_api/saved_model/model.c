@@ -1,6 +1,7 @@
+// Reads the graph file of a SavedModel, and finds things in it.
 #include "saved_model/model.h"
 
-#include "base/file.h"
+#include "base/memory.h"
 #include "proto/size_limit.h"
 
 static Status *decode(SavedModel *model) {
@@ -18,32 +19,42 @@ static Status *decode(SavedModel *model) {
   return OK;
 }
 
-static Status *read_message(const char *path, StrBuilder *bytes) {
-  FileInfo info;
-  TRY(file_info(path, &info));
-  TRY(pb_check_size((uint64_t)info.size));
-  return file_read_all(path, bytes);
+static Status *read_graph_file(const char *path, SavedModel *model) {
+  TRY(file_info(path, &model->file_info));
+  TRY(pb_check_size((uint64_t)model->file_info.size));
+  if (text_equal(model->file_name, GRAPH_FILE)) return file_read_all(path, &model->bytes);
+  SCOPED(builder_free) StrBuilder text = {0};
+  TRY(file_read_all(path, &text));
+  return pb_from_text(pb_SavedModel(), builder_str(&text), &model->bytes);
 }
 
-static Status *read_text(const char *path, StrBuilder *wire) {
-  SCOPED(builder_free) StrBuilder text = {0};
-  TRY(read_message(path, &text));
-  return pb_from_text(pb_SavedModel(), builder_str(&text), wire);
+Status *saved_model_graph_file(const char *directory, const char **name) {
+  static const char *const names[] = {GRAPH_FILE, TEXT_GRAPH_FILE};
+  *name = NULL;
+  for (size_t i = 0; !*name && i < COUNT_OF(names); i++) {
+    SCOPED(mem_free_scoped) char *path = path_join(directory, names[i]);
+    TRY_ALLOC(path);
+    SCOPED(status_free_scoped) Status *absence = file_info(path, &(FileInfo){0});
+    if (absence && absence->code != NOT_FOUND && absence->code != FAILED_PRECONDITION) return TAKE(absence);
+    if (!absence) *name = names[i];
+  }
+  return OK;
 }
 
 Status *saved_model_read(const char *directory, SavedModel *model) {
-  SCOPED(mem_free_scoped) char *binary = path_join(directory, "saved_model.pb");
-  SCOPED(mem_free_scoped) char *text = path_join(directory, "saved_model.pbtxt");
-  TRY_ALLOC(binary && text);
-  SCOPED(status_free_scoped) Status *absence = file_info(binary, &(FileInfo){0});
-  if (absence && absence->code != NOT_FOUND && absence->code != FAILED_PRECONDITION) return TAKE(absence);
-  REQUIRE_OR(NOT_FOUND, !absence || file_exists(text),
+  SCOPED(mem_free_scoped) char *staging = path_join(directory, STAGING_FOLDER);
+  TRY_ALLOC(staging);
+  TRY(saved_model_graph_file(directory, &model->file_name));
+  TRY_ALLOC(model->directory = arena_strdup(&model->arena, model->file_name ? directory : staging));
+  if (!model->file_name) TRY(saved_model_graph_file(staging, &model->file_name));
+  REQUIRE_OR(NOT_FOUND, model->file_name,
              "Could not find SavedModel .pb or .pbtxt at supplied export directory path: %s", directory);
-  Status *status = absence ? read_text(text, &model->bytes) : read_message(binary, &model->bytes);
+  SCOPED(mem_free_scoped) char *path = path_join(model->directory, model->file_name);
+  TRY_ALLOC(path);
+  Status *status = read_graph_file(path, model);
   if (!status) status = decode(model);
   if (!status || status->code != INVALID_ARGUMENT) return status;
-  return status_recode(status_prefix(status, "Can't parse %s as a SavedModel: ", absence ? text : binary),
-                       DATA_LOSS);
+  return status_recode(status_prefix(status, "Can't parse %s as a SavedModel: ", path), DATA_LOSS);
 }
 
 void saved_model_free(SavedModel *model) {
@@ -94,7 +105,9 @@ Status *meta_graph_init_op(const PbMetaGraphDef *meta_graph, Arena *arena, Str *
   VEC_EACH (signature, &meta_graph->signature_def) {
     if (!str_is(signature->key, INIT_SIGNATURE) || !signature->value) continue;
     VEC_EACH (output, &signature->value->outputs) {
-      if (str_is(output->key, INIT_SIGNATURE) && output->value) return *name = output->value->name, OK;
+      if (!str_is(output->key, INIT_SIGNATURE) || !output->value) continue;
+      *name = output->value->name;
+      return OK;
     }
     return fail(FAILED_PRECONDITION, "The signature " INIT_SIGNATURE " names no op");
   }

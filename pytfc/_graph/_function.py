@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from pytfc._binding import _proto
@@ -100,6 +100,15 @@ class Function(Owner):
         self._signature = OpSignature({"name": "", **op_def})
         self.name = self._signature.name
         self._definition: _Definition | None = _Definition(self._pointer, self._signature.c_name, callees)
+
+    def _rewrite(self, change: Callable[[bytes], bytes]) -> None:
+        """Changes the FunctionDefs of this function and of its callees, before any of them is in use."""
+        assert self._definition is not None
+        for definition in self._definition, *self._definition.callees:
+            old = call_for_bytes(lib.TF_FunctionToFunctionDef, definition.pointer)
+            if (new := change(old)) != old:
+                definition.pointer = own(_parse(new), lib.TF_DeleteFunction)
+        self._pointer = self._definition.pointer
 
     @property
     def input_types(self) -> list[DType]:

@@ -11,10 +11,11 @@ from pytfc._binding._arrays import Array
 from pytfc._binding._calls import Owner, c_path, c_text, call, ffi, lib, own, text
 from pytfc._binding._tensor import tensor_array
 from pytfc._eager._spec import TensorSpec
+from pytfc._model._url_path import readable_folder
 
 
 def _prefix(path: str | os.PathLike[str]) -> str | Path:
-    folder = Path(path).expanduser()
+    folder = Path(readable_folder(Path(path).expanduser()))
     for inside in "variables/variables", "variables":
         if (folder / f"{inside}.index").is_file():
             return folder / inside

@@ -1,19 +1,56 @@
-"""Limits on a model that is not trusted. The library enforces them."""
+"""Limits on the files and the memory that a model may use. The library enforces them."""
 
 from __future__ import annotations
 
 import operator
 import os
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from pytfc._binding._calls import NULL, Pointer, c_path, call, lib
+from pytfc._binding import _proto
+from pytfc._binding._calls import NULL, Pointer, c_path, call, ffi, lib
 from pytfc._model._files import local_path, locate
 from pytfc._model._url_path import is_url
 from pytfc.errors import PermissionDeniedError
 
 # False, or True for no files at all, or the folder that may be read.
 Confined: TypeAlias = bool | str | os.PathLike[str]
+Folders: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+# The ops whose kernels use CONFINE_AS_MARKED.
+_FILE_OPS = (
+    b"CreateSummaryFileWriter",
+    b"InitializeTableFromTextFile",
+    b"InitializeTableFromTextFileV2",
+    b"MatchingFiles",
+    b"MergeV2Checkpoints",
+    b"PrintV2",
+    b"ReadFile",
+    b"RestoreV2",
+    b"SaveV2",
+    b"WriteFile",
+)
+
+
+def limit_files(options: Pointer, folders: Folders) -> list[bytes]:
+    """Limits a session to its model's files and these folders. Gives their absolute paths."""
+    names = map(os.fsdecode, [folders] if isinstance(folders, str | os.PathLike) else folders or ())
+    grants = [c_path(name if is_url(name) or not name else local_path(name).absolute()) for name in names]
+    call(lib.TFC_SessionOptionsLimitFiles, options, [ffi.new("char[]", g) for g in grants] or NULL, len(grants))
+    return grants
+
+
+def mark_file_ops(function_def: bytes, folders: Sequence[bytes]) -> bytes:
+    """Makes a function's file ops carry a model's limits: its own folder, and then its grants."""
+    mark = _proto.encode("NodeDef", {"attr": {"_files": {"list": {"s": folders}}}})
+
+    def uses_files(encoded: bytes) -> bool:
+        return any(name in encoded for name in _FILE_OPS)
+
+    if not uses_files(function_def):
+        return function_def
+    return _proto.edit(function_def, {3: lambda node: node + mark if uses_files(node) else node})
 
 
 def confine(function: Any, options: Pointer, confined: Confined) -> None:

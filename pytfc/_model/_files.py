@@ -7,10 +7,9 @@ import os
 import re
 from pathlib import Path
 
-from pytfc._model._url_path import ModelPath, UrlPath, is_url, model_files
+from pytfc._model._url_path import GRAPH_FILES, ModelPath, UrlPath, has_graph_file, is_url, model_files, readable_folder
 from pytfc.errors import InvalidArgumentError, NotFoundError
 
-_SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 _HEAD_SIZE = 512
 _LARGEST_MESSAGE = 2**31 - 1
 _LFS_POINTER = b"version https://git-lfs"
@@ -67,7 +66,7 @@ def _check_graph_file(path: ModelPath) -> None:
 
 
 def _is_saved_model(folder: ModelPath) -> bool:
-    return any((folder / name).is_file() for name in _SAVED_MODEL_FILES)
+    return has_graph_file(readable_folder(folder))
 
 
 def _inside(folder: ModelPath) -> ModelPath:
@@ -105,7 +104,7 @@ def locate(given: str | os.PathLike[str]) -> ModelPath:
         if Path(f"{path}.index").exists():
             raise InvalidArgumentError(f"{path} is {_CHECKPOINT}")
         raise NotFoundError(f"There is no file or folder {name!r}")
-    if path.name in _SAVED_MODEL_FILES or (
+    if path.name in GRAPH_FILES or (
         path.name in ("variables", "fingerprint.pb") and _is_saved_model(path.parent)
     ):
         path = path.parent
@@ -113,7 +112,8 @@ def locate(given: str | os.PathLike[str]) -> ModelPath:
         path = _inside(path)
     if path.is_dir():
         for part in model_files(path):
-            if part.stat().st_size < _HEAD_SIZE and not _head(part) and part.name in _SAVED_MODEL_FILES:
+            # Reading the head also finds the pointers that Git LFS leaves in place of files.
+            if part.stat().st_size < _HEAD_SIZE and not _head(part) and part.name in GRAPH_FILES:
                 raise InvalidArgumentError(f"{part} is empty")
     elif path.is_file():
         _check_graph_file(path)

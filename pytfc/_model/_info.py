@@ -9,7 +9,7 @@ from pytfc._binding._calls import NULL, Pointer, c_path, c_text, call, ffi, lib,
 from pytfc._eager._spec import TensorSpec
 from pytfc._graph._graph import Graph, Output, find_node, port_of
 from pytfc._model._files import read_graph_def
-from pytfc._model._url_path import ModelPath
+from pytfc._model._url_path import ModelPath, readable_folder
 from pytfc.dtypes import DType
 from pytfc.errors import Error, InvalidArgumentError, NotFoundError
 
@@ -167,7 +167,7 @@ def check_weights(
     folder: ModelPath, graph: Graph, restore_op: str, signatures: Iterable[SignatureInfo]
 ) -> bool:
     """Whether a SavedModel has a checkpoint. Unlike the C API, raises if one is needed and absent."""
-    index = folder / "variables/variables.index"
+    index = readable_folder(folder) / "variables/variables.index"
     if index.exists():
         return True
     restored = {count.type for count in count_ops(graph, targets=[restore_op])} if restore_op else set()

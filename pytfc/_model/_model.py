@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import types
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 from pytfc._binding._arrays import Array, ConversionError, to_array
@@ -19,7 +18,7 @@ from pytfc._graph._graph import Output
 from pytfc._graph._session import Port, session_options, take_results
 from pytfc._handle import TensorHandle
 from pytfc._model import _info
-from pytfc._model._confinement import locate_confined
+from pytfc._model._confinement import Folders, limit_files, locate_confined
 from pytfc._model._files import locate
 from pytfc._model._info import DEFAULT_SIGNATURE, Names, SignatureInfo, choose_signature
 from pytfc._model._source import ModelSource, open_model
@@ -204,10 +203,13 @@ class Model:
         return [variable for variable in self.variables.values() if variable.trainable]
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the SavedModel with its present weights. An old one is replaced whole or not at all."""
+        """Writes the SavedModel with its present weights, and touches no other file in the folder.
+
+        An old model there is replaced whole or not at all.
+        """
         if is_url(os.fspath(path)):
             raise InvalidArgumentError(f"{path} is a URL. Save to a local folder, and upload that")
-        self._source.save(Path(path))
+        self._source.save(path)
 
     @property
     def closed(self) -> bool:
@@ -238,6 +240,7 @@ def load(
     threads: int | None = None,
     timeout: float | None = None,
     confined: bool = False,
+    files: Folders = (),
 ) -> Model:
     """Loads a SavedModel, the newest of a folder of numbered versions, or a frozen graph.
 
@@ -245,11 +248,16 @@ def load(
     `inputs` and `outputs` make a signature out of tensors of the graph: a list of their names, or a dict from
     key to name. A frozen graph that is given neither uses its placeholders and its final nodes.
     `threads` is all that one run may use (None: one for each core), and `timeout` is its limit in seconds.
-    A `confined` model reads only in its own folder, and writes nothing. It runs on arrays alone.
+
+    The model's ops may read its own files and write none. `files` grants them a folder, or several, to read
+    and write. A `confined` model takes no grant, follows no link out of its folder, and runs on arrays alone.
     """
-    found = locate_confined(path) if confined else locate(path)
-    source, infos = open_model(found, tags, session_options(threads, timeout, confined=bool(confined)))
-    source.is_confined = bool(confined)
+    if confined and files:
+        raise ValueError("A confined model cannot be granted files")
+    options = session_options(threads, timeout, confined=bool(confined))
+    grants = [] if confined else limit_files(options, files)
+    source, infos = open_model(locate_confined(path) if confined else locate(path), tags, options)
+    source.is_confined, source.grants = bool(confined), grants
     if inputs is not None or outputs is not None or source.is_frozen:
         infos = {DEFAULT_SIGNATURE: _info.graph_signature(source.session.graph, inputs, outputs)}
     if signature is not None:

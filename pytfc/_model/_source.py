@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import threading
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 
 from pytfc._binding import _proto
-from pytfc._binding._calls import NULL, Pointer, buffer_bytes, c_path, call, empty_buffer, lib
+from pytfc._binding._calls import NULL, Pointer, buffer_bytes, c_path, call, empty_buffer, ffi, lib
 from pytfc._eager import _scope
 from pytfc._eager._context import default_context
 from pytfc._graph._graph import Graph
@@ -15,41 +15,37 @@ from pytfc._graph._session import Session
 from pytfc._model import _info
 from pytfc._model._info import SignatureInfo
 from pytfc._model._state import ModelState
-from pytfc._model._url_path import ModelPath
+from pytfc._model._url_path import ModelPath, UrlPath, readable_folder
 from pytfc.errors import ClosedError, FailedPreconditionError, PermissionDeniedError
 
 
-def _stamp(file: ModelPath) -> tuple[int, int] | None:
-    return (file.stat().st_size, file.stat().st_mtime_ns) if file.exists() else None
-
-
 class ModelSource:
-    """Training and saving need more of saved_model.pb than a session keeps. They read it again."""
+    """Training needs more of saved_model.pb than a session keeps, so the file is read again for it."""
 
-    def __init__(
-        self, path: ModelPath, session: Session, tags: tuple[str, ...] = (), file: ModelPath | None = None
-    ) -> None:
-        self.path, self.session, self.tags, self.is_frozen = path, session, tags, file is None
+    def __init__(self, path: ModelPath, session: Session, tags: tuple[str, ...] | None = None) -> None:
+        """A frozen graph has no tags."""
+        self.path, self.session, self.tags, self.is_frozen = path, session, tags or (), tags is None
         self.is_confined = False
-        self._file = file and file.absolute()
-        self._stamp = file and _stamp(file)
-        self._contents = self.converted = b""
+        self.grants: Sequence[bytes] = ()
+        self.converted = b""  # The binary form of a saved_model.pbtxt.
+        self._own_folder = b"" if self.is_frozen else c_path(path.absolute())
         self._state: ModelState | None = None
         self._lock = threading.RLock()
+
+    def _session_pointer(self) -> Pointer:
+        if self.session.closed:
+            raise ClosedError("This Model is closed")
+        return self.session.pointer
 
     @property
     def state(self) -> ModelState:
         with self._lock:
-            if self.session.closed:
-                raise ClosedError("This Model is closed")
+            session, message = self._session_pointer(), self.converted
             if self._state is None:
-                if self._file:
-                    if _stamp(self._file) != self._stamp:
-                        raise FailedPreconditionError(
-                            f"{self._file} has changed since it was loaded: load it again"
-                        )
-                    self._contents = self._file.read_bytes()
-                self._state = ModelState(self.session, self.tags, self.converted or self._contents)
+                if not self.is_frozen:
+                    file = call(lib.TFC_SessionModelFile, session)
+                    message = message or ffi.buffer(file.data, file.length)[:]
+                self._state = ModelState(self.session, self.tags, message, [self._own_folder, *self.grants])
             return self._state
 
     def wait_for_writes(self) -> None:
@@ -58,54 +54,54 @@ class ModelSource:
             (_scope.current().context or default_context()).executor.wait()
 
     def refuse_if_confined(self, action: str) -> None:
-        """For what would run the model's ops, or follow its links, outside its session."""
+        """For what would run the model's ops outside its session."""
         if self.is_confined:
             raise PermissionDeniedError(f"A model in confined mode cannot {action}")
 
-    def save(self, target: Path) -> None:
-        from pytfc._model import _writer
-
-        self.refuse_if_confined("be saved")
-        saver = self.state.meta_graph.get("saver_def")
-        if self._file is None:
+    def save(self, target: str | os.PathLike[str]) -> None:
+        session = self._session_pointer()
+        if self.is_frozen:
             raise FailedPreconditionError(
                 "A frozen graph has no weights to save. See model.graph.to_graph_def()"
             )
-
         self.wait_for_writes()
-
-        def write_checkpoint(prefix: Path) -> None:
-            if saver:
-                self.session.run(saver["save_tensor_name"], {saver["filename_tensor_name"]: bytes(prefix)})
-
-        _writer.write(target, self._file.name, self._contents, self._file.parent, write_checkpoint)
+        call(lib.TFC_SaveModel, session, c_path(os.path.expanduser(target)))
 
     def close(self) -> None:
         self.session.close()
         self.session.graph.close()
         with self._lock:
-            self._state, self._contents = None, b""
+            self._state = None
+
+
+def _open_frozen_graph(path: ModelPath, options: Pointer) -> ModelSource:
+    session, graph = Session.__new__(Session), _info.read_frozen_graph(path)
+    session._take(graph, call(lib.TF_NewSession, graph.pointer, options))
+    return ModelSource(path, session)
+
+
+def _open_saved_model(
+    path: ModelPath, tags: str | Iterable[str] | None, options: Pointer
+) -> tuple[ModelSource, dict[str, SignatureInfo]]:
+    session, graph, meta_graph = Session.__new__(Session), Graph(), _info.find_meta_graph(path, tags)
+    chosen_tags, infos, restore_op = meta_graph.tags, meta_graph.signatures, meta_graph.restore_op
+    del meta_graph  # It holds the whole file, which the next call reads for itself.
+    is_text = not (readable_folder(path) / "saved_model.pb").exists()
+    names, message = _info.c_tags(chosen_tags), empty_buffer() if is_text else NULL
+    arguments = options, NULL, c_path(path.absolute()), names, len(names), graph.pointer, message
+    session._take(graph, call(lib.TF_LoadSessionFromSavedModel, *arguments))
+    _info.check_weights(path, graph, restore_op, infos.values())
+    source = ModelSource(path, session, chosen_tags)
+    if is_text:
+        source.converted = _proto.encode("StateOfModel", {"meta_graphs": [buffer_bytes(message)]})
+    return source, infos
 
 
 def open_model(
     path: ModelPath, tags: str | Iterable[str] | None, options: Pointer
 ) -> tuple[ModelSource, dict[str, SignatureInfo]]:
-    session = Session.__new__(Session)
-    if not path.is_dir():
-        graph = _info.read_frozen_graph(path)
-        session._take(graph, call(lib.TF_NewSession, graph.pointer, options))
-        return ModelSource(path, session), {}
-    meta_graph, graph = _info.find_meta_graph(path, tags), Graph()
-    chosen_tags, infos, restore_op = meta_graph.tags, meta_graph.signatures, meta_graph.restore_op
-    del meta_graph  # It holds the whole file, which the next call reads for itself.
-    is_text = not (path / "saved_model.pb").exists()
-    source = ModelSource(
-        path, session, chosen_tags, path / ("saved_model.pbtxt" if is_text else "saved_model.pb")
-    )
-    names, message = _info.c_tags(chosen_tags), empty_buffer() if is_text else NULL
-    arguments = options, NULL, c_path(path), names, len(names), graph.pointer, message
-    session._take(graph, call(lib.TF_LoadSessionFromSavedModel, *arguments))
-    _info.check_weights(path, graph, restore_op, infos.values())
-    if is_text:
-        source.converted = _proto.encode("StateOfModel", {"meta_graphs": [buffer_bytes(message)]})
-    return source, infos
+    try:
+        return _open_saved_model(path, tags, options) if path.is_dir() else (_open_frozen_graph(path, options), {})
+    finally:
+        if isinstance(path, UrlPath):
+            path.drop_cached_files()

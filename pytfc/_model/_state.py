@@ -16,6 +16,7 @@ from pytfc._graph._function import Function
 from pytfc._graph._graph import Graph, Operation, Output, port_of
 from pytfc._graph._session import Session
 from pytfc._handle import TensorHandle, wrap
+from pytfc._model._confinement import mark_file_ops
 from pytfc._variable import Variable
 from pytfc.dtypes import DType
 
@@ -81,9 +82,12 @@ def _trainable_nodes(graph: Graph, meta_graph: _proto.Message) -> dict[str, bool
 
 
 class ModelState:
-    def __init__(self, session: Session, tags: Sequence[str], message: bytes) -> None:
-        """`message` is the SavedModel in binary format, or is empty for a frozen graph."""
-        self.session = session
+    def __init__(self, session: Session, tags: Sequence[str], message: bytes, folders: Sequence[bytes]) -> None:
+        """`message` is the SavedModel in binary format, or is empty for a frozen graph.
+
+        `folders` are the model's own, or b"", and those that it was granted.
+        """
+        self.session, self._folders = session, folders
         graphs = _proto.decode("StateOfModel", message).get("meta_graphs", ())
         self.meta_graph: _proto.Message = next(
             (meta for meta in graphs if set(meta.get("meta_info_def", {}).get("tags", ())) == set(tags)), {}
@@ -118,6 +122,7 @@ class ModelState:
                 ] + node.control_inputs
         inputs += [node.outputs[0] for node in state]
         function = Function(graph, f"signature_{next(_serial)}", inputs, outputs, body=list(body))
+        function._rewrite(lambda function_def: mark_file_ops(function_def, self._folders))
         others = _fetch_handles(self.session, [node for node in state if node.name not in self.variables])
         held: dict[str, Value] = {**others, **self.variables}
         return function, [(held[node.name], node.outputs[0].dtype) for node in state]

@@ -8,13 +8,19 @@ import posixpath
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from pytfc import ops
 from pytfc._binding._calls import c_text, call, ffi, lib, own, text
 from pytfc._binding._status import Status
 from pytfc._eager import _scope
 from pytfc.errors import NotFoundError, UnimplementedError
+
+if TYPE_CHECKING:
+    from pytfc._plugins._fsspec import Mount
+
+GRAPH_FILES = ("saved_model.pb", "saved_model.pbtxt")
+_STAGING_FOLDER = ".pytfc-save"
 
 
 class _Stat(NamedTuple):
@@ -24,23 +30,29 @@ class _Stat(NamedTuple):
 
 
 class UrlPath:
-    def __init__(self, url: str, keeps_alive: object = None) -> None:
+    def __init__(self, url: str, mount: Mount | None = None) -> None:
         scheme, _, rest = url.partition("://")
-        self._url, self._keeps_alive = f"{scheme}://{rest.rstrip('/')}", keeps_alive
+        self._url, self._mount = f"{scheme}://{rest.rstrip('/')}", mount
         self.name = posixpath.basename(rest.rstrip("/"))
         self.stem, self.suffix = posixpath.splitext(self.name)
 
     @classmethod
     def reach(cls, url: str) -> UrlPath:
         """Through a file system that is registered for its scheme, or else through fsspec."""
+        from pytfc._plugins import _fsspec
+
+        _fsspec.drop_listings_of_scheme(url.partition("://")[0])
         try:
             cls(url).exists()
         except UnimplementedError:
-            from pytfc._plugins._fsspec import Mount
-
-            mount = Mount(url)
+            mount = _fsspec.Mount(url)
             return cls(mount.url, mount)
         return cls(url)
+
+    def drop_cached_files(self) -> None:
+        """Ends a load, during which a mount keeps the files that are read more than once."""
+        if self._mount:
+            self._mount.cached_files = None
 
     def __fspath__(self) -> str:
         return self._url
@@ -48,11 +60,11 @@ class UrlPath:
     __str__ = __fspath__
 
     def __truediv__(self, name: str) -> UrlPath:
-        return UrlPath(f"{self._url}/{name}", self._keeps_alive)
+        return UrlPath(f"{self._url}/{name}", self._mount)
 
     @property
     def parent(self) -> UrlPath:
-        return UrlPath(self._url.removesuffix(self.name), self._keeps_alive)
+        return UrlPath(self._url.removesuffix(self.name), self._mount)
 
     def absolute(self) -> UrlPath:
         return self
@@ -97,9 +109,20 @@ class UrlPath:
 ModelPath: TypeAlias = Path | UrlPath
 
 
+def has_graph_file(folder: ModelPath) -> bool:
+    return any((folder / name).is_file() for name in GRAPH_FILES)
+
+
+def readable_folder(folder: ModelPath) -> ModelPath:
+    """Where the library reads a SavedModel: in its staging folder, if a save was cut short there."""
+    staging = folder / _STAGING_FOLDER
+    return staging if not has_graph_file(folder) and has_graph_file(staging) else folder
+
+
 def model_files(folder: ModelPath) -> list[ModelPath]:
     """The graph, the checkpoint and the assets of a SavedModel."""
-    found: list[ModelPath] = [folder / "saved_model.pb", folder / "saved_model.pbtxt"]
+    folder = readable_folder(folder)
+    found: list[ModelPath] = [folder / name for name in GRAPH_FILES]
     for inner in folder / "variables", folder / "assets":
         # A file system that cannot list is enough for loading.
         with contextlib.suppress(UnimplementedError):

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import itertools
+import posixpath
+import re
 import threading
 import weakref
 from collections.abc import Iterable
@@ -16,6 +19,10 @@ class FsspecFileSystem(FileSystem):
 
     def __init__(self, system: Any) -> None:
         self._system = system
+
+    def register(self, scheme: str) -> None:
+        super().register(scheme)
+        _registered[scheme] = self._system
 
     def _find(self, url: str) -> tuple[Any, str]:
         return self._system, url.partition("://")[2]
@@ -31,7 +38,9 @@ class FsspecFileSystem(FileSystem):
     def stat(self, path: str) -> FileInfo:
         system, inner = self._find(path)
         info = system.info(inner)
-        return FileInfo(info.get("size") or 0, info["type"] == "directory")
+        modified = info.get("mtime")
+        modified_ns = int(modified * 1e9) if isinstance(modified, int | float) else 0
+        return FileInfo(info.get("size") or 0, info["type"] == "directory", modified_ns)
 
     def listdir(self, path: str) -> Iterable[str]:
         system, inner = self._find(path)
@@ -54,6 +63,17 @@ class FsspecFileSystem(FileSystem):
         system.mv(inner, self._find(target)[1])
 
 
+def _drop_listings(system: Any) -> None:
+    """fsspec shares its instances, and they remember listings for ever, which would hide a new version."""
+    if system is not None:
+        system.invalidate_cache()
+        system.dircache.clear()
+
+
+def drop_listings_of_scheme(scheme: str) -> None:
+    _drop_listings(_registered.get(scheme))
+
+
 class Mount:
     """Serves one fsspec URL as "fsspec://NUMBER/PATH", for as long as this object lives.
 
@@ -63,10 +83,21 @@ class Mount:
     def __init__(self, url: str) -> None:
         try:
             import fsspec
+            from fsspec.archive import AbstractArchiveFileSystem
         except ImportError:
             raise ImportError(f"Reading {url} needs fsspec: pip install fsspec") from None
+        if "::" in url:  # The store that holds the archive.
+            _drop_listings(fsspec.core.url_to_fs(url.rpartition("::")[2])[0])
         self.system, path = fsspec.core.url_to_fs(url)
+        _drop_listings(self.system)
+        # A load reads its graph and its small files twice. None once the load is over.
+        self.cached_files: dict[str, bytes] | None = {}
         self.root, number = "/" if path.startswith("/") else "", str(next(_serial))
+        if isinstance(self.system, AbstractArchiveFileSystem):
+            path = posixpath.normpath(f"/{path}")
+            # As `tar -C folder .` writes them.
+            if any(name.startswith("./") for name in self.system.find("")):
+                self.root = "./"
         self.url = f"fsspec://{number}/{path.lstrip('/')}"
         with _lock:
             if not _Mounted.is_registered:
@@ -78,13 +109,29 @@ class Mount:
 class _Mounted(FsspecFileSystem):
     is_registered = False
 
-    def _find(self, url: str) -> tuple[Any, str]:
+    def _mount(self, url: str) -> tuple[Mount, str]:
         number, _, path = url.partition("://")[2].partition("/")
         mount = _mounts.get(number)
         if mount is None:
             raise FileNotFoundError(url)
+        return mount, path
+
+    def _find(self, url: str) -> tuple[Any, str]:
+        mount, path = self._mount(url)
         return mount.system, mount.root + path
 
+    def open(self, path: str, mode: str) -> IO[bytes]:
+        cache = self._mount(path)[0].cached_files
+        is_large_part = re.search(r"/(assets|variables)/", path) and self.stat(path).size > _SMALL_FILE_SIZE
+        if cache is None or mode != "rb" or is_large_part:
+            return super().open(path, mode)
+        if path not in cache:
+            with super().open(path, mode) as file:
+                cache[path] = file.read()
+        return io.BytesIO(cache[path])
 
+
+_SMALL_FILE_SIZE = 1 << 20
+_registered: dict[str, Any] = {}
 _serial, _lock = itertools.count(), threading.Lock()
 _mounts: weakref.WeakValueDictionary[str, Mount] = weakref.WeakValueDictionary()

@@ -111,14 +111,14 @@ def numpy_op(
     outputs: Sequence[str],
     attrs: Sequence[str] = (),
     shapes: Callable[..., Sequence[Any]] | None = None,
-    stateful: bool = False,
+    stateful: bool = True,
 ) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Registers a function of arrays as the op `pytfc.ops.NAME`, and gives that op in its place.
 
     Inputs, outputs and attrs are written as in TensorFlow: "x: T", "T: {float, double}", "scale: float = 2".
     The function takes read-only arrays, and as keywords the attrs that do not follow from them. `shapes`
-    takes a shape for each input tensor, and gives a list with one for each output. Unless the op is
-    `stateful`, the library may run it just once for equal inputs.
+    takes a shape for each input tensor, and gives a list with one for each output. With
+    `stateful=False`, the library may run it just once for equal inputs.
     """
     if not is_public(name):
         raise ValueError(f"The name of an op begins with a capital letter, but got {name!r}")

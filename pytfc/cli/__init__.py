@@ -56,7 +56,9 @@ def _add_run_options(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--threads", type=int, metavar="N", help="default: one for each core")
     parser.add_argument("--timeout", type=float, metavar="SECONDS", help="give up on a longer run")
-    about = "for a model that is not trusted: it reads only in its own folder, and writes nothing"
+    about = "let the model read and write in this folder (default: it reads its own files, and writes none)"
+    parser.add_argument("--files", dest="grants", action="append", metavar="FOLDER", help=about)
+    about = "for a model that is not trusted: it follows no link out of its folder, and prints nothing"
     parser.add_argument("--confined", action="store_true", help=about)
 
 

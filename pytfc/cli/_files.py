@@ -1,6 +1,7 @@
 """Writing a file whole or not at all."""
 
 import os
+import shutil
 from pathlib import Path
 
 
@@ -11,6 +12,9 @@ def write_whole(path: Path, data: bytes) -> None:
     target = path.resolve()
     partial = target.with_name(f".pytfc-{os.getpid()}.partial")
     try:
+        partial.touch()
+        if target.exists():
+            shutil.copymode(target, partial)
         partial.write_bytes(data)
         partial.replace(target)
     except OSError as error:

@@ -108,7 +108,7 @@ def open_job(options: argparse.Namespace) -> Job:
             raise _in_file(name, error) from None
     names = "tags", "inputs", "outputs", "threads", "timeout", "confined"
     settings = {name: getattr(options, name) for name in names}
-    model = load(options.model, **settings)
+    model = load(options.model, files=options.grants or (), **settings)
     asked = options.signature or next((r.signature for _, _, r in requests if r.signature), None)
     signature = model.signatures[choose_signature(model.signatures, asked)]
     inputs: dict[str, Any] = {}

@@ -18,6 +18,12 @@ from pytfc.cli._inputs import open_job
 def _serialize(outputs: Mapping[str, Array], suffix: str, by_rows: bool) -> bytes:
     if suffix not in (".npy", ".npz"):
         return f"{_rest.response(outputs, by_rows)}\n".encode()
+    for key, array in outputs.items():
+        if array.dtype.kind == "O" and any(item.endswith(b"\0") for item in array.flat):
+            raise ValueError(
+                f"Output {key!r} has a string that ends in a NUL byte, which a {suffix} file would drop. "
+                "Write a .json file"
+            )
     # NumPy's files hold neither objects nor the types of ml_dtypes.
     plain = {"O": np.bytes_, "V": np.float32}
     arrays = {key: array.astype(plain.get(array.dtype.kind, array.dtype)) for key, array in outputs.items()}

@@ -136,12 +136,22 @@ def test_prints_nothing(run, capfd):
 
 
 def test_a_loaded_model_has_its_own_folder(folder):
-    assert pytfc.load(folder)("private/words")["text"] == b"private"
+    assert pytfc.load(folder, files="private")("private/words")["text"] == b"private"
     for path in folder, "alias", "model/saved_model.pbtxt":
         model = pytfc.load(path, confined=True)
         assert model("model/inner")["text"] == b"model/assets"
         with pytest.raises(PermissionDeniedError):
             model("private/words")
+
+
+@pytest.mark.parametrize("convert", [str, pytfc.tensor], ids=["arrays", "tensors"])
+def test_by_default_a_model_reads_its_own_files_through_links(folder, convert):
+    model = pytfc.load("alias")
+    for path, text in ("model/inner", b"model/assets"), (f"{folder}/out", b"private"):
+        assert model(convert(path))["text"].item() == text
+    for path in "private/words", "model/../private/words", "model/up/../words", "model2/words":
+        with pytest.raises(PermissionDeniedError, match="files="):
+            model(convert(path))
 
 
 def test_nothing_runs_a_model_outside_its_session(folder):
@@ -158,7 +168,7 @@ def test_nothing_runs_a_model_outside_its_session(folder):
 @pytest.mark.parametrize("asset", ["../../private/words", "../out"])
 def test_an_asset_outside_is_refused(folder, asset):
     (folder / "saved_model.pbtxt").write_text(READER % asset)
-    pytfc.load(folder)
+    pytfc.load(folder, files="private")
     with pytest.raises(PermissionDeniedError):
         pytfc.load(folder, confined=True)
 
@@ -208,6 +218,6 @@ def test_options_stay_confined_after_a_failure_and_a_new_config():
 )
 def test_the_commands_that_run_a_model(command, capsys):
     np.save("path.npy", np.array("private/words"))
-    assert cli.main([command[0], "model", "path.npy", *command[1:]]) == 0
+    assert cli.main([command[0], "model", "path.npy", *command[1:], "--files=private"]) == 0
     assert cli.main([command[0], "model", "path.npy", *command[1:], "--confined"]) != 0
     assert "Confined mode" in capsys.readouterr().err

@@ -268,3 +268,14 @@ def test_version(capsys):
         main(["--version"])
     assert f'version = "{pytfc.__version__}"' in (libraries.ROOT / "pyproject.toml").read_text()
     assert capsys.readouterr().out.startswith(f"pytfc {pytfc.__version__} ")
+
+
+def test_binary_strings_keep_their_trailing_nuls_or_the_format_is_refused(tmp_path, capsys):
+    graph, request = write_graph(tmp_path / "strings.pb", x=("string", [])), tmp_path / "request.json"
+    request.write_text('{"inputs": {"b64": "/wAA"}}')
+    for suffix in "npy", "npz":
+        assert main(["run", str(graph), str(request), "-o", str(tmp_path / f"out.{suffix}")]) == 1
+        assert "NUL" in capsys.readouterr().err
+    (output := tmp_path / "out.json").touch(0o600)
+    assert main(["run", str(graph), str(request), "-o", str(output)]) == 0
+    assert (json.loads(output.read_text()), output.stat().st_mode & 0o777) == ({"outputs": {"b64": "/wAA"}}, 0o600)

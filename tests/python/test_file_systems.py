@@ -1,13 +1,18 @@
 """File systems in Python, and models behind fsspec."""
 
 import io
+import itertools
 import shutil
 import sys
+import tarfile
 import traceback
+import zipfile
+from collections import defaultdict
 
 import fsspec
 import numpy as np
 import pytest
+from fsspec.implementations.memory import MemoryFileSystem
 
 import pytfc
 from pytfc import FileInfo, errors, ops
@@ -105,6 +110,83 @@ def test_models_in_archives(tmp_path, form, scheme, capsys):
     assert is_the_digits_model(f"{scheme}://::{archive}")
     assert main(["show", f"{scheme}://::{archive}"]) == 0
     assert "serving_default_image:0" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("inside", ["", "model"])
+@pytest.mark.parametrize("scheme", ["zip", "tar"])
+def test_archives_whose_names_start_with_a_dot(tmp_path, scheme, inside):
+    path = tmp_path / f"packed.{scheme}"
+    with (zipfile.ZipFile if scheme == "zip" else tarfile.TarFile)(path, "w") as archive:
+        for file in DIGITS.rglob("*"):
+            name = f"./{inside / file.relative_to(DIGITS)}"
+            if scheme == "tar":
+                archive.add(file, name, recursive=False)
+            elif file.is_file():
+                archive.writestr(name, file.read_bytes())
+    for folder in "", inside, f"./{inside}":
+        assert is_the_digits_model(f"{scheme}://{folder}::{path}")
+
+
+class Store(MemoryFileSystem):
+    """Remembers listings, as the clients of object stores do, and logs what is read."""
+
+    protocol, reads = "store", defaultdict(list)
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return super()._strip_protocol(path.removeprefix("store://"))
+
+    def ls(self, path, detail=True, **options):
+        if path not in self.dircache:
+            self.dircache[path] = super().ls(path, True)
+        return self.dircache[path] if detail else [entry["name"] for entry in self.dircache[path]]
+
+    def _open(self, path, mode="rb", **options):
+        class Logged(io.BytesIO):
+            def read(self, size=-1):
+                start, data = self.tell(), super().read(size)
+                Store.reads[path].append(range(start, start + len(data)))
+                return data
+
+        return Logged(self.store[path].getvalue()) if mode == "rb" else super()._open(path, mode, **options)
+
+
+@pytest.fixture
+def store():
+    fsspec.register_implementation("store", Store, clobber=True)
+    Store.reads.clear()
+    return fsspec.filesystem("store")
+
+
+def assert_read_once_in_order(store):
+    for path, reads in store.reads.items():
+        reads = [read for read in reads if read]
+        assert all(before.stop <= after.start for before, after in itertools.pairwise(reads)), path
+
+
+def test_a_load_reads_each_byte_once(store):
+    store.put(str(DIGITS), "/once", recursive=True)
+    pytfc.load("store://once", threads=2)
+    assert len(store.reads) == 3
+    assert_read_once_in_order(store)
+
+
+def test_a_checkpoint_is_read_in_the_order_of_its_file(store):
+    pytfc.FsspecFileSystem(store).register("ordered")
+    values = {"z": np.arange(1 << 19), "text": np.array([b"a", b"bc"], object), "a": np.arange(1 << 19) + 1}
+    ops.SaveV2("ordered:///order/c", list(values), [""] * 3, list(values.values()))
+    names = sorted(values)
+    with pytfc.Context(threads=2):
+        found = ops.RestoreV2("ordered:///order/c", names, [""] * 3, dtypes=[pytfc.int64, pytfc.string, pytfc.int64])
+        assert all(np.array_equal(value, values[name]) for name, value in zip(names, found, strict=True))
+    assert_read_once_in_order(store)
+
+
+def test_each_load_sees_new_versions(store):
+    pytfc.FsspecFileSystem(store).register("registered")
+    for scheme, version in itertools.product(["store", "registered"], "12"):
+        fsspec.filesystem("memory").put(str(DIGITS), f"/{scheme}/{version}", recursive=True)
+        assert pytfc.load(f"{scheme}:///{scheme}").path.name == version
 
 
 def test_without_fsspec(monkeypatch):

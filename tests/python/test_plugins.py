@@ -163,3 +163,15 @@ def test_a_shared_library_adds_its_ops(tmp_path, our_library, load, entry):
         with pytest.raises(pytfc.errors.NotFoundError, match="absent"):
             pytfc.{load}("absent.so")"""
     assert python(script, tmp_path) == f"{name} 7\n"
+
+
+def test_a_numpy_op_runs_on_every_call_by_default():
+    calls = []
+
+    @pytfc.numpy_op("CountCalls", inputs=["x: int64"], outputs=["y: int64"])
+    def count_calls(x):
+        calls.append(x)
+        return x + len(calls)
+
+    traced = pytfc.function(lambda: count_calls(np.int64(0)))
+    assert [traced().item() for _ in range(3)] == [1, 2, 3]

@@ -133,15 +133,10 @@ def test_saving_over_the_source_keeps_other_files(model, tmp_path):
     }
 
 
-def test_a_save_that_fails_leaves_the_old_model(model, tmp_path, monkeypatch):
-    def full_disk(descriptor):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    monkeypatch.setattr(os, "fsync", full_disk)
-    for target in model.path, tmp_path / "other":
-        with pytest.raises(OSError, match="No space"):
-            model.save(target)
-    assert (bias_of(model.path), list(tmp_path.iterdir())) == (bias_of(DIGITS), [model.path])
+def test_a_model_that_is_being_trained_needs_its_folder_no_more(model, tmp_path):
+    shutil.rmtree(model.path)
+    model.save(tmp_path / "saved")
+    assert bias_of(tmp_path / "saved") == 7
 
 
 def test_saving_replaces_nothing_but_a_model(model, tmp_path):

@@ -1,4 +1,4 @@
-// Loading a SavedModel.
+// Loading and saving a SavedModel.
 #include "api/graph/graph.h"
 #include "api/graph/session.h"
 #include "saved_model/model.h"
@@ -29,4 +29,21 @@ TF_Session *TF_LoadSessionFromSavedModel(const TF_SessionOptions *session_option
   report(status,
          load(session_options, run_options, export_dir, tags, tags_len, graph, meta_graph_def, &session));
   return (TF_Session *)session;
+}
+
+static Status *save(Session *session, const char *export_dir) {
+  REQUIRE_GIVEN(session);
+  REQUIRE_GIVEN(export_dir);
+  return saved_model_save(session, export_dir);
+}
+
+void TFC_SaveModel(TF_Session *session, const char *export_dir, TF_Status *status) {
+  report(status, save((Session *)session, export_dir));
+}
+
+TF_Buffer TFC_SessionModelFile(TF_Session *session, TF_Status *status) {
+  Str contents = {0};
+  report(status, session ? saved_model_keep_graph((Session *)session, &contents)
+                         : fail(INVALID_ARGUMENT, "session is NULL"));
+  return (TF_Buffer){contents.data, contents.size};
 }

@@ -46,6 +46,26 @@ void TFC_SessionOptionsConfine(TF_SessionOptions *options, const char *folder, T
                          : fail(INVALID_ARGUMENT, "options is NULL"));
 }
 
+static Status *limit_files(TF_SessionOptions *options, const char *const *folders, int count) {
+  REQUIRE_GIVEN(options);
+  Confinement *confinement = &options->confinement;
+  REQUIRE_OR(FAILED_PRECONDITION, !confinement->is_on || confinement->is_relaxed,
+             "These options are in confined mode, which takes no grants");
+  confinement->is_on = true;
+  confinement->is_relaxed = true;
+  REQUIRE(count >= 0 && (folders || !count), "folders cannot hold %d names", count);
+  for (int i = 0; i < count; i++) {
+    REQUIRE(folders[i], "Folder %d is NULL", i);
+    TRY(confinement_grant(confinement, folders[i]));
+  }
+  return OK;
+}
+
+void TFC_SessionOptionsLimitFiles(TF_SessionOptions *options, const char *const *folders, int count,
+                                  TF_Status *status) {
+  report(status, limit_files(options, folders, count));
+}
+
 static TF_Buffer *export_message(const PbType *type, const void *message) {
   SCOPED(builder_free) StrBuilder bytes = {0};
   TF_Buffer *buffer = NULL;

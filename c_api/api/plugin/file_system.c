@@ -1,8 +1,7 @@
 #include "api/plugin/file_system.h"
 
 #include "base/float_mode.h"
-
-enum { COPIED_AT_ONCE = 1 << 20 };
+#include "base/replace.h"
 
 typedef enum OpenedAs { AS_READER, AS_WRITER, AS_REGION } OpenedAs;
 
@@ -183,19 +182,6 @@ static Status *get_info(const FileSystem *system, const char *path, FileInfo *in
   return OK;
 }
 
-static Status *copy_by_reading(const FileSystem *system, const char *from, const char *to) {
-  SCOPED(file_drop_scoped) File *source = NULL, *target = NULL;
-  SCOPED(mem_free_scoped) char *block = mem_alloc(COPIED_AT_ONCE);
-  TRY_ALLOC(block);
-  TRY(open_file(system, from, FILE_READ, &source));
-  TRY(open_file(system, to, FILE_WRITE, &target));
-  for (size_t offset = 0, got = COPIED_AT_ONCE; got == COPIED_AT_ONCE; offset += got) {
-    TRY(read_at(source, offset, block, COPIED_AT_ONCE, &got));
-    if (got) TRY(append(target, (Str){block, got}));
-  }
-  return close_file(TAKE(target));
-}
-
 static Status *rename_file(const FileSystem *system, const char *from, const char *to) {
   TRANSLATE(system, from);
   SCOPED(builder_free) StrBuilder target = {0};
@@ -205,7 +191,7 @@ static Status *rename_file(const FileSystem *system, const char *from, const cha
   if (text_equal(name, builder_text(&target))) return OK;
   REQUIRE_SUPPORT(system, ops, delete_file);
   TRY(plugin->ops.copy_file ? ASK(plugin->ops.copy_file, &plugin->filesystem, name, builder_text(&target))
-                            : copy_by_reading(system, from, to));
+                            : file_copy(from, to, NULL, false));
   return remove_file(system, from);
 }
 

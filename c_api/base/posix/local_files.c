@@ -1,8 +1,12 @@
 // The file system of this machine.
+#include "base/local_files.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -139,3 +143,61 @@ const FileSystem local_file_system = {
     .remove_directory = remove_directory,
     .list = list,
 };
+
+static bool is_file_at(int descriptor, const char *path) {
+  struct stat opened, named;
+  return fstat(descriptor, &opened) == 0 && lstat(path, &named) == 0 && opened.st_dev == named.st_dev &&
+         opened.st_ino == named.st_ino;
+}
+
+Status *local_lock(const char *path, bool waits, int *descriptor) {
+  *descriptor = -1;
+  for (;;) {
+    int file = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
+    TRY(outcome(file, path));
+    int error = flock(file, LOCK_EX | (waits ? 0 : LOCK_NB)) == 0 ? 0 : errno;
+    // The previous holder may have removed the file meanwhile, and a lock on that one excludes nobody.
+    if (!error && is_file_at(file, path)) {
+      *descriptor = file;
+      return OK;
+    }
+    close(file);
+    REQUIRE_OR(ABORTED, error != EWOULDBLOCK, "Another writer holds %s", path);
+    if (error && error != EINTR) {
+      unlink(path);
+      return OK;
+    }
+  }
+}
+
+void local_unlock(const char *path, int descriptor) {
+  unlink(path);
+  flock(descriptor, LOCK_UN);  // Closing is not enough if a forked child shares the descriptor.
+  close(descriptor);
+}
+
+bool local_hard_link(const char *from, const char *to) {
+  return linkat(AT_FDCWD, from, AT_FDCWD, to, AT_SYMLINK_FOLLOW) == 0;
+}
+
+void local_copy_permissions(const char *from, const char *to) {
+  struct stat facts;
+  if (stat(from, &facts) != 0 || !S_ISREG(facts.st_mode)) return;
+  bool has_group = chown(to, (uid_t)-1, facts.st_gid) == 0;
+  chmod(to, facts.st_mode & (has_group ? ACCESSPERMS : S_IRWXU | S_IRWXO));
+}
+
+void local_sync_directory(const char *path) {
+  int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (directory < 0) return;
+  fsync(directory);
+  close(directory);
+}
+
+char *local_real_path(const char *path) { return realpath(path, NULL); }
+
+bool local_is_replaceable(const char *path) {
+  struct stat facts;
+  if (lstat(path, &facts) != 0) return errno == ENOENT;
+  return S_ISREG(facts.st_mode) && facts.st_nlink == 1 && facts.st_uid == geteuid() && access(path, W_OK) == 0;
+}

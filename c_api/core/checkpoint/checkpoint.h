@@ -2,7 +2,7 @@
 // shape, place and checksum, and the shards PREFIX.data-00000-of-00001, ..., which hold the elements.
 #pragma once
 
-#include "base/file.h"
+#include "base/replace.h"
 #include "core/checkpoint/slice.h"
 #include "core/checkpoint/table.h"
 
@@ -12,6 +12,7 @@ enum { CHECKPOINT_VERSION = 1 };
 typedef struct Checkpoint {
   const char *prefix;
   int num_shards;
+  bool has_torn_index;  // A save was cut short while it wrote the index, so its pending copy was read.
   TableRows rows;  // The header, then the parts of sliced tensors, then the tensors by name.
   size_t first_tensor;
   StrBuilder index;
@@ -35,12 +36,15 @@ typedef struct TensorKey {
 MUST_USE Status *checkpoint_read(Checkpoint *checkpoint, const TensorKey *keys, Tensor *tensors, int count,
                                  int threads);
 
-// Both write under temporary names, and then rename the data and last the index. So a failure leaves an
-// earlier checkpoint whole, and after a kill between the renames its checksums refuse the new data.
+// Each of these replaces an earlier checkpoint in one step: after a failure or a crash, the old or the new one opens.
 MUST_USE Status *checkpoint_write(const char *prefix, const TensorKey *keys, const Tensor *const *tensors,
                                   int count);
 // Moves the shards of several checkpoints into one.
 MUST_USE Status *checkpoint_merge(const PathList *sources, const char *prefix);
+// The copy may share its storage with the source.
+MUST_USE Status *checkpoint_copy(const char *source, const char *prefix);
+// Removes the index, and then the shards. There may be none.
+MUST_USE Status *checkpoint_remove(const char *prefix);
 
 // --- Between the reader and the writer. The paths are in the arena, or NULL without memory. ---
 

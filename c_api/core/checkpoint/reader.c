@@ -1,3 +1,4 @@
+// Reads tensors from a checkpoint.
 #include <stdlib.h>
 
 #include "base/crc32c.h"
@@ -6,7 +7,7 @@
 #include "core/checkpoint/checkpoint.h"
 
 // Small enough to be still in the cache when its checksum is taken.
-enum { PIECE_SIZE = 512 << 10, CYCLES_PER_BYTE = 1 };
+enum { CHUNK_SIZE = 512 << 10, CYCLES_PER_BYTE = 1 };
 
 typedef struct Shard {
   int id;
@@ -29,13 +30,35 @@ static Status *read_header(Checkpoint *checkpoint) {
   return OK;
 }
 
+static Status *read_index(Checkpoint *checkpoint, const char *path) {
+  builder_truncate(&checkpoint->index, 0);
+  checkpoint->rows.count = 0;
+  TRY(file_read_all(path, &checkpoint->index));
+  return status_suffix(read_header(checkpoint), " (in %s)", path);
+}
+
+// Where a rename is not atomic, a save that was cut short may have left the index whole only in its copy.
+static bool read_pending_index(Checkpoint *checkpoint, const char *index) {
+  const FileSystem *system;
+  if (!succeeded(file_system_for(index, FILE_READ, &system)) || !system->renames_by_copying) return false;
+  const char *pending = arena_format(&checkpoint->arena, "%s" PENDING_SUFFIX, index);
+  checkpoint->has_torn_index = pending && succeeded(read_index(checkpoint, pending));
+  return checkpoint->has_torn_index;
+}
+
 Status *checkpoint_open(Checkpoint *checkpoint, const char *prefix) {
   const char *path = index_path(&checkpoint->arena, prefix);
-  TRY_ALLOC(path && (checkpoint->prefix = arena_strdup(&checkpoint->arena, prefix)));
-  Status *status = file_read_all(path, &checkpoint->index);
-  if (!status) return status_suffix(read_header(checkpoint), " (in %s)", path);
+  checkpoint->prefix = arena_strdup(&checkpoint->arena, prefix);
+  TRY_ALLOC(path && checkpoint->prefix);
+  Status *status = read_index(checkpoint, path);
+  if (!status) return OK;
+  if ((status->code == DATA_LOSS || status->code == NOT_FOUND) && read_pending_index(checkpoint, path)) {
+    status_free(status);
+    return OK;
+  }
+  if (status->code != NOT_FOUND) return status;
   FileInfo info;
-  if (status->code == NOT_FOUND && succeeded(file_info(prefix, &info)))
+  if (succeeded(file_info(prefix, &info)))
     return status_suffix(
         status, ". '%s' is a %s, and a checkpoint is named by the prefix that its files share%s", prefix,
         info.is_directory ? "folder" : "file",
@@ -68,7 +91,9 @@ Status *checkpoint_describe(const Checkpoint *checkpoint, Str name, Tensor *desc
 
 static Status *open_shard(Checkpoint *checkpoint, int id, Shard *shard) {
   VEC_EACH (open, &checkpoint->shards) {
-    if (open->id == id) return *shard = *open, OK;
+    if (open->id != id) continue;
+    *shard = *open;
+    return OK;
   }
   REQUIRE_OR(DATA_LOSS, id >= 0 && id < checkpoint->num_shards, "There is no shard %d", id);
   SCOPED(arena_free) Arena arena = {0};
@@ -83,37 +108,38 @@ static Status *open_shard(Checkpoint *checkpoint, int id, Shard *shard) {
 }
 
 // A run of bytes for one thread to read.
-typedef struct Piece {
+typedef struct Chunk {
   File *file;
   uint64_t offset;
   char *into;
   size_t size;
-  bool is_last;  // Of its tensor, to which the next two belong.
-  Str name;
-  uint32_t expected, crc;
+  bool is_last;  // Of its tensor.
+  Str name;      // Of its tensor.
+  uint32_t expected;  // The checksum of the whole tensor.
+  uint32_t crc;
   Status *status;
-} Piece;
+} Chunk;
 
 // Reads that are queued, so that threads can share them however the bytes are spread over the tensors.
 typedef struct Reading {
   Checkpoint *checkpoint;
   int threads;
   Arena arena;
-  VEC(Piece) pieces;
+  VEC(Chunk) chunks;
   double bytes;
 } Reading;
 
 static void reading_free(Reading *reading) {
-  VEC_EACH (piece, &reading->pieces) status_free(piece->status);
-  vec_free(&reading->pieces);
+  VEC_EACH (chunk, &reading->chunks) status_free(chunk->status);
+  vec_free(&reading->chunks);
   arena_free(&reading->arena);
 }
 
-static void read_pieces(void *context, int64_t begin, int64_t end, int worker) {
-  for (Piece *piece = (Piece *)context + begin; piece < (Piece *)context + end; piece++) {
-    mem_prefault(piece->into, piece->size);
-    piece->status = file_read_at(piece->file, piece->offset, piece->into, piece->size);
-    if (!piece->status) piece->crc = crc32c(0, piece->into, piece->size);
+static void read_chunks(void *context, int64_t begin, int64_t end, int worker) {
+  for (Chunk *chunk = (Chunk *)context + begin; chunk < (Chunk *)context + end; chunk++) {
+    mem_prefault(chunk->into, chunk->size);
+    chunk->status = file_read_at(chunk->file, chunk->offset, chunk->into, chunk->size);
+    if (!chunk->status) chunk->crc = crc32c(0, chunk->into, chunk->size);
   }
 }
 
@@ -130,16 +156,18 @@ static Status *in_tensor(Status *status, const Checkpoint *checkpoint, Str name)
 // On failure, gives the name of the tensor at fault.
 static Status *run_queue(Reading *reading, Str *name) {
   parallel_pieces(threads_worth_using(reading->threads, reading->bytes * CYCLES_PER_BYTE),
-                  (int64_t)reading->pieces.count, 1, read_pieces, reading->pieces.items);
+                  (int64_t)reading->chunks.count, 1, read_chunks, reading->chunks.items);
   uint32_t crc = 0;
-  VEC_EACH (piece, &reading->pieces) {
-    *name = piece->name;
-    TRY(TAKE(piece->status));
-    crc = crc32c_join(crc, piece->crc, piece->size);
-    if (!piece->is_last) continue;
-    TRY(check_crc(crc, piece->expected));
+  VEC_EACH (chunk, &reading->chunks) {
+    *name = chunk->name;
+    TRY(TAKE(chunk->status));
+    crc = crc32c_join(crc, chunk->crc, chunk->size);
+    if (!chunk->is_last) continue;
+    TRY(check_crc(crc, chunk->expected));
     crc = 0;
   }
+  reading->chunks.count = 0;
+  reading->bytes = 0;
   return OK;
 }
 
@@ -180,11 +208,16 @@ static Status *start_reading(Reading *reading, Str name, const PbBundleEntryProt
   Shape shape = tensor->shape;
   TRY(tensor_alloc_weights(tensor, tensor->dtype, &shape));
   if (is_text) return read_strings(shard.file, entry, tensor);
-  for (int64_t done = 0; done < entry->size; done += PIECE_SIZE) {
-    int64_t size = MIN(entry->size - done, PIECE_SIZE);
-    TRY_ALLOC(VEC_PUSH(&reading->pieces,
-                       (Piece){shard.file, (uint64_t)(entry->offset + done), (char *)tensor->data + done,
-                               (size_t)size, done + size == entry->size, name, entry->crc32c}));
+  for (int64_t done = 0; done < entry->size; done += CHUNK_SIZE) {
+    int64_t size = MIN(entry->size - done, CHUNK_SIZE);
+    Chunk chunk = {.file = shard.file,
+                   .offset = (uint64_t)(entry->offset + done),
+                   .into = (char *)tensor->data + done,
+                   .size = (size_t)size,
+                   .is_last = done + size == entry->size,
+                   .name = name,
+                   .expected = entry->crc32c};
+    TRY_ALLOC(VEC_PUSH(&reading->chunks, chunk));
   }
   reading->bytes += (double)entry->size;
   return OK;
@@ -267,8 +300,48 @@ static Status *start_tensor(Reading *reading, TensorKey key, Tensor *tensor) {
   return assemble(reading, key.name, &entry, &wanted, tensor);
 }
 
+// Where the data of the key with that index lies.
+typedef struct Position {
+  int index, shard;
+  int64_t offset;
+} Position;
+
+// A key that is not found goes first, and fails when it is read.
+static Position position_of(const Checkpoint *checkpoint, TensorKey key, int index) {
+  SCOPED(arena_free) Arena arena = {0};
+  SCOPED(builder_free) StrBuilder part_key = {0};
+  PbBundleEntryProto entry = {0};
+  Slice slice;
+  if (key.slice.size && succeeded(slice_parse(key.slice, &slice))) slice_key(&slice, key.name, &part_key);
+  if (!succeeded(find_entry(checkpoint, builder_str(&part_key), &arena, &entry, &(Tensor){0})))
+    status_free(find_entry(checkpoint, key.name, &arena, &entry, &(Tensor){0}));
+  return (Position){.index = index, .shard = entry.shard_id, .offset = entry.offset};
+}
+
+static int compare_positions(const void *first, const void *second) {
+  const Position *a = first, *b = second;
+  if (a->shard != b->shard) return a->shard < b->shard ? -1 : 1;
+  return (a->offset > b->offset) - (a->offset < b->offset);
+}
+
+// For a plugin's file system. In an archive or an object store, seeking back means reading again.
+static Status *read_in_file_order(Checkpoint *checkpoint, const TensorKey *keys, Tensor *tensors, int count) {
+  SCOPED(reading_free) Reading reading = {checkpoint, .threads = 1};
+  Position *positions = ARENA_NEW(&reading.arena, Position, count);
+  TRY_ALLOC(positions);
+  for (int i = 0; i < count; i++) positions[i] = position_of(checkpoint, keys[i], i);
+  qsort(positions, (size_t)count, sizeof *positions, compare_positions);
+  for (int i = 0; i < count; i++) {
+    TensorKey key = keys[positions[i].index];
+    TRY(in_tensor(start_tensor(&reading, key, &tensors[positions[i].index]), checkpoint, key.name));
+    TRY(in_tensor(run_queue(&reading, &(Str){0}), checkpoint, key.name));
+  }
+  return OK;
+}
+
 Status *checkpoint_read(Checkpoint *checkpoint, const TensorKey *keys, Tensor *tensors, int count,
                         int threads) {
+  if (!path_if_local(checkpoint->prefix)) return read_in_file_order(checkpoint, keys, tensors, count);
   SCOPED(reading_free) Reading reading = {checkpoint, threads};
   for (int i = 0; i < count; i++)
     TRY(in_tensor(start_tensor(&reading, keys[i], &tensors[i]), checkpoint, keys[i].name));

@@ -1,48 +1,28 @@
-#include <stdlib.h>
-
+// Writes tensors to a checkpoint, and merges checkpoints.
 #include "base/crc32c.h"
-#include "base/map.h"
 #include "base/memory.h"
-#include "core/checkpoint/checkpoint.h"
-
-typedef struct Move {
-  const char *from, *to;
-  const char *set_aside;  // Where the file that it replaces waits, until the index is in place.
-  bool is_done;
-} Move;
+#include "core/checkpoint/commit.h"
 
 typedef struct Writer {
-  const char *prefix;
+  Commit commit;
   Arena arena;
-  Map entries;  // PbBundleEntryProto.
-  VEC(Move) shards;
-  PathList temporaries;
+  Map entries;  // PbBundleEntryProto, by key.
 } Writer;
 
 static void writer_free(Writer *writer) {
-  VEC_EACH (path, &writer->temporaries) status_free(file_remove(*path));
-  path_list_free(&writer->temporaries);
-  vec_free(&writer->shards);
+  commit_end(&writer->commit);
   map_free(&writer->entries);
   arena_free(&writer->arena);
 }
 
-// A name beside the checkpoint, whose file goes with the writer unless it has been renamed.
-static Status *name_temporary(Writer *writer, const char **path) {
-  SCOPED(mem_free_scoped) char *name = path_temporary(writer->prefix);
-  TRY_ALLOC(name && path_list_add(&writer->temporaries, str_of(name)));
-  *path = VEC_LAST(&writer->temporaries);
-  return OK;
-}
-
-// A tensor that is stored in slices may be entered again, with more of them.
-static Status *enter(Writer *writer, Str key, const PbBundleEntryProto *entry) {
+// A tensor that is stored in slices may be added again, with more of them.
+static Status *add_entry(Writer *writer, Str key, const PbBundleEntryProto *entry) {
   Arena *arena = &writer->arena;
   PbBundleEntryProto *known = map_get(&writer->entries, key);
   if (!known) {
-    TRY_ALLOC((key.data = arena_text(arena, key.data, key.size)) &&
-              (known = arena_copy(arena, entry, sizeof *entry)));
-    TRY_ALLOC(map_put(&writer->entries, key, known));
+    key.data = arena_text(arena, key.data, key.size);
+    known = arena_copy(arena, entry, sizeof *entry);
+    TRY_ALLOC(key.data && known && map_put(&writer->entries, key, known));
     return OK;
   }
   REQUIRE(known->slices.count && entry->slices.count, "Adding duplicate key: %.*s", STR_ARGS(key));
@@ -55,61 +35,6 @@ static Status *enter(Writer *writer, Str key, const PbBundleEntryProto *entry) {
   TRY_ALLOC(added);
   memcpy(added, entry->slices.items, entry->slices.count * sizeof *added);
   return OK;
-}
-
-static Status *close_durably(File **file) {
-  TRY(file_sync(*file));
-  return file_close(TAKE(*file));
-}
-
-static Status *write_index(Writer *writer, const char *path) {
-  SCOPED(vec_free) TableRows rows = {0};
-  TRY_ALLOC(VEC_PUSH(&rows, (TableRow){{"", 0}}));
-  PbBundleHeaderProto header = {.num_shards = (int32_t)writer->shards.count,
-                                .version = &(PbVersionDef){.producer = CHECKPOINT_VERSION}};
-  TRY(PB_ENCODE_IN(BundleHeaderProto, &header, &writer->arena, &rows.items[0].value));
-  MAP_EACH (entry, &writer->entries) {
-    TRY_ALLOC(VEC_PUSH(&rows, (TableRow){entry->key}));
-    TRY(pb_encode_in(pb_BundleEntryProto(), entry->value, &writer->arena, &VEC_LAST(&rows).value));
-  }
-  qsort(rows.items, rows.count, sizeof *rows.items, str_order);
-  SCOPED(builder_free) StrBuilder table = {0};
-  SCOPED(file_drop_scoped) File *file = NULL;
-  TRY(table_encode(&rows, &table));
-  TRY(file_open(path, FILE_WRITE, &file));
-  TRY(file_append(file, builder_str(&table)));
-  return close_durably(&file);
-}
-
-static Status *move_shard(Writer *writer, Move *move) {
-  FileInfo info;
-  if (text_equal(move->from, move->to)) return OK;
-  if (succeeded(file_info(move->to, &info)) && !info.is_directory) {
-    TRY(name_temporary(writer, &move->set_aside));
-    TRY(file_rename(move->to, move->set_aside));
-  }
-  TRY(file_rename(move->from, move->to));
-  move->is_done = true;
-  return OK;
-}
-
-static Status *publish(Writer *writer) {
-  const char *temporary = NULL, *index = index_path(&writer->arena, writer->prefix);
-  TRY_ALLOC(index);
-  TRY(name_temporary(writer, &temporary));
-  TRY(write_index(writer, temporary));
-  int count = (int)writer->shards.count;
-  Move *moves = writer->shards.items;
-  for (int i = 0; i < count; i++)
-    TRY_ALLOC(moves[i].to = shard_path(&writer->arena, writer->prefix, i, count));
-  Status *status = OK;
-  for (int i = 0; !status && i < count; i++) status = move_shard(writer, &moves[i]);
-  if (!status) status = file_rename(temporary, index);
-  while (status && count--) {
-    if (moves[count].is_done) status_free(file_rename(moves[count].to, moves[count].from));
-    if (moves[count].set_aside) status_free(file_rename(moves[count].set_aside, moves[count].to));
-  }
-  return status;
 }
 
 // --- Saving ---
@@ -137,7 +62,7 @@ static Status *append_strings(File *file, const Tensor *tensor, PbBundleEntryPro
 }
 
 // Notes the slice under the tensor's name, and gives the key for its elements; none if it is the whole.
-static Status *enter_slice(Writer *writer, TensorKey key, const Tensor *tensor, StrBuilder *part_key) {
+static Status *add_slice(Writer *writer, TensorKey key, const Tensor *tensor, StrBuilder *part_key) {
   Slice slice;
   TRY(slice_parse(key.slice, &slice));
   REQUIRE(shape_equal(&slice.part, &tensor->shape),
@@ -151,7 +76,7 @@ static Status *enter_slice(Writer *writer, TensorKey key, const Tensor *tensor, 
   TRY(slice_to_proto(&slice, &writer->arena, whole.slices.items));
   slice_key(&slice, key.name, part_key);
   TRY_ALLOC(!part_key->failed);
-  return enter(writer, key.name, &whole);
+  return add_entry(writer, key.name, &whole);
 }
 
 static Status *save_tensor(Writer *writer, File *file, TensorKey key, const Tensor *tensor, int64_t *offset) {
@@ -159,40 +84,53 @@ static Status *save_tensor(Writer *writer, File *file, TensorKey key, const Tens
   REQUIRE_OR(UNIMPLEMENTED, dtype_is_plain(tensor->dtype) || tensor->dtype == DT_STRING,
              "A %s cannot be saved", dtype_name(tensor->dtype));
   SCOPED(builder_free) StrBuilder part_key = {0};
-  if (key.slice.size) TRY(enter_slice(writer, key, tensor, &part_key));
+  if (key.slice.size) TRY(add_slice(writer, key, tensor, &part_key));
   PbBundleEntryProto entry = {.dtype = (int32_t)tensor->dtype, .offset = *offset};
   TRY_ALLOC(entry.shape = shape_to_new_proto(&tensor->shape, &writer->arena));
   TRY(tensor->dtype == DT_STRING ? append_strings(file, tensor, &entry)
                                  : append_counted(file, (Str){tensor->data, tensor_bytes(tensor)}, &entry));
   entry.crc32c = crc32c_masked(entry.crc32c);
   *offset += entry.size;
-  return enter(writer, part_key.size ? builder_str(&part_key) : key.name, &entry);
+  return add_entry(writer, part_key.size ? builder_str(&part_key) : key.name, &entry);
 }
 
 Status *checkpoint_write(const char *prefix, const TensorKey *keys, const Tensor *const *tensors, int count) {
-  SCOPED(writer_free) Writer writer = {prefix};
+  SCOPED(writer_free) Writer writer = {0};
   SCOPED(file_drop_scoped) File *file = NULL;
-  const char *data = NULL;
-  TRY(directory_make_for(prefix));
-  TRY(name_temporary(&writer, &data));
-  TRY(file_open(data, FILE_WRITE, &file));
+  TRY(commit_begin(&writer.commit, prefix, 1));
+  TRY(commit_create_shard(&writer.commit, &file));
   int64_t offset = 0;
   for (int i = 0; i < count; i++) TRY(save_tensor(&writer, file, keys[i], tensors[i], &offset));
-  TRY(close_durably(&file));
-  TRY_ALLOC(VEC_PUSH(&writer.shards, (Move){data}));
-  return publish(&writer);
+  TRY(file_close_durably(&file));
+  return commit_finish(&writer.commit, &writer.entries);
 }
 
 // --- Merging ---
 
-static Status *take_in(Writer *writer, const char *source) {
+static Status *count_shards(const PathList *sources, int *total) {
+  VEC_EACH (source, sources) {
+    SCOPED(checkpoint_close) Checkpoint checkpoint = {0};
+    TRY(checkpoint_open(&checkpoint, *source));
+    REQUIRE_OR(DATA_LOSS, checkpoint.num_shards > 0 && checkpoint.num_shards < INT32_MAX - *total,
+               "The checkpoint %s cannot have %d shards", *source, checkpoint.num_shards);
+    *total += checkpoint.num_shards;
+  }
+  return OK;
+}
+
+// Waiting for the source's lock could deadlock, since the target's is held.
+static Status *add_checkpoint(Writer *writer, const char *source) {
+  SCOPED(path_unlock) PathLock lock = {0};
   SCOPED(checkpoint_close) Checkpoint checkpoint = {0};
+  if (!text_equal(source, writer->commit.prefix)) TRY(path_try_lock(&lock, source));
   TRY(checkpoint_open(&checkpoint, source));
-  int first_shard = (int)writer->shards.count;
+  int first_shard = writer->commit.num_staged;
+  REQUIRE_OR(ABORTED, checkpoint.num_shards <= writer->commit.num_shards - first_shard,
+             "The checkpoint %s has changed during the merge", source);
   for (int i = 0; i < checkpoint.num_shards; i++) {
     const char *path = shard_path(&writer->arena, source, i, checkpoint.num_shards);
-    TRY_ALLOC(path && VEC_PUSH(&writer->shards, (Move){path}));
-    TRY(file_info(path, &(FileInfo){0}));
+    TRY_ALLOC(path);
+    TRY(commit_copy_shard(&writer->commit, path));
   }
   for (size_t i = 1; i < checkpoint.rows.count; i++) {
     TableRow row = checkpoint.rows.items[i];
@@ -200,19 +138,27 @@ static Status *take_in(Writer *writer, const char *source) {
     TRY_ALLOC(row.value.data = arena_copy(&writer->arena, row.value.data, row.value.size));
     TRY(PB_DECODE(BundleEntryProto, row.value, &writer->arena, &entry));
     entry.shard_id += first_shard;
-    TRY(enter(writer, row.key, &entry));
+    TRY(add_entry(writer, row.key, &entry));
   }
   return OK;
 }
 
+static Status *copy_all(const PathList *sources, const char *prefix) {
+  SCOPED(writer_free) Writer writer = {0};
+  int num_shards = 0;
+  TRY(count_shards(sources, &num_shards));
+  TRY(commit_begin(&writer.commit, prefix, num_shards));
+  VEC_EACH (source, sources) TRY(add_checkpoint(&writer, *source));
+  return commit_finish(&writer.commit, &writer.entries);
+}
+
+Status *checkpoint_copy(const char *source, const char *prefix) {
+  return copy_all(&(PathList){.items = (char **)&source, .count = 1}, prefix);
+}
+
 Status *checkpoint_merge(const PathList *sources, const char *prefix) {
-  SCOPED(writer_free) Writer writer = {prefix};
-  VEC_EACH (source, sources) TRY(take_in(&writer, *source));
-  TRY(directory_make_for(prefix));
-  TRY(publish(&writer));
-  VEC_EACH (source, sources) {
-    const char *index = text_equal(*source, prefix) ? NULL : index_path(&writer.arena, *source);
-    if (index) status_free(file_remove(index));
-  }
+  TRY(copy_all(sources, prefix));
+  VEC_EACH (source, sources)
+    if (!text_equal(*source, prefix)) status_free(checkpoint_remove(*source));
   return OK;
 }

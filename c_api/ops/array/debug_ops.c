@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "base/file.h"
+#include "ops/io/paths.h"
 #include "ops/drivers/convert.h"
 #include "ops/drivers/loops.h"
 #include "ops/string/text.h"
@@ -52,7 +52,7 @@ static Status *run_assert(OpContext *ctx) {
 
 static Status *write_to(FILE *stream, const StrBuilder *text) {
   TRY_ALLOC(!text->failed);
-  if (thread_is_confined()) return OK;
+  if (!thread_may_print()) return OK;
   bool is_written = fwrite(builder_text(text), 1, text->size, stream) == text->size && !fflush(stream);
   REQUIRE_OR(UNAVAILABLE, is_written, "Cannot print to the standard stream");
   return OK;
@@ -82,6 +82,7 @@ static Status *run_print_text(OpContext *ctx) {
     return write_to(stderr, &text);
   REQUIRE(str_starts_with(stream, "file://"), "Unknown output stream: %s", stream.data);
   TRY_ALLOC(!text.failed);
+  CONFINE_AS_MARKED(ctx);
   SCOPED(file_drop_scoped) File *file = NULL;
   TRY(file_open(stream.data, FILE_APPEND, &file));
   TRY(file_append(file, builder_str(&text)));

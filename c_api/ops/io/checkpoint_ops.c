@@ -21,6 +21,7 @@ static Status *read_keys(OpContext *ctx, const char **prefix, TensorKey **keys) 
 static Status *save_shape(OpContext *ctx) { return check_keys(ctx, ctx->num_inputs - FIRST_TENSOR); }
 
 static Status *save(OpContext *ctx) {
+  CONFINE_AS_MARKED(ctx);
   const char *prefix = NULL;
   TensorKey *keys = NULL;
   TRY(read_keys(ctx, &prefix, &keys));
@@ -39,6 +40,7 @@ static Status *restore_shape(OpContext *ctx) {
 }
 
 static Status *restore(OpContext *ctx) {
+  CONFINE_AS_MARKED(ctx);
   const char *prefix = NULL;
   TensorKey *keys = NULL;
   TRY(read_keys(ctx, &prefix, &keys));
@@ -53,6 +55,7 @@ static Status *merge_shape(OpContext *ctx) {
 }
 
 static Status *merge(OpContext *ctx) {
+  CONFINE_AS_MARKED(ctx);
   SCOPED(path_list_free) PathList sources = {0};
   SCOPED(arena_free) Arena arena = {0};
   const char *path = NULL;
@@ -60,7 +63,8 @@ static Status *merge(OpContext *ctx) {
     TRY(op_path(ctx, tensor_str(IN(0), i), &path));
     const char *index = index_path(&arena, path);
     TRY_ALLOC(index);
-    bool exists = file_exists(index);
+    bool exists;
+    TRY(file_check_exists(index, &exists));
     REQUIRE(exists || attr_bool(ctx->attrs, "allow_missing_files"), "There is no checkpoint to merge at %s",
             path);
     TRY_ALLOC(!exists || path_list_add(&sources, str_of(path)));

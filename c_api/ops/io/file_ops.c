@@ -1,7 +1,9 @@
 // Whole files.
+#include "base/replace.h"
 #include "ops/io/paths.h"
 
 static Status *read_file(OpContext *ctx) {
+  CONFINE_AS_MARKED(ctx);
   const char *path = NULL;
   SCOPED(builder_free) StrBuilder contents = {0};
   TRY(op_path(ctx, tensor_str(IN(0), 0), &path));
@@ -10,14 +12,11 @@ static Status *read_file(OpContext *ctx) {
 }
 
 static Status *write_file(OpContext *ctx) {
+  CONFINE_AS_MARKED(ctx);
   const char *path = NULL;
   TRY(op_path(ctx, tensor_str(IN(0), 0), &path));
   TRY(directory_make_for(path));
-  // In place, as in TensorFlow: the path may be a link or a device, which a rename would replace.
-  SCOPED(file_drop_scoped) File *file = NULL;
-  TRY(file_open(path, FILE_WRITE, &file));
-  TRY(file_append(file, tensor_str(IN(1), 0)));
-  return file_close(TAKE(file));
+  return file_write_all(path, tensor_str(IN(1), 0));
 }
 
 static Status *matching_shape(OpContext *ctx) {
@@ -26,6 +25,7 @@ static Status *matching_shape(OpContext *ctx) {
 }
 
 static Status *matching_files(OpContext *ctx) {
+  CONFINE_AS_MARKED(ctx);
   SCOPED(path_list_free) PathList paths = {0};
   for (int64_t i = 0; i < tensor_count(IN(0)); i++) {
     const char *pattern = NULL;

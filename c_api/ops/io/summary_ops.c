@@ -145,6 +145,7 @@ static Status *run_writer(OpContext *ctx) {
 }
 
 static Status *run_create(OpContext *ctx) {
+  CONFINE_AS_MARKED(ctx);
   EventFile *events = NULL;
   const char *directory = NULL, *suffix = NULL;
   TRY(tensor_object(IN(0), &event_file_type, &events));

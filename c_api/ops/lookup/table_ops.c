@@ -182,6 +182,7 @@ static int64_t normalize_lines(StrBuilder *text) {
 }
 
 static Status *run_from_file(OpContext *ctx) {
+  CONFINE_AS_MARKED(ctx);
   Table *table = NULL;
   const char *path = NULL;
   TRY(tensor_object(IN(0), &table_type, &table));

@@ -165,6 +165,7 @@ Status *session_run(Session *session, const Request *request, const Tensor *cons
   SCOPED(trace_free) Trace trace = {0};
   SCOPED(run_end) Run run = {0};
   TRY(run_begin(&run, &session->runtime, options ? options->timeout_ms : 0, NULL));
+  if (options && options->confinement) run.state.confinement = options->confinement;
   if (options && options->traces && metadata) run.trace = &trace;
   KERNEL_FLOAT_MODE;
   TRY(program_run(program, &run, values, results, NULL));

@@ -10,6 +10,7 @@ typedef struct Session Session;
 typedef struct RunOptions {
   int64_t timeout_ms;
   bool traces, reports_graphs;
+  const Confinement *confinement;  // In place of the session's, unless it is NULL.
 } RunOptions;
 
 MUST_USE Status *run_options_parse(Str bytes, RunOptions *options);

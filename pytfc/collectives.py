@@ -10,7 +10,7 @@ from pytfc import errors, ops
 from pytfc._binding import _proto
 from pytfc._binding._calls import buffer_of, c_text, call, call_for_bytes, ffi, lib, milliseconds
 from pytfc._binding._status import Status
-from pytfc._cluster._server import ClusterSpec, Tls, call_with_tls, task_name
+from pytfc._cluster._server import ClusterSpec, Tls, set_security, task_name
 from pytfc._eager import _scope
 from pytfc._eager._context import Context, default_context
 from pytfc._eager._dispatch import as_values
@@ -35,7 +35,7 @@ class Group:
     Every member calls the same collectives in the same order, with the same types and shapes. One that takes
     more than `timeout` seconds fails. After any failure all of them fail, until the members make new groups.
     With `coordinate`, the members first wait for each other, a member's death aborts the others' collectives,
-    and the barriers and the store can be used.
+    and the barriers and the store can be used. `tls` and `insecure` are as for a `Server`.
     """
 
     def __init__(
@@ -46,6 +46,7 @@ class Group:
         timeout: float | None = None,
         coordinate: bool = False,
         tls: Tls | None = None,
+        insecure: bool = False,
     ) -> None:
         self.cluster, self._timeout_ms = cluster, milliseconds(timeout)
         self.context = context or _scope.current().context or default_context()
@@ -59,8 +60,7 @@ class Group:
             "cluster_register_timeout_in_ms": self._timeout_ms,
         }
         server_def = cluster.server_def(experimental={"coordination_config": service} if coordinate else None)
-        if tls:
-            call_with_tls(lib.TFC_ContextSetTls, tls, self.context.pointer)
+        set_security(self.context.pointer, tls, insecure)
         call(lib.TFE_EnableCollectiveOps, self.context.pointer, server_def, len(server_def))
 
     def _run(self, op: Any, value: TensorLike, kind: Hashable, receives: bool = False, **attrs: Any) -> Value:

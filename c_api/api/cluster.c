@@ -8,14 +8,17 @@
 
 static Tls tls_of(const TFC_Tls *tls) { return (Tls){tls->authority, tls->certificate, tls->private_key}; }
 
-static Status *new_server(const void *proto, size_t length, const Tls *tls, Server **server) {
+static Status *new_server(const void *proto, size_t length, const Tls *tls, bool is_insecure, Server **server) {
   Str server_def;
   SCOPED(object_release_scoped) Spec *spec = NULL;
   SCOPED(object_release_scoped) Network *network = NULL;
   TRY(client_bytes(proto, length, &server_def));
   TRY(spec_parse(server_def, &spec));
   TRY(install_builtin_kernels());
+  bool is_loopback_only = !tls && !is_insecure;
+  if (is_loopback_only) TRY(spec_check_plain_text(spec));
   TRY(network_new(tls, &network));
+  network->is_loopback_only = is_loopback_only;
   TRY(server_new(spec, network, NULL, server));
   (*server)->host->runtime.write_gradient = symbolic_gradient;
   return OK;
@@ -24,13 +27,19 @@ static Status *new_server(const void *proto, size_t length, const Tls *tls, Serv
 TF_Server *TFC_NewServerWithTls(const void *proto, size_t proto_len, const TFC_Tls *tls, TF_Status *status) {
   Server *server = NULL;
   Tls own = tls ? tls_of(tls) : (Tls){0};
-  report(status, new_server(proto, proto_len, &own, &server));
+  report(status, new_server(proto, proto_len, &own, false, &server));
   return server;
 }
 
 TF_Server *TF_NewServer(const void *proto, size_t proto_len, TF_Status *status) {
   Server *server = NULL;
-  report(status, new_server(proto, proto_len, NULL, &server));
+  report(status, new_server(proto, proto_len, NULL, false, &server));
+  return server;
+}
+
+TF_Server *TFC_NewServerInsecure(const void *proto, size_t proto_len, TF_Status *status) {
+  Server *server = NULL;
+  report(status, new_server(proto, proto_len, NULL, true, &server));
   return server;
 }
 
@@ -75,6 +84,10 @@ TF_Buffer *TFE_GetServerDef(const char *text_proto, TF_Status *status) {
 void TFC_ContextSetTls(TFE_Context *ctx, const TFC_Tls *tls, TF_Status *status) {
   Tls own = tls ? tls_of(tls) : (Tls){0};
   if (context_is_given(ctx, status)) report(status, client_set_tls(ctx, &own));
+}
+
+void TFC_ContextAllowInsecure(TFE_Context *ctx, TF_Status *status) {
+  if (context_is_given(ctx, status)) report(status, client_allow_insecure(ctx));
 }
 
 static void join(Status *(*change)(Context *, const Joining *), Context *ctx, const void *proto,

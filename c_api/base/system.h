@@ -21,5 +21,7 @@ MUST_USE char *own_library_directory(void);
 
 // The first usable folder of $TEST_TMPDIR, $TMPDIR, $TMP and /tmp.
 const char *temporary_directory(void);
+// Whether the host is "localhost" or a loopback address, perhaps in brackets. No name is looked up.
+bool host_is_loopback(Str host);
 // A TCP port that was free on the loopback interface a moment ago, or -1.
 int unused_port(void);

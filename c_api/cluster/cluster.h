@@ -31,8 +31,7 @@ typedef struct Cluster {
   Mutex change_mutex;
   Server *server;
   Network *network;
-  Ticker ticker;
-  int64_t keep_alive_ms, next_keep_alive_ns;
+  bool is_insecure;
 } Cluster;
 
 // A client numbers its ops from 1, and a worker from a random place in the upper half of what 31 bits hold.

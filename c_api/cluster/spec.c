@@ -1,6 +1,9 @@
 #include "cluster/spec.h"
 
+#include <stdlib.h>
+
 #include "base/number.h"
+#include "base/system.h"
 
 enum { MAX_PORT = 65535, REPORTED_MEMORY = 256 << 20 };
 
@@ -68,6 +71,19 @@ Status *spec_parse(Str server_def, Spec **spec) {
   if (config.experimental) made->experimental = *config.experimental;
   TRY(read_tasks(made));
   *spec = TAKE(made);
+  return OK;
+}
+
+Status *spec_check_plain_text(const Spec *spec) {
+  const char *insecure = getenv("TFC_INSECURE");
+  if (insecure && text_equal(insecure, "1")) return OK;
+  for (const ClusterTask *task = spec->tasks; task < spec->tasks + spec->count; task++) {
+    Str host = {task->address, (size_t)(strrchr(task->address, ':') - task->address)};
+    REQUIRE_OR(FAILED_PRECONDITION, host_is_loopback(host),
+               "Whoever can reach %s could run any op there, and read and write files. Use TLS or, on a network "
+               "that you trust, allow plain text with insecure=True, --insecure or TFC_INSECURE=1",
+               task->address);
+  }
   return OK;
 }
 

@@ -25,6 +25,8 @@ typedef struct Spec {
 } Spec;
 
 MUST_USE Status *spec_parse(Str server_def, Spec **spec);
+// For a cluster without TLS. FAILED_PRECONDITION if a task is off loopback, unless TFC_INSECURE is 1.
+MUST_USE Status *spec_check_plain_text(const Spec *spec);
 // The task of a device or of a task, by its name. NULL if there is none.
 const ClusterTask *spec_find(const Spec *spec, Str name);
 const ClusterTask *spec_task(const Spec *spec, Str job, int index);

@@ -7,7 +7,9 @@
 
 TFC_BEGIN_DECLS
 
-// A worker. Whoever can reach it can run any op on it, file ops included.
+// A worker. Whoever can reach it can run any op on it, file ops included, and a context that joins a cluster
+// is a worker too. So without TLS, a server def with a task off loopback gives TF_FAILED_PRECONDITION. To allow
+// one, set TFC_INSECURE=1 in the environment, or use the two calls at the end of this file.
 typedef struct TF_Server TF_Server;
 
 // The caller owns a new server. It binds its own task's address, and no other interface.
@@ -97,6 +99,10 @@ TF_CAPI_EXPORT TF_Server *TFC_NewServerWithTls(const void *proto, size_t proto_l
                                                TF_Status *status);
 // Call it before the context joins a cluster.
 TF_CAPI_EXPORT void TFC_ContextSetTls(TFE_Context *ctx, const TFC_Tls *tls, TF_Status *status);
+
+// Plain text on any address, as in TensorFlow, for a network that is trusted.
+TF_CAPI_EXPORT TF_Server *TFC_NewServerInsecure(const void *proto, size_t proto_len, TF_Status *status);
+TF_CAPI_EXPORT void TFC_ContextAllowInsecure(TFE_Context *ctx, TF_Status *status);
 
 TFC_END_DECLS
 

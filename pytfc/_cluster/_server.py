@@ -130,14 +130,23 @@ def call_with_tls(function: Any, tls: Tls, *arguments: Any) -> Any:
     return call(function, *arguments, ffi.new("TFC_Tls *", texts))
 
 
+def set_security(context: Pointer, tls: Tls | None, insecure: bool) -> None:
+    """For a context that is about to join a cluster."""
+    if tls:
+        call_with_tls(lib.TFC_ContextSetTls, tls, context)
+    if insecure:
+        call(lib.TFC_ContextAllowInsecure, context)
+
+
 class Server(Owner):
     """A worker that serves until it is closed. Whoever can reach it can run any op on it, file ops too.
 
-    It listens only on its own task's address. `threads` and `cpus` are as for a `Context`.
+    It listens only on its own task's address. `threads` and `cpus` are as for a `Context`. A cluster with
+    a task off loopback needs `tls`, or `insecure` on a network that you trust.
     """
 
     def __init__(
-        self, cluster: ClusterSpec, *, threads: int | None = None, cpus: int = 1, tls: Tls | None = None
+        self, cluster: ClusterSpec, *, threads: int | None = None, cpus: int = 1, tls: Tls | None = None, insecure: bool = False
     ) -> None:
         server_def = cluster.server_def(
             intra_op_parallelism_threads=thread_count(threads),
@@ -146,7 +155,7 @@ class Server(Owner):
         if tls:
             made = call_with_tls(lib.TFC_NewServerWithTls, tls, server_def, len(server_def))
         else:
-            made = call(lib.TF_NewServer, server_def, len(server_def))
+            made = call(lib.TFC_NewServerInsecure if insecure else lib.TF_NewServer, server_def, len(server_def))
         self._pointer = own(made, lib.TF_DeleteServer)
         call(lib.TF_ServerStart, self._pointer)
 

@@ -151,16 +151,17 @@ class Context(Selectable):
         retries: int = 0,
         keep_alive: int = 600,
         tls: Tls | None = None,
+        insecure: bool = False,
     ) -> None:
         """Becomes the cluster's own task, and makes the devices of the others usable through `pytfc.device`.
 
         It waits for them to start, for `timeout` seconds each try. A worker drops what it holds for this
-        context after `keep_alive` seconds without hearing from it.
+        context after `keep_alive` seconds without hearing from it. This task is a worker too, so a cluster
+        with a task off loopback needs `tls`, or `insecure` on a network that you trust.
         """
-        from pytfc._cluster._server import call_with_tls
+        from pytfc._cluster._server import set_security
 
-        if tls:
-            call_with_tls(lib.TFC_ContextSetTls, tls, self.pointer)
+        set_security(self.pointer, tls, insecure)
         server_def = cluster.server_def()
         with Status() as status:
             lib.TFE_ContextSetServerDefWithTimeoutAndRetries(

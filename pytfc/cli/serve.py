@@ -28,14 +28,10 @@ def main(options: argparse.Namespace) -> int:
     cluster, files = _cluster(options), (options.tls_authority, options.tls_certificate, options.tls_key)
     if any(files) and not all(files):
         raise ValueError("TLS needs all of --tls-authority, --tls-certificate and --tls-key")
-    if not (all(files) or cluster.is_loopback or options.insecure):
-        raise ValueError(
-            f"Whoever can reach {cluster.address} could run any op here, and read and write files. "
-            "Give the --tls options, or --insecure on a network that you trust"
-        )
+    tls = Tls(*files) if all(files) else None
     signal.pthread_sigmask(signal.SIG_BLOCK, _ENDINGS)
     with Server(
-        cluster, threads=options.threads, cpus=options.cpus, tls=Tls(*files) if all(files) else None
+        cluster, threads=options.threads, cpus=options.cpus, tls=tls, insecure=options.insecure
     ) as server:
         print(f"Serving {cluster.name} at {server.target}", flush=True)
         signal.sigwait(_ENDINGS)

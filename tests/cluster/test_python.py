@@ -149,7 +149,6 @@ def test_serve_binds_its_own_host_alone_and_ends_on_sigterm(launch):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--cluster", "worker.invalid:2222"], "--insecure"),
         (["--cluster", "127.0.0.1:2222", "--tls-key", "key.pem"], "TLS needs all of"),
         (["--cluster", "127.0.0.1:70000"], "127.0.0.1:70000"),
         ([], "TF_CONFIG is not set"),

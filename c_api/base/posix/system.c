@@ -1,6 +1,7 @@
 // Shared libraries through dlopen, the temporary folder, and free ports.
 #include "base/system.h"
 
+#include <arpa/inet.h>
 #include <dlfcn.h>
 #include <netinet/in.h>
 #include <stdlib.h>
@@ -68,6 +69,18 @@ const char *temporary_directory(void) {
     if (path && succeeded(file_info(path, &info)) && info.is_directory) return path;
   }
   return "/tmp";
+}
+
+bool host_is_loopback(Str host) {
+  char text[INET6_ADDRSTRLEN] = "";
+  struct in_addr v4;
+  struct in6_addr v6;
+  if (str_starts_with(host, "[") && str_ends_with(host, "]")) host = str_slice(host, 1, host.size - 1);
+  if (host.size >= sizeof text) return false;
+  memcpy(text, host.data, host.size);
+  if (inet_pton(AF_INET, text, &v4) == 1) return ntohl(v4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+  if (inet_pton(AF_INET6, text, &v6) == 1) return IN6_IS_ADDR_LOOPBACK(&v6);
+  return strcasecmp(text, "localhost") == 0;
 }
 
 int unused_port(void) {

@@ -81,6 +81,30 @@ static Status *add_member(Groups *groups, Group *group, const PbDeviceAttributes
   return OK;
 }
 
+static Status *probe_tasks(Groups *groups, const Stop *stop) {
+  const Spec *spec = groups->spec;
+  for (const ClusterTask *task = spec->tasks; task < spec->tasks + spec->count; task++)
+    if (task != spec->self) TRY(network_probe(groups->network, task, stop));
+  return OK;
+}
+
+// Waits for what only other tasks can bring about, and fails if one of them is frozen. The mutex is let go
+// meanwhile.
+static Status *await_peers(Groups *groups, const Stop *stop, bool (*ready)(void *context), void *context) {
+  for (;;) {
+    Stop period = {.deadline_ns = network_next_probe_ns(groups->network), .outer = stop};
+    Status *status = stop_wait(&period, &groups->mutex, &groups->changed, ready, context);
+    if (!status || status->code != DEADLINE_EXCEEDED || monotonic_ns() < period.deadline_ns) return status;
+    status_free(status);
+    mutex_unlock(&groups->mutex);
+    status = stop_check(stop);
+    if (!status) status = probe_tasks(groups, stop);
+    mutex_lock(&groups->mutex);
+    if (status && !ready(context)) return status;
+    status_free(status);
+  }
+}
+
 static Status *lead_group(Groups *groups, const PbCompleteGroupRequest *request, const Stop *stop,
                           Group **group) {
   REQUIRE_OR(INTERNAL, request->device, "CompleteGroupRequest device_attributes is not set");
@@ -92,7 +116,7 @@ static Status *lead_group(Groups *groups, const PbCompleteGroupRequest *request,
     qsort((*group)->members, (size_t)(*group)->size, sizeof(Member), compare_members);
     condition_broadcast(&groups->changed);
   }
-  return stop_wait(stop, &groups->mutex, &groups->changed, is_whole, *group);
+  return await_peers(groups, stop, is_whole, *group);
 }
 
 static Status *adopt_group(Groups *groups, Group *group, const PbCompleteGroupResponse *reply) {
@@ -165,7 +189,7 @@ static Status *join_instance(Groups *groups, const Group *group, const Instance 
   TRY(find_instance(groups, group, wanted, &instance));
   *is_known = groups->leader == groups->spec->self || instance->has_asked[rank];
   instance->has_asked[rank] = true;
-  if (*is_known) TRY(stop_wait(stop, &groups->mutex, &groups->changed, is_settled, instance));
+  if (*is_known) TRY(await_peers(groups, stop, is_settled, instance));
   *source_rank = instance->source_rank;
   return OK;
 }

@@ -193,24 +193,32 @@ static Status *broadcast(Transfers *transfers) {
   return go_down(transfers, &devices);
 }
 
-// Nothing else would tell a member that only waits to be read from that its reader has died.
+// The first failure of a reader. One that is slow to answer gets the whole peer timeout.
+static Status *check_readers(const Transfers *transfers) {
+  const Turn *turn = transfers->turn;
+  VEC_EACH (reader, &transfers->readers) {
+    Stop period = {.deadline_ns = deadline_after_ms(HEALTH_PERIOD_MS), .outer = turn->stop};
+    SCOPED(status_free_scoped) Status *status = groups_check_peer(turn->groups, *reader, &period);
+    if (!status) continue;
+    TRY(status->code == DEADLINE_EXCEEDED ? network_probe(turn->groups->network, *reader, turn->stop)
+                                          : TAKE(status));
+  }
+  return OK;
+}
+
+// Nothing else would tell a member that only waits to be read from that its reader has died or frozen. A reader
+// may also have finished and gone, so its failure counts only if the buffers are still unread a period later.
 static Status *await_readers(Transfers *transfers) {
   const Turn *turn = transfers->turn;
-  SCOPED(status_free_scoped) Status *sickness = OK;
+  SCOPED(status_free_scoped) Status *failure = OK;
   for (;;) {
-    Stop period = {NULL, deadline_after_ms(HEALTH_PERIOD_MS), turn->stop};
+    Stop period = {.deadline_ns = deadline_after_ms(HEALTH_PERIOD_MS), .outer = turn->stop};
     Status *status = mailbox_await_receipt(&turn->groups->buffers, transfers->receipt, &period);
     if (!status || status->code != DEADLINE_EXCEEDED) return status;
     status_free(status);
     TRY(stop_check(turn->stop));
-    TRY(TAKE(sickness));
-    int num_sick = 0;
-    VEC_EACH (reader, &transfers->readers) {
-      period.deadline_ns = deadline_after_ms(HEALTH_PERIOD_MS);
-      status = groups_check_peer(turn->groups, *reader, &period);
-      if (status && status->code != DEADLINE_EXCEEDED && !num_sick++) SWAP(sickness, status);
-      status_free(status);
-    }
+    TRY(TAKE(failure));
+    failure = check_readers(transfers);
   }
 }
 

@@ -15,14 +15,24 @@ typedef struct Participant {
   Str device_info;
 } Participant;
 
+// It is forgotten once every member has come and got its outcome.
 typedef struct Barrier {
+  Arena arena;  // Holds the key and the two arrays.
   const char *key;
   int64_t deadline_ns;
-  bool *is_awaited;  // By participant. Arriving clears it.
-  bool *is_member;
-  int num_awaited;
+  bool *is_member, *has_arrived;  // By participant.
+  int num_absent;                 // The members that have not arrived.
+  int num_waiters;
+  bool is_lasting;  // Start-up and shutdown have one each, which a restarted task passes again.
   Status *error;
 } Barrier;
+
+static void barrier_free(Barrier *barrier) {
+  status_free(barrier->error);
+  arena_free(&barrier->arena);
+  mem_free(barrier);
+}
+DEFINE_SCOPED(Barrier, barrier_free)
 
 struct Coordinator {
   Object object;
@@ -44,7 +54,7 @@ static void destroy_coordinator(Object *object) {
   Coordinator *c = (Coordinator *)object;
   store_free(&c->store);
   VEC_EACH (participant, &c->participants) status_free(participant->error);
-  MAP_EACH (entry, &c->barriers) status_free(((Barrier *)entry->value)->error);
+  MAP_EACH (entry, &c->barriers) barrier_free(entry->value);
   vec_free(&c->participants);
   map_free(&c->barriers);
   arena_free(&c->arena);
@@ -54,7 +64,7 @@ static void destroy_coordinator(Object *object) {
 
 static bool is_over(void *context) {
   const Barrier *barrier = context;
-  return barrier->error || !barrier->num_awaited;
+  return barrier->error || !barrier->num_absent;
 }
 
 // With the mutex, as are most functions here. Each takes the error.
@@ -204,24 +214,43 @@ static Status *find_barrier(Coordinator *c, const PbBarrierRequest *request, Are
                             Barrier **barrier) {
   const char *key = arena_format(arena, "%ld:%.*s", request->counter, STR_ARGS(request->barrier_id));
   TRY_ALLOC(key);
-  if ((*barrier = map_get(&c->barriers, str_of(key)))) return OK;
+  *barrier = map_get(&c->barriers, str_of(key));
+  if (*barrier) return OK;
   size_t count = c->participants.count;
-  Barrier made = {arena_strdup(&c->arena, key), deadline_after_ms(request->timeout_in_ms),
-                  ARENA_NEW(&c->arena, bool, count), ARENA_NEW(&c->arena, bool, count)};
-  TRY_ALLOC(made.key && made.is_awaited && made.is_member);
+  SCOPED(barrier_free_scoped) Barrier *made = NEW(Barrier);
+  TRY_ALLOC(made);
+  made->key = arena_strdup(&made->arena, key);
+  made->deadline_ns = deadline_after_ms(request->timeout_in_ms);
+  made->is_member = ARENA_NEW(&made->arena, bool, count);
+  made->has_arrived = ARENA_NEW(&made->arena, bool, count);
+  made->is_lasting = request->counter < 0;
+  TRY_ALLOC(made->key && made->is_member && made->has_arrived);
   VEC_EACH (name, &request->tasks) {
     Participant *member;
     TRY(find_participant(c, name, &member));
-    made.is_member[member - c->participants.items] = true;
+    made->is_member[member - c->participants.items] = true;
+  }
+  for (size_t i = 0; i < count; i++) {
+    if (!request->tasks.count) made->is_member[i] = true;
+    if (made->is_member[i]) made->num_absent++;
   }
   for (size_t i = 0; i < count; i++)
-    made.num_awaited += made.is_awaited[i] = made.is_member[i] |= !request->tasks.count;
-  TRY_ALLOC((*barrier = arena_copy(&c->arena, &made, sizeof made)) &&
-            map_put(&c->barriers, str_of(made.key), *barrier));
-  for (size_t i = 0; i < count; i++)
-    if (made.is_member[i] && c->participants.items[i].error)
-      fail_barrier(c, *barrier, failed_member(&c->participants.items[i]));
+    if (made->is_member[i] && c->participants.items[i].error)
+      fail_barrier(c, made, failed_member(&c->participants.items[i]));
+  TRY_ALLOC(map_put(&c->barriers, str_of(made->key), made));
+  *barrier = TAKE(made);
   return OK;
+}
+
+static Status *await_outcome(Coordinator *c, Barrier *barrier, Str id, const Stop *outer) {
+  Stop stop = {.deadline_ns = barrier->deadline_ns, .outer = outer};
+  Status *status = stop_wait(&stop, &c->mutex, &c->changed, is_over, barrier);
+  if (status && status->code != DEADLINE_EXCEEDED) return status;
+  if (!succeeded(status))
+    fail_barrier(c, barrier,
+                 fail(DEADLINE_EXCEEDED, "Barrier timed out. Id: %.*s. %d tasks did not reach it.", STR_ARGS(id),
+                      barrier->num_absent));
+  return status_copy(barrier->error);
 }
 
 static Status *wait_at_barrier(Coordinator *c, const PbBarrierRequest *request, Exchange *exchange) {
@@ -232,17 +261,17 @@ static Status *wait_at_barrier(Coordinator *c, const PbBarrierRequest *request, 
   ptrdiff_t index = own - c->participants.items;
   REQUIRE(barrier->is_member[index], "%s does not take part in barrier %.*s", own->task->name,
           STR_ARGS(request->barrier_id));
-  if (!barrier->error) barrier->num_awaited -= barrier->is_awaited[index];
-  barrier->is_awaited[index] = false;
+  if (!barrier->has_arrived[index]) barrier->num_absent--;
+  barrier->has_arrived[index] = true;
   condition_broadcast(&c->changed);
-  Status *status = stop_wait(&(Stop){NULL, barrier->deadline_ns, exchange->stop}, &c->mutex, &c->changed,
-                             is_over, barrier);
-  if (status && status->code != DEADLINE_EXCEEDED) return status;
-  if (!succeeded(status))
-    fail_barrier(c, barrier,
-                 fail(DEADLINE_EXCEEDED, "Barrier timed out. Id: %.*s. %d tasks did not reach it.",
-                      STR_ARGS(request->barrier_id), barrier->num_awaited));
-  return status_copy(barrier->error);
+  barrier->num_waiters++;
+  Status *status = await_outcome(c, barrier, request->barrier_id, exchange->stop);
+  barrier->num_waiters--;
+  if (!barrier->num_absent && !barrier->num_waiters && !barrier->is_lasting) {
+    map_remove(&c->barriers, str_of(barrier->key));
+    barrier_free(barrier);
+  }
+  return status;
 }
 
 static Status *handle_barrier(Exchange *exchange) {

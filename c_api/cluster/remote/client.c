@@ -3,7 +3,7 @@
 #include "cluster/collectives/groups.h"
 #include "cluster/coordination/coordination.h"
 
-enum { TICK_MS = 250, COURTESY_MS = 1000, ALIVE_TIMEOUT_MS = 5000 };
+enum { COURTESY_MS = 1000, ALIVE_TIMEOUT_MS = 5000 };
 
 Status *client_set_tls(Context *context, const Tls *tls) {
   Cluster *cluster;
@@ -13,6 +13,14 @@ Status *client_set_tls(Context *context, const Tls *tls) {
   REQUIRE_OR(FAILED_PRECONDITION, !cluster->server, "TLS must be set before the context joins a cluster");
   TRY(network_new(tls, &network));
   SWAP(cluster->network, network);
+  return OK;
+}
+
+Status *client_allow_insecure(Context *context) {
+  Cluster *cluster;
+  TRY(cluster_of(context, &cluster));
+  LOCK(&cluster->change_mutex);
+  cluster->is_insecure = true;
   return OK;
 }
 
@@ -28,7 +36,10 @@ static void replace_server(Cluster *cluster, Server *server) {
 static Status *become_task(Context *context, Cluster *cluster, Spec *spec) {
   TRY(status_copy(context->runtime.closing.reason));
   REQUIRE_OR(PERMISSION_DENIED, !context->runtime.confinement.is_on, "Confined mode opens no connection");
+  bool is_loopback_only = !cluster->is_insecure && !(cluster->network && cluster->network->tls.authority);
+  if (is_loopback_only) TRY(spec_check_plain_text(spec));
   if (!cluster->network) TRY(network_new(NULL, &cluster->network));
+  cluster->network->is_loopback_only = is_loopback_only;
   SCOPED(object_release_scoped)
   Spec *before = cluster->server ? server_share(cluster->server, &cluster->server->spec) : NULL;
   if (before && text_equal(before->self->address, spec->self->address) &&
@@ -51,20 +62,6 @@ static Status *become_task(Context *context, Cluster *cluster, Spec *spec) {
 static Status *tell_context(Link *link, const char *method, uint64_t view_id, const Stop *stop) {
   SCOPED(rpc_free) Rpc rpc = {link->network, link->task, stop};
   return RPC_TELL(&rpc, method, ContextRef, &((PbContextRef){.context_id = link->context_id, view_id}));
-}
-
-// Also sends the releases that no op has carried.
-static void keep_alive(void *context, const Stop *stopping) {
-  Cluster *cluster = (Cluster *)((Context *)context)->remote;
-  SCOPED(object_release_scoped) View *view = cluster_view(context);
-  bool is_due = cluster->keep_alive_ms > 0 && monotonic_ns() >= cluster->next_keep_alive_ns;
-  if (is_due) cluster->next_keep_alive_ns = deadline_after_ms(cluster->keep_alive_ms / 2 - TICK_MS + 1);
-  for (size_t i = 0; view && i < view->links.count; i++) {
-    Link *link = view->links.items[i];
-    Stop stop = {NULL, deadline_after_ms(TICK_MS), stopping};
-    if (is_due) status_free(tell_context(link, EAGER_SERVICE "KeepAlive", 0, &stop));
-    link_flush(link, stopping);
-  }
 }
 
 // Tells the workers that the next view, which may be NULL, does not have.
@@ -148,26 +145,25 @@ static Status *announce(Change *change, Link *link) {
 static Status *attempt(Context *context, Cluster *cluster, Spec *spec, const Joining *joining,
                        const View *before) {
   SCOPED(change_free)
-  Change change = {
-      context,
-      cluster,
-      joining,
-      before,
-      view_new(spec, before ? before->context_id : random_seed() | 1, before ? before->id + 1 : 0),
-      {&context->runtime.closing, deadline_after_ms(joining->timeout_ms)}};
+  Change change = {.context = context,
+                   .cluster = cluster,
+                   .joining = joining,
+                   .before = before,
+                   .stop = {&context->runtime.closing, deadline_after_ms(joining->timeout_ms)}};
+  change.view = before ? view_new(spec, before->context_id, before->id + 1) : view_new(spec, random_seed() | 1, 0);
   TRY_ALLOC(change.view);
   TRY(list_devices(&context->runtime.devices, &change.arena, &change.devices.devices));
   for (const ClusterTask *task = spec->tasks; !joining->is_local_only && task < spec->tasks + spec->count;
        task++)
     if (task != spec->self) TRY(add_link(&change, task));
-  VEC_EACH (link, &change.view->links) TRY(announce(&change, *link));
+  VEC_EACH (link, &change.view->links) {
+    TRY(announce(&change, *link));
+    TRY(link_start_upkeep(*link, (int64_t)joining->keep_alive_secs * 1000));
+  }
   SCOPED(object_release_scoped) View *replaced = cluster_view(context);
-  ticker_stop(&cluster->ticker);
   cluster_set_view(cluster, change.view);
   close_contexts(replaced, change.view);
-  cluster->keep_alive_ms = (int64_t)joining->keep_alive_secs * 1000;
-  cluster->next_keep_alive_ns = 0;
-  return change.view->links.count ? ticker_start(&cluster->ticker, TICK_MS, keep_alive, context) : OK;
+  return OK;
 }
 
 static Status *join(Context *context, const Joining *joining, bool is_update) {
@@ -231,7 +227,6 @@ void client_close(Context *context) {
   if (!cluster) return;
   LOCK(&cluster->change_mutex);
   SCOPED(object_release_scoped) View *view = cluster_view(context);
-  ticker_stop(&cluster->ticker);
   // Ops that were sent without waiting get a moment to finish.
   Stop moment = {NULL, deadline_after_ms(COURTESY_MS)};
   for (size_t i = 0; view && i < view->links.count; i++)

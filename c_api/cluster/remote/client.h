@@ -13,6 +13,8 @@ typedef struct Joining {
 
 // Must come before the context has a server.
 MUST_USE Status *client_set_tls(Context *context, const Tls *tls);
+// Lets it join a cluster in plain text off loopback.
+MUST_USE Status *client_allow_insecure(Context *context);
 // Each leaves the context with the workers that it had, if it fails.
 MUST_USE Status *client_connect(Context *context, const Joining *joining);
 MUST_USE Status *client_update(Context *context, const Joining *joining);

@@ -121,6 +121,7 @@ Status *guest_drop(Guest *guest, const PbRemoteHandle *name) {
 static Status *parse_own_spec(Server *server, Str server_def, Spec **spec) {
   SCOPED(object_release_scoped) Spec *own = server_share(server, &server->spec);
   TRY(spec_parse(server_def, spec));
+  if (server->network->is_loopback_only) TRY(spec_check_plain_text(*spec));
   REQUIRE(text_equal((*spec)->self->name, own->self->name), "This server is %s, not %s", own->self->name,
           (*spec)->self->name);
   return OK;

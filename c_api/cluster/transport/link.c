@@ -2,7 +2,7 @@
 
 #include "graph/function.h"
 
-enum { MAX_OUTSTANDING = 1024 };
+enum { MAX_OUTSTANDING = 1024, UPKEEP_MS = 250, KEEP_ALIVES_PER_EXPIRY = 3 };
 
 static void destroy_reply(Object *object) {
   Reply *reply = (Reply *)object;
@@ -16,9 +16,10 @@ static void destroy_reply(Object *object) {
 static const ObjectType reply_type = {"reply", sizeof(Reply), destroy_reply};
 
 // With the mutex. The releases that a lost request carried are due again.
-static void settle_oldest(Link *link, Status *error, bool was_lost) {
+static void complete_oldest(Link *link, Status *error, bool was_lost) {
   Reply *reply = link->oldest;
-  if (!(link->oldest = reply->next)) link->newest = NULL;
+  link->oldest = reply->next;
+  if (!link->oldest) link->newest = NULL;
   link->num_outstanding--;
   while (reply->carried.count) {
     Release release = VEC_POP(&reply->carried);
@@ -33,13 +34,15 @@ static void settle_oldest(Link *link, Status *error, bool was_lost) {
 static void end_stream(Link *link, const Status *reason) {
   LOCK(&link->send_mutex);
   if (link->stream) link->network->grpc->call_free(TAKE(link->stream));
+  status_free(atomic_exchange(&link->send_failure, NULL));
   LOCK(&link->mutex);
   for (bool is_first = true; link->oldest; is_first = false)
-    settle_oldest(link, status_copy(reason), !is_first);
+    complete_oldest(link, status_copy(reason), !is_first);
 }
 
 static void destroy_link(Object *object) {
   Link *link = (Link *)object;
+  ticker_stop(&link->upkeep);
   end_stream(link, NULL);
   VEC_EACH (release, &link->releases) object_release(release->maker);
   vec_free(&link->releases);
@@ -57,7 +60,7 @@ static const ObjectType link_type = {"link", sizeof(Link), destroy_link};
 Status *link_new(Network *network, Spec *spec, const ClusterTask *task, uint64_t context_id,
                  int64_t timeout_ms, Link **link) {
   TRY_ALLOC(*link = object_new(&link_type));
-  **link = (Link){{&link_type, 1}, object_share(network), object_share(spec), task, context_id, timeout_ms};
+  **link = (Link){.object = {&link_type, 1}, .network = object_share(network), .spec = object_share(spec), .task = task, .context_id = context_id, .timeout_ms = timeout_ms};
   return OK;
 }
 
@@ -70,6 +73,7 @@ Status *link_add_devices(Link *link, const PbDeviceAttributes *devices, size_t c
 
 void link_close(Link *link, Status *reason) {
   cancellation_fire(&link->gone, reason);
+  ticker_stop(&link->upkeep);
   LOCK(&link->send_mutex);
   if (link->stream) link->network->grpc->cancel(link->stream);
 }
@@ -86,20 +90,26 @@ static Status *decode_reply(Reply *reply) {
 // For the one reader. The stream stays while a request is outstanding, since only the reader ends it then.
 static void read_oldest(Link *link, Reply *oldest, const Stop *stop) {
   bool has_ended = false;
-  Status *status = link->network->grpc->receive(link->stream, patience_of(stop), &oldest->bytes, &has_ended);
+  PeerWait wait = peer_wait_begin(link->network, link->task, stop);
+  Status *status = link->network->grpc->receive(link->stream, patience_of(&wait), &oldest->bytes, &has_ended);
   if (status && link->gone.reason) {
     status_free(status);
     status = status_copy(link->gone.reason);
   }
+  if (status && status->code == CANCELLED && link->send_failure) {
+    status_free(status);
+    status = status_copy(link->send_failure);
+  }
   if (status) {
     link->network->grpc->cancel(link->stream);
-    end_stream(link, status = name_the_task(status, link->task));
+    status = name_the_task(status, link->task);
+    end_stream(link, status);
     status_free(status);
     return;
   }
   status = decode_reply(oldest);
   LOCK(&link->mutex);
-  settle_oldest(link, status, false);
+  complete_oldest(link, status, false);
 }
 
 typedef struct Waiter {
@@ -174,17 +184,18 @@ static Status *write_request(Link *link, const PbQueueItem *item, Reply *reply, 
   return OK;
 }
 
-static Status *try_to_send(Link *link, const PbQueueItem *item, Reply *reply, const Stop *stop,
+static Status *try_to_send(Link *link, const PbQueueItem *item, Reply *reply, PeerWait *wait,
                            bool *is_sent) {
   const GrpcModule *grpc = link->network->grpc;
   SCOPED(builder_free) StrBuilder request = {0};
-  RpcChannel *channel;
+  Peer *peer;
   LOCK(&link->send_mutex);
-  TRY(stop_check(stop));
-  TRY(network_channel(link->network, link->task->address, &channel));
-  if (!link->stream) TRY(grpc->stream_open(channel, EAGER_SERVICE "StreamingEnqueue", &link->stream));
+  TRY(peer_wait_check(wait));
+  TRY(network_peer(link->network, link->task->address, &peer));
+  if (!link->stream) TRY(grpc->stream_open(peer->channel, EAGER_SERVICE "StreamingEnqueue", &link->stream));
   TRY(write_request(link, item, reply, &request));
-  *is_sent = grpc->send(link->stream, &(RpcMessage){builder_str(&request)}, patience_of(stop));
+  *is_sent = grpc->send(link->stream, &(RpcMessage){builder_str(&request)}, patience_of(wait));
+  if (!*is_sent && !link->send_failure) link->send_failure = peer_wait_check(wait);
   reply->is_unwatched &= *is_sent;
   LOCK(&link->mutex);
   *(link->newest ? &link->newest->next : &link->oldest) = object_share(reply);
@@ -195,6 +206,7 @@ static Status *try_to_send(Link *link, const PbQueueItem *item, Reply *reply, co
 
 Status *link_send(Link *link, const PbQueueItem *item, int num_outputs, const Stop *outer, Reply **reply) {
   Stop stop = link_stop(link, outer);
+  PeerWait wait = peer_wait_begin(link->network, link->task, &stop);
   TRY(wait_for_room(link, MAX_OUTSTANDING, outer));
   // A stream that had ended before the request left is replaced, once.
   for (int attempt = 0;; attempt++) {
@@ -203,20 +215,51 @@ Status *link_send(Link *link, const PbQueueItem *item, int num_outputs, const St
     bool is_sent = false;
     TRY_ALLOC(made);
     made->is_unwatched = item && !num_outputs;
-    TRY(try_to_send(link, item, made, &stop, &is_sent));
-    if (is_sent) return *reply = TAKE(made), OK;
+    TRY(try_to_send(link, item, made, &wait, &is_sent));
+    if (is_sent) {
+      *reply = TAKE(made);
+      return OK;
+    }
     Status *status = link_await(link, made, outer);
     if (attempt) return status ? status : fail(UNAVAILABLE, "Could not send to %s", link->task->name);
     status_free(status);
   }
 }
 
-void link_flush(Link *link, const Stop *stop) {
-  mutex_lock(&link->mutex);
-  bool is_due = link->releases.count && link->num_outstanding < MAX_OUTSTANDING;
-  mutex_unlock(&link->mutex);
+static bool mutex_try_lock(Mutex *mutex) { return pthread_mutex_trylock(mutex) == 0; }
+
+static bool has_releases_to_send(Link *link) {
+  LOCK(&link->mutex);
+  return link->releases.count && link->num_outstanding < MAX_OUTSTANDING;
+}
+
+// A long send to a worker that is busy must not delay the keep-alive calls.
+static bool is_sending(Link *link) {
+  if (!mutex_try_lock(&link->send_mutex)) return true;
+  mutex_unlock(&link->send_mutex);
+  return false;
+}
+
+static void do_upkeep(void *context, const Stop *stopping) {
+  Link *link = context;
+  int64_t period_ms = link->keep_alive_ms / KEEP_ALIVES_PER_EXPIRY;
+  if (period_ms > 0 && (monotonic_ns() - link->last_keep_alive_ns) / 1000000 >= period_ms) {
+    Stop stop = {.deadline_ns = deadline_after_ms(period_ms), .outer = stopping};
+    SCOPED(rpc_free) Rpc rpc = {link->network, link->task, &stop};
+    int64_t now = monotonic_ns();
+    if (succeeded(RPC_TELL(&rpc, EAGER_SERVICE "KeepAlive", ContextRef, &(PbContextRef){.context_id = link->context_id})))
+      link->last_keep_alive_ns = now;
+  }
   SCOPED(object_release_scoped) Reply *reply = NULL;
-  if (is_due) status_free(link_send(link, NULL, 0, stop, &reply));
+  if (has_releases_to_send(link) && !is_sending(link)) status_free(link_send(link, NULL, 0, stopping, &reply));
+}
+
+Status *link_start_upkeep(Link *link, int64_t keep_alive_ms) {
+  // A worker that stays through an update keeps the expiry that its context was made with.
+  if (link->upkeep.is_started) return OK;
+  link->keep_alive_ms = keep_alive_ms;
+  link->last_keep_alive_ns = monotonic_ns();
+  return ticker_start(&link->upkeep, UPKEEP_MS, do_upkeep, link);
 }
 
 Status *link_call(Link *link, const PbQueueItem *items, size_t count, const Stop *outer, Reply **reply) {

@@ -1,4 +1,4 @@
-// A client's line to one worker. Requests go down one stream without waiting, and a reply is read when
+// A client's connection to one worker. Requests go down one stream without waiting, and a reply is read when
 // something needs it. An error ends the stream, and fails the requests that were behind it.
 #pragma once
 
@@ -8,7 +8,7 @@
 
 typedef struct Link Link;
 
-// What a request has come to.
+// The outcome of a request.
 typedef struct Reply {
   Object object;
   struct Reply *next;
@@ -38,12 +38,18 @@ struct Link {
   DeviceSet devices;  // Only their names and incarnations.
   Cancellation gone;
 
+  // Each link has a thread of its own for upkeep, so that a frozen worker holds up no other.
+  Ticker upkeep;
+  int64_t keep_alive_ms;  // How long the worker keeps an unused context. 0 for ever.
+  int64_t last_keep_alive_ns;
+
   Mutex functions_mutex;
   Map functions;  // Those that the worker has, by name.
   bool has_all_functions;
 
   Mutex send_mutex;  // Taken before `mutex`. Guards `stream`.
   RpcCall *stream;
+  Status *_Atomic send_failure;  // Why a sender has cancelled the stream, or NULL.
   Mutex mutex;  // Guards what follows.
   Condition changed;
   Reply *oldest, *newest;  // Those that are not done.
@@ -57,6 +63,8 @@ MUST_USE Status *link_new(Network *network, Spec *spec, const ClusterTask *task,
                           int64_t timeout_ms, Link **link);
 MUST_USE Status *link_add_devices(Link *link, const PbDeviceAttributes *devices,
                                   size_t count);  // Its own among them.
+// From now on, keeps the worker's context alive, and sends the releases that no op has carried.
+MUST_USE Status *link_start_upkeep(Link *link, int64_t keep_alive_ms);
 // Takes `reason`, with which all that uses the link fails from now on.
 void link_close(Link *link, Status *reason);
 // When the link's own calls should end.
@@ -67,8 +75,6 @@ static inline Stop link_stop(Link *link, const Stop *outer) {
 // Gives a new reference. With no item, it only sends the releases that are due.
 MUST_USE Status *link_send(Link *link, const PbQueueItem *item, int num_outputs, const Stop *stop,
                            Reply **reply);
-// Sends the releases that are due, if there are any.
-void link_flush(Link *link, const Stop *stop);
 // Gives the request's own error too.
 MUST_USE Status *link_await(Link *link, Reply *reply, const Stop *stop);
 // Waits for all requests so far, and reports a failure that nothing else would.

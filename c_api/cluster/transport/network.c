@@ -1,10 +1,14 @@
 #include "cluster/transport/network.h"
 
-enum { RETRY_MS = 50 };
+#include <stdlib.h>
+
+#include "base/number.h"
+
+enum { RETRY_MS = 50, DEFAULT_PEER_TIMEOUT_MS = 60000, PROBES_PER_TIMEOUT = 4 };
 
 static void destroy_network(Object *object) {
   Network *network = (Network *)object;
-  MAP_EACH (entry, &network->channels) network->grpc->channel_free(entry->value);
+  MAP_EACH (entry, &network->channels) network->grpc->channel_free(((Peer *)entry->value)->channel);
   map_free(&network->channels);
   if (network->tls.private_key)
     explicit_bzero((char *)network->tls.private_key, strlen(network->tls.private_key));
@@ -13,10 +17,20 @@ static void destroy_network(Object *object) {
 
 static const ObjectType network_type = {"network", sizeof(Network), destroy_network};
 
+static Status *read_peer_timeout(int64_t *milliseconds) {
+  const char *text = getenv("TFC_PEER_TIMEOUT_MS");
+  uint64_t value = DEFAULT_PEER_TIMEOUT_MS;
+  REQUIRE(!text || !*text || (parse_digits(str_of(text), 10, &value) && value > 0 && value <= INT32_MAX),
+          "TFC_PEER_TIMEOUT_MS must be a number from 1 to %d, but is '%s'", INT32_MAX, text);
+  *milliseconds = (int64_t)value;
+  return OK;
+}
+
 Status *network_new(const Tls *tls, Network **network) {
   static Module grpc = {"grpc", "libgrpc-dev"};
   SCOPED(object_release_scoped) Network *made = object_new(&network_type);
   TRY_ALLOC(made);
+  TRY(read_peer_timeout(&made->peer_timeout_ms));
   TRY(module_load(&grpc, &made->grpc));
   if (tls) {
     REQUIRE(tls->authority && tls->certificate && tls->private_key,
@@ -34,18 +48,17 @@ Status *network_new(const Tls *tls, Network **network) {
   return OK;
 }
 
-Status *network_channel(Network *network, const char *address, RpcChannel **channel) {
+Status *network_peer(Network *network, const char *address, Peer **peer) {
   LOCK(&network->mutex);
-  if ((*channel = map_get(&network->channels, str_of(address)))) return OK;
+  *peer = map_get(&network->channels, str_of(address));
+  if (*peer) return OK;
   const char *key = arena_strdup(&network->arena, address);
-  TRY_ALLOC(key && map_reserve(&network->channels, network->channels.count + 1));
-  TRY(network->grpc->channel_new(address, &network->tls, channel));
-  TRY_ALLOC(map_put(&network->channels, str_of(key), *channel));
+  *peer = ARENA_NEW(&network->arena, Peer, 1);
+  TRY_ALLOC(key && *peer && map_reserve(&network->channels, network->channels.count + 1));
+  TRY(network->grpc->channel_new(address, &network->tls, &(*peer)->channel));
+  TRY_ALLOC(map_put(&network->channels, str_of(key), *peer));
   return OK;
 }
-
-static Status *check_stop(const void *stop) { return stop_check(stop); }
-Patience patience_of(const Stop *stop) { return (Patience){check_stop, stop}; }
 
 void rpc_free(Rpc *rpc) {
   arena_free(&rpc->arena);
@@ -64,14 +77,72 @@ static bool has_not_started(const Status *status) {
           strstr(status->message, "Connection refused") || strstr(status->message, "DNS"));
 }
 
+static Status *frozen(const Network *network, const ClusterTask *task) {
+  return fail(UNAVAILABLE, "%s has answered nothing for %g s: it is frozen, or cut off", task->name,
+              (double)network->peer_timeout_ms / 1000);
+}
+
+static Status *check_stop(const void *stop) { return stop_check(stop); }
+
+// It asks for gRPC's health service. No worker has that, but a refusal is an answer, and needs no thread that
+// ops could be keeping busy. Pings would not do: gRPC's servers hang up on a client that sends many.
+Status *network_probe(Network *network, const ClusterTask *task, const Stop *outer) {
+  Stop stop = {.deadline_ns = deadline_after_ms(network->peer_timeout_ms), .outer = outer};
+  Peer *peer;
+  TRY(network_peer(network, task->address, &peer));
+  do {
+    SCOPED(builder_free) StrBuilder reply = {0};
+    SCOPED(status_free_scoped)
+    Status *status = network->grpc->call_once(peer->channel, "/grpc.health.v1.Health/Check",
+                                              &(RpcMessage){str_of("")}, (Patience){check_stop, &stop}, &reply);
+    TRY(stop_check(outer));
+    bool is_silent = status && (status->code == UNAVAILABLE || status->code == DEADLINE_EXCEEDED);
+    if (!is_silent || has_not_started(status)) return OK;
+  } while (succeeded(sleep_ms(RETRY_MS, &stop)));
+  TRY(stop_check(outer));
+  peer->frozen_ns = monotonic_ns();
+  return frozen(network, task);
+}
+
+int64_t network_next_probe_ns(const Network *network) {
+  return deadline_after_ms(ceil_div(network->peer_timeout_ms, PROBES_PER_TIMEOUT));
+}
+
+PeerWait peer_wait_begin(Network *network, const ClusterTask *task, const Stop *stop) {
+  return (PeerWait){.network = network,
+                    .task = task,
+                    .stop = stop,
+                    .start_ns = monotonic_ns(),
+                    .next_probe_ns = network_next_probe_ns(network)};
+}
+
+Status *peer_wait_check(const PeerWait *wait) {
+  Peer *peer;
+  TRY(stop_check(wait->stop));
+  TRY(network_peer(wait->network, wait->task->address, &peer));
+  return peer->frozen_ns > wait->start_ns ? frozen(wait->network, wait->task) : OK;
+}
+
+static Status *check_and_probe(const void *context) {
+  PeerWait *wait = (PeerWait *)context;
+  TRY(peer_wait_check(wait));
+  if (monotonic_ns() < wait->next_probe_ns) return OK;
+  TRY(network_probe(wait->network, wait->task, wait->stop));
+  wait->next_probe_ns = network_next_probe_ns(wait->network);
+  return OK;
+}
+
+Patience patience_of(PeerWait *wait) { return (Patience){check_and_probe, wait}; }
+
 static Status *exchange(Rpc *rpc, const char *method, Str request) {
-  RpcChannel *channel;
-  TRY(network_channel(rpc->network, rpc->task->address, &channel));
+  Peer *peer;
+  TRY(network_peer(rpc->network, rpc->task->address, &peer));
   for (;;) {
     TRY(stop_check(rpc->stop));
     builder_truncate(&rpc->reply, 0);
-    Status *status = rpc->network->grpc->call_once(channel, method, &(RpcMessage){request},
-                                                   patience_of(rpc->stop), &rpc->reply);
+    PeerWait wait = peer_wait_begin(rpc->network, rpc->task, rpc->stop);
+    Status *status = rpc->network->grpc->call_once(peer->channel, method, &(RpcMessage){request},
+                                                   patience_of(&wait), &rpc->reply);
     if (!status || !rpc->awaits_start || !has_not_started(status)) return status;
     status_free(status);
     TRY(sleep_ms(RETRY_MS, rpc->stop));
@@ -119,7 +190,7 @@ static void *keep_ticking(void *argument) {
 
 Status *ticker_start(Ticker *ticker, int64_t period_ms, void (*tick)(void *, const Stop *), void *context) {
   if (ticker->is_started) return OK;
-  *ticker = (Ticker){.stop = {&ticker->stopping, NO_DEADLINE}, MAX(period_ms, 1), tick, context};
+  *ticker = (Ticker){.stop = {&ticker->stopping, NO_DEADLINE}, .period_ms = MAX(period_ms, 1), .tick = tick, .context = context};
   TRY(thread_start(&ticker->thread, 0, keep_ticking, ticker));
   ticker->is_started = true;
   return OK;

@@ -9,23 +9,46 @@
 #define WORKER_SERVICE "/tensorflow.WorkerService/"
 #define COORDINATION_SERVICE "/tensorflow.CoordinationService/"
 
+// Another task's address, as this task knows it.
+typedef struct Peer {
+  RpcChannel *channel;
+  _Atomic int64_t frozen_ns;  // When it was last found to be frozen, or 0.
+} Peer;
+
 typedef struct Network {
   Object object;
   const GrpcModule *grpc;
   Tls tls;
+  atomic_bool is_loopback_only;  // It has no TLS, and plain text was not allowed.
+  int64_t peer_timeout_ms;       // A peer that answers nothing for so long is frozen.
   Mutex mutex;
   Arena arena;
-  Map channels;  // By address.
+  Map channels;  // Peer, by address.
 } Network;
 
 // Copies the texts. Loads the module.
 MUST_USE Status *network_new(const Tls *tls, Network **network);
 // It lasts as long as the network.
-MUST_USE Status *network_channel(Network *network, const char *address, RpcChannel **channel);
-Patience patience_of(const Stop *stop);
+MUST_USE Status *network_peer(Network *network, const char *address, Peer **peer);
+// UNAVAILABLE if the task is frozen, which takes the peer timeout to tell. One that is not running passes.
+MUST_USE Status *network_probe(Network *network, const ClusterTask *task, const Stop *stop);
+// When a wait that begins now should probe the tasks that it depends on.
+int64_t network_next_probe_ns(const Network *network);
 
-// One call. What its reply points to lasts until it is freed. SCOPED(rpc_free) Rpc rpc = {network, task,
-// &stop};
+// A wait for a task's answer. An op may take any time, so a long wait probes the task now and then.
+typedef struct PeerWait {
+  Network *network;
+  const ClusterTask *task;
+  const Stop *stop;
+  int64_t start_ns, next_probe_ns;
+} PeerWait;
+
+PeerWait peer_wait_begin(Network *network, const ClusterTask *task, const Stop *stop);
+// Fails if the wait is stopped, or any thread has found the task frozen since the wait began.
+MUST_USE Status *peer_wait_check(const PeerWait *wait);
+Patience patience_of(PeerWait *wait);
+
+// One call. What its reply points to lasts until rpc_free.
 typedef struct Rpc {
   Network *network;
   const ClusterTask *task;

@@ -3,6 +3,7 @@
 
 #include <grpc/grpc.h>
 #include <grpc/grpc_security.h>
+#include <pthread.h>
 
 #include "core/module/grpc.h"
 
@@ -18,6 +19,9 @@ struct RpcCall {
   grpc_status_code code;
   grpc_slice details;
   grpc_call_details request;
+  grpc_byte_buffer *sent, *received;  // Those of the batch that sends.
+  void *_Atomic abandoned_batch;      // The tag of one that a frozen peer keeps from ending, or NULL.
+  RpcCall *next_abandoned;
 };
 
 RpcCall *call_new(void);  // NULL without memory.

@@ -4,7 +4,7 @@
 
 #include "modules/grpc/adapter.h"
 
-enum { PATIENCE_PERIOD_MS = 30, WORTH_LENDING = 4096 };
+enum { PATIENCE_PERIOD_MS = 30, ABANDON_AFTER_MS = 200, WORTH_LENDING = 4096 };
 
 const ModuleHost *host;
 
@@ -39,9 +39,10 @@ static void wait_for_end(RpcCall *call) {
 
 static void cancel(RpcCall *call) { grpc_call_cancel(call->call, NULL); }
 
-static void call_free(RpcCall *call) {
-  if (call->awaits_end && !call->is_server) cancel(call);
+static void destroy_call(RpcCall *call) {
   wait_for_end(call);
+  if (call->sent) grpc_byte_buffer_destroy(call->sent);
+  if (call->received) grpc_byte_buffer_destroy(call->received);
   if (call->call) grpc_call_unref(call->call);
   grpc_metadata_array_destroy(&call->first_metadata);
   grpc_metadata_array_destroy(&call->last_metadata);
@@ -49,6 +50,34 @@ static void call_free(RpcCall *call) {
   grpc_slice_unref(call->details);
   grpc_completion_queue_destroy(call->queue);
   host->mem_free(call);
+}
+
+// Keeps `added`, which may be NULL, and destroys the abandoned calls whose batch has ended since.
+static void collect_abandoned(RpcCall *added) {
+  static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+  static RpcCall *list;
+  pthread_mutex_lock(&mutex);
+  if (added) {
+    added->next_abandoned = list;
+    list = added;
+  }
+  for (RpcCall **link = &list; *link;) {
+    RpcCall *call = *link;
+    if (pluck(call, call->abandoned_batch, gpr_inf_past(GPR_CLOCK_MONOTONIC)).type == GRPC_QUEUE_TIMEOUT) {
+      link = &call->next_abandoned;
+      continue;
+    }
+    *link = call->next_abandoned;
+    destroy_call(call);
+  }
+  pthread_mutex_unlock(&mutex);
+}
+
+static void call_free(RpcCall *call) {
+  if (call->awaits_end && !call->is_server) cancel(call);
+  bool is_abandoned = call->abandoned_batch;
+  if (!is_abandoned) destroy_call(call);
+  collect_abandoned(is_abandoned ? call : NULL);
 }
 
 void await_end(RpcCall *call, const grpc_op *op) {
@@ -62,18 +91,31 @@ static bool is_cancelled(RpcCall *call) {
   return !call->awaits_end && call->was_cancelled;
 }
 
+static gpr_timespec after_ms(int milliseconds) {
+  return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), gpr_time_from_millis(milliseconds, GPR_TIMESPAN));
+}
+
+static bool sends_a_message(const grpc_op *ops, size_t count) {
+  for (size_t i = 0; i < count; i++)
+    if (ops[i].op == GRPC_OP_SEND_MESSAGE) return true;
+  return false;
+}
+
 bool run_batch(RpcCall *call, const grpc_op *ops, size_t count, Patience patience, Status **failure) {
-  void *tag = (void *)ops;
+  bool sends = sends_a_message(ops, count);
+  void *tag = sends ? (void *)&call->sent : (void *)ops;
+  gpr_timespec never = gpr_inf_future(GPR_CLOCK_MONOTONIC);
   if (grpc_call_start_batch(call->call, ops, count, tag, NULL) != GRPC_CALL_OK) return false;
-  for (;;) {
-    gpr_timespec deadline = gpr_inf_future(GPR_CLOCK_MONOTONIC);
-    if (patience.check && !*failure)
-      deadline =
-          gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), gpr_time_from_millis(PATIENCE_PERIOD_MS, GPR_TIMESPAN));
-    grpc_event event = pluck(call, tag, deadline);
-    if (event.type != GRPC_QUEUE_TIMEOUT) return event.success && !*failure;
-    if (patience.check && (*failure = patience.check(patience.context))) cancel(call);
+  while (!*failure) {
+    grpc_event event = pluck(call, tag, patience.check ? after_ms(PATIENCE_PERIOD_MS) : never);
+    if (event.type != GRPC_QUEUE_TIMEOUT) return event.success;
+    if (patience.check) *failure = patience.check(patience.context);
   }
+  cancel(call);
+  // Even a cancelled send ends only once its bytes have left, which a full socket may never allow.
+  if (pluck(call, tag, sends ? after_ms(ABANDON_AFTER_MS) : never).type == GRPC_QUEUE_TIMEOUT)
+    call->abandoned_batch = tag;
+  return false;
 }
 
 grpc_byte_buffer *buffer_of(const RpcMessage *message) {
@@ -108,12 +150,14 @@ Status *status_of_call(const RpcCall *call) {
 }
 
 static bool send_message(RpcCall *call, const RpcMessage *message, Patience patience) {
-  grpc_op ops[] = {{GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = buffer_of(message)},
+  if (call->abandoned_batch) return false;
+  call->sent = buffer_of(message);
+  grpc_op ops[] = {{GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = call->sent},
                    {GRPC_OP_SEND_INITIAL_METADATA}};
   Status *failure = OK;
   bool is_sent = run_batch(call, ops, call->has_sent ? 1 : 2, patience, &failure);
   call->has_sent = true;
-  grpc_byte_buffer_destroy(ops[0].data.send_message.send_message);
+  if (!call->abandoned_batch) grpc_byte_buffer_destroy(TAKE(call->sent));
   host->status_free(failure);
   return is_sent;
 }

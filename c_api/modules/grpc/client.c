@@ -1,6 +1,4 @@
 // Channels, and the calls that go out on them.
-#include <pthread.h>
-
 #include "modules/grpc/adapter.h"
 
 struct RpcChannel {
@@ -64,22 +62,20 @@ static Status *call_once(RpcChannel *channel, const char *method, const RpcMessa
                          Patience patience, StrBuilder *reply) {
   RpcCall *call = call_start(channel, method);
   if (!call) return host->out_of_memory();
-  grpc_byte_buffer *sent = buffer_of(request), *received = NULL;
+  call->sent = buffer_of(request);
   grpc_op ops[] = {{GRPC_OP_SEND_INITIAL_METADATA},
-                   {GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = sent},
+                   {GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = call->sent},
                    {GRPC_OP_SEND_CLOSE_FROM_CLIENT},
                    {GRPC_OP_RECV_INITIAL_METADATA,
                     .data.recv_initial_metadata.recv_initial_metadata = &call->first_metadata},
-                   {GRPC_OP_RECV_MESSAGE, .data.recv_message.recv_message = &received},
+                   {GRPC_OP_RECV_MESSAGE, .data.recv_message.recv_message = &call->received},
                    receive_status(call)};
   Status *status = OK;
   run_batch(call, ops, COUNT_OF(ops), patience, &status);
-  grpc_byte_buffer_destroy(sent);
   if (!status) status = status_of_call(call);
   if (!status)
-    status = received ? take_buffer(received, reply) : host->fail(INTERNAL, "The peer gave no reply");
-  else if (received)
-    grpc_byte_buffer_destroy(received);
+    status = call->received ? take_buffer(TAKE(call->received), reply)
+                            : host->fail(INTERNAL, "The peer gave no reply");
   module.call_free(call);
   return status;
 }

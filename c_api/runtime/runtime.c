@@ -43,7 +43,7 @@ void runtime_clear_caches(Runtime *runtime) {
 
 void runtime_free(Runtime *runtime) {
   runtime_clear_caches(runtime);
-  object_release(TAKE(runtime->mailbox));
+  mailbox_free(&runtime->mailbox);
   object_release(TAKE(runtime->model_source));
   device_set_free(&runtime->devices);
   collectives_free(TAKE(runtime->collectives));

@@ -1,6 +1,7 @@
 // What a session and an eager context have in common: devices, functions, and what their runs share.
 #pragma once
 
+#include "core/device/mailbox.h"
 #include "core/op/kernel.h"
 #include "graph/graph.h"
 #include "runtime/config.h"
@@ -14,13 +15,13 @@ typedef struct Runtime {
   struct Collectives *collectives;
   Cancellation closing;  // Fires when the owner closes, and stops every run.
   atomic_llong steps;
+  Mailbox mailbox;  // Where the kernels of plugins pass tensors to each other.
   // Adds the function that a SymbolicGradient node stands for. Set by api/.
   Status *(*write_gradient)(FunctionLibrary *library, const Node *node, const char **name);
 
   Mutex mutex;  // Guards what follows.
   Map kernels;  // Those with state, by the path of their node, so that all plans share them.
   VEC(Workspace *) idle_workspaces;
-  Object *mailbox;  // Once a plugin's kernel has used one.
 } Runtime;
 
 // For a RunState.

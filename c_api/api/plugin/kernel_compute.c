@@ -3,7 +3,7 @@
 #include "api/plugin/kernel.h"
 #include "base/float_mode.h"
 #include "core/device/variable.h"
-#include "plugin/mailbox.h"
+#include "runtime/runtime.h"
 
 static bool has_finished(void *context) { return ((TF_OpKernelContext *)context)->unfinished <= 0; }
 
@@ -21,7 +21,7 @@ Status *compute_with_instance(OpContext *ctx) {
   if (!stopped) return call.error;
   // The plugin still holds the context, so all that can be done is to end what it may be waiting for.
   mutex_unlock(&call.mutex);
-  mailbox_abort(ctx->run, stopped, ctx->run->step_id != 0);
+  mailbox_abort(&ctx->run->runtime->mailbox, ctx->run->step_id, stopped, ctx->run->step_id != 0);
   mutex_lock(&call.mutex);
   while (!has_finished(&call)) condition_wait(&call.changed, &call.mutex, NO_DEADLINE);
   status_free(call.error);

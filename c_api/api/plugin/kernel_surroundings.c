@@ -2,7 +2,7 @@
 #include "api/plugin/kernel.h"
 #include "base/float_mode.h"
 #include "graph/function.h"
-#include "plugin/mailbox.h"
+#include "runtime/runtime.h"
 
 TF_StringView TF_GetOpKernelName(TF_OpKernelContext *ctx) {
   return string_view(str_of(ctx ? ctx->op->kernel->name : ""));
@@ -120,15 +120,18 @@ void TF_GetSerializedResourceHandleProto(TF_OpKernelContext *ctx, int i,
   report(status, export_resource(ctx, i, serialized_resource_handle_proto));
 }
 
-static Str key_text(const TF_RendezvousParsedKey *key) {
+static Mailbox *mailbox_of(const RunState *run) { return &run->runtime->mailbox; }
+
+static MailKey mail_key(const RunState *run, const TF_RendezvousParsedKey *key) {
+  if (!key || !key->full_key) return (MailKey){run->step_id};
   // Some plugins count the NUL.
-  return key && key->full_key ? (Str){key->full_key, strnlen(key->full_key, key->full_key_size)} : str_of("");
+  return (MailKey){run->step_id, {key->full_key, strnlen(key->full_key, key->full_key_size)}};
 }
 
 static void send_tensor(void *run, TF_RendezvousSend_Params *params) {
-  report(params->status,
-         params->tensor ? mailbox_send(run, key_text(params->key), &params->tensor->tensor, params->is_dead)
-                        : fail(INVALID_ARGUMENT, "The tensor to send is NULL"));
+  report(params->status, params->tensor ? mailbox_send(mailbox_of(run), mail_key(run, params->key),
+                                                       &params->tensor->tensor, params->is_dead, NULL)
+                                        : fail(INVALID_ARGUMENT, "The tensor to send is NULL"));
 }
 
 static void call_back(TF_RendezvousDoneCallbackImpl done, const Status *error, const Tensor *value,
@@ -149,14 +152,15 @@ static void receive_tensor(void *run, TF_RendezvousAsyncRecv_Params *params) {
   if (!params->on_done.callback) return;
   void *done = mem_copy(&params->on_done, sizeof params->on_done);
   if (done)
-    mailbox_receive(run, key_text(params->key), deliver, done);
+    mailbox_receive_async(mailbox_of(run), mail_key(run, params->key), deliver, done);
   else
     call_back(params->on_done, out_of_memory(), NULL, false);
 }
 
 static void start_abort(void *run, const TF_Status *status) {
+  int64_t step = ((const RunState *)run)->step_id;
   // Lone eager ops all share step 0, which must stay usable.
-  if (status && status->error) mailbox_abort(run, status->error, ((const RunState *)run)->step_id != 0);
+  if (status && status->error) mailbox_abort(mailbox_of(run), step, status->error, step != 0);
 }
 
 TF_RendezvousThunk TF_GetRendezvous(TF_OpKernelContext *ctx) {

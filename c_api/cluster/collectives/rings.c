@@ -43,7 +43,7 @@ static Status *offer(Transfers *transfers, Key key, const Tensor *tensor, Span s
     TRY_ALLOC(VEC_PUSH(&transfers->readers, task));
   SCOPED(tensor_release) Tensor view = {0};
   tensor_view(&view, tensor, span.first, &SHAPE(span.count));
-  return mailbox_put(&turn->groups->buffers, str_of(key.text), &view, transfers->receipt);
+  return mailbox_send(&turn->groups->buffers, (MailKey){.name = str_of(key.text)}, &view, false, transfers->receipt);
 }
 
 // The reply holds the bytes in one piece, or in many.
@@ -58,11 +58,11 @@ static Status *unpack_reply(Str reply, char *into, size_t size) {
   return OK;
 }
 
-static Status *take_buffer(Groups *groups, Str key, size_t size, const Stop *stop, Letter **letter) {
-  TRY(mailbox_take(&groups->buffers, key, stop, letter));
-  REQUIRE_OR(INTERNAL, tensor_bytes(&(*letter)->tensor) == size,
+static Status *take_buffer(Groups *groups, Str key, size_t size, const Stop *stop, Message **message) {
+  TRY(mailbox_receive(&groups->buffers, (MailKey){.name = key}, stop, message));
+  REQUIRE_OR(INTERNAL, tensor_bytes(&(*message)->tensor) == size,
              "Tensor Size Mismatch: %zu bytes were asked for, but the buffer has %zu", size,
-             tensor_bytes(&(*letter)->tensor));
+             tensor_bytes(&(*message)->tensor));
   return OK;
 }
 
@@ -73,9 +73,9 @@ static Status *pull(const Turn *turn, Key key, Span span, int from) {
   size_t size = (size_t)span.count * dtype_size(output->dtype);
   if (!size) return OK;
   if (source->task == turn->groups->spec->self) {
-    SCOPED(letter_free_scoped) Letter *letter = NULL;
-    TRY(take_buffer(turn->groups, str_of(key.text), size, turn->stop, &letter));
-    memcpy(tensor_at(output, span.first), letter->tensor.data, size);
+    SCOPED(message_free_scoped) Message *message = NULL;
+    TRY(take_buffer(turn->groups, str_of(key.text), size, turn->stop, &message));
+    memcpy(tensor_at(output, span.first), message->tensor.data, size);
     return OK;
   }
   SCOPED(rpc_free) Rpc rpc = {turn->groups->network, source->task, turn->stop};
@@ -253,7 +253,7 @@ Status *handle_recv_buf(Exchange *exchange) {
   Stop stop = {&groups->aborted, NO_DEADLINE, exchange->stop};
   size_t size = (size_t)request.num_bytes;
   TRY(stop_check(&stop));
-  TRY(take_buffer(groups, request.key, size, &stop, &exchange->letter));
+  TRY(take_buffer(groups, request.key, size, &stop, &exchange->body));
   Str type_url = str_of("type.googleapis.com/tensorflow.RecvBufRespExtra");
   begin_field(&exchange->reply, OPTIONS_FIELD, field_size(type_url.size) + field_size(field_size(size)));
   wire_write_bytes(&exchange->reply, TYPE_URL_FIELD, type_url);

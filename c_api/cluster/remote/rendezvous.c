@@ -1,30 +1,17 @@
 #include "cluster/remote/rendezvous.h"
 
-#include <stdio.h>
-
 #include "base/number.h"
 #include "core/tensor/tensor_proto.h"
 
-static Status *key_in_step(int64_t step_id, Str key, StrBuilder *whole) {
-  builder_format(whole, "%ld;", step_id);
-  builder_add(whole, key);
-  TRY_ALLOC(!whole->failed);
-  return OK;
-}
-
 static Status *send_tensor(const Rendezvous *rendezvous, Str key, const Tensor *tensor) {
   const StepRendezvous *step = (const StepRendezvous *)rendezvous;
-  SCOPED(builder_free) StrBuilder whole = {0};
-  TRY(key_in_step(step->step_id, key, &whole));
-  return mailbox_put(&step->server->tensors, builder_str(&whole), tensor, NULL);
+  return mailbox_send(&step->server->tensors, (MailKey){step->step_id, key}, tensor, !tensor->data, NULL);
 }
 
 static Status *take_here(Server *server, int64_t step_id, Str key, const Stop *stop, Tensor *tensor) {
-  SCOPED(builder_free) StrBuilder whole = {0};
-  SCOPED(letter_free_scoped) Letter *letter = NULL;
-  TRY(key_in_step(step_id, key, &whole));
-  TRY(mailbox_take(&server->tensors, builder_str(&whole), stop, &letter));
-  tensor_move(tensor, &letter->tensor);
+  SCOPED(message_free_scoped) Message *message = NULL;
+  TRY(mailbox_receive(&server->tensors, (MailKey){step_id, key}, stop, &message));
+  tensor_move(tensor, &message->tensor);
   return OK;
 }
 
@@ -46,9 +33,7 @@ StepRendezvous step_rendezvous(Server *server, const Spec *spec, int64_t step_id
 }
 
 void step_clean_up(Server *server, int64_t step_id) {
-  char prefix[32];
-  (void)snprintf(prefix, sizeof prefix, "%ld;", step_id);
-  mailbox_drop(&server->tensors, prefix);
+  mailbox_abort(&server->tensors, step_id, &(Status){CANCELLED, "The step has ended"}, false);
 }
 
 static Status *check_sender(const Server *server, Str key) {

@@ -3,7 +3,6 @@
 #include "cluster/remote/rendezvous.h"
 #include "core/op/attr_proto.h"
 #include "graph/function.h"
-#include "runtime/execution/program.h"
 
 enum { INLINE_RESULTS = -1 };
 
@@ -74,44 +73,10 @@ static Status *work_open(Work *work, const PbOperation *operation) {
 
 // For what has _Send or _Recv nodes, and stays on this task.
 static Status *run_in_step(Work *work, int64_t step_id) {
-  Runtime *runtime = &work->guest->context->runtime;
   Inputs inputs = inputs_of(work);
-  int count = work->num_handles - work->num_inputs;
-  Device *device;
-  SCOPED(prepared_release_scoped) Prepared *prepared = NULL;
-  const Tensor **arguments = ARENA_NEW(&work->exchange->arena, const Tensor *, inputs.count);
-  const DeviceName **devices = ARENA_NEW(&work->exchange->arena, const DeviceName *, count);
-  Tensor *results = ARENA_NEW(&work->exchange->arena, Tensor, count);
-  TRY_ALLOC(arguments && devices && results);
-  TRY(runtime_device(runtime, work->op.device ? work->op.device->text : NULL, false, &device));
-  TRY(prepared_find(&work->op, &inputs, device, &prepared));
-  for (int i = 0; i < inputs.count; i++) {
-    TRY(handle_wait(inputs.handles[i]));
-    arguments[i] = &inputs.handles[i]->tensor;
-  }
-  for (int i = 0; i < count; i++) results[i].dtype = prepared->node.output_types[i];
-  StepRendezvous rendezvous = step_rendezvous(work->exchange->server, work->view->spec, step_id);
-  SCOPED(run_end) Run run = {0};
-  TRY(run_begin(&run, runtime, 0, work->exchange->stop));
-  run.state.rendezvous = &rendezvous.rendezvous;
-  if (prepared->program) {
-    TRY(program_run(prepared->program, &run, arguments, results, devices));
-  } else {
-    const Kernel *kernel = prepared->kernel;
-    OpContext ctx = {kernel->op, &kernel->attrs, inputs.count,     count,
-                     arguments,  results,        .kernel = kernel, .run = &run.state};
-    TRY(op_infer(&ctx));
-    TRY(op_run(&ctx));
-  }
-  Status *status = OK;
-  for (int i = 0; i < count; i++) {
-    if (!status && !results[i].data) status = fail(INVALID_ARGUMENT, "The tensor that was received is dead");
-    if (!status)
-      status =
-          handle_new(&results[i], devices[i] ? devices[i] : device->name, &work->handles[inputs.count + i]);
-    tensor_release(&results[i]);
-  }
-  return status;
+  StepRendezvous step = step_rendezvous(work->exchange->server, work->view->spec, step_id);
+  return eager_execute_in_step(&work->op, &inputs, &step.rendezvous, work->exchange->stop,
+                               work->handles + work->num_inputs);
 }
 
 // `numbers`, which may be NULL, has the output that each result is kept as.

@@ -79,7 +79,7 @@ static const Method *find_method(Str name) {
 }
 
 void exchange_free(Exchange *exchange) {
-  letter_free(exchange->letter);
+  message_free(exchange->body);
   builder_free(&exchange->reply);
   arena_free(&exchange->arena);
   object_release(exchange->held);
@@ -89,7 +89,7 @@ static void release_buffer(void *buffer) { buffer_release(buffer); }
 
 static RpcMessage reply_of(const Exchange *exchange) {
   RpcMessage message = {builder_str(&exchange->reply)};
-  const Tensor *body = exchange->letter ? &exchange->letter->tensor : NULL;
+  const Tensor *body = exchange->body ? &exchange->body->tensor : NULL;
   if (!body) return message;
   ref_acquire(&body->buffer->refs);
   return (RpcMessage){message.head, {body->data, tensor_bytes(body)}, release_buffer, body->buffer};

@@ -1,8 +1,8 @@
 // A task's server. Each call in progress has a thread, so one that waits holds up no other.
 #pragma once
 
-#include "cluster/remote/mailbox.h"
 #include "cluster/transport/network.h"
+#include "core/device/mailbox.h"
 #include "runtime/eager/context.h"
 
 typedef struct TF_Server Server;
@@ -47,7 +47,7 @@ typedef struct Exchange {
   Str request;
   Arena arena;
   StrBuilder reply;
-  Letter *letter;  // If set, its elements end the reply.
+  Message *body;  // If set, its elements end the reply.
   Object *held;    // Released last, once the reply has gone.
 } Exchange;
 void exchange_free(Exchange *exchange);

@@ -13,6 +13,8 @@ typedef struct Call {
   Prepared *prepared;
   CancellationManager *cancellation;
   Handle *const *inputs;
+  const struct Rendezvous *rendezvous;  // These two are NULL unless it is part of a step across tasks.
+  const Stop *step_stop;
 } Call;
 
 // Room for a call's tensors, on the stack unless they are many.
@@ -68,6 +70,7 @@ static Status *run_kernel(const Call *call, const Stop *cancellable, Operands *o
   RunState state = {.threads = runtime->config.threads,
                     .stop = &stop,
                     .collectives = runtime->collectives,
+                    .rendezvous = call->rendezvous,
                     .runtime = runtime,
                     .confinement = runtime_confinement(runtime),
                     .forbids_spinning = runtime->config.forbids_spinning};
@@ -89,12 +92,13 @@ static Status *collect(Context *context, Prepared *prepared) {
 static Status *run_call(const Call *call, Operands *operands) {
   TRY(operands_fill(operands, call));
   KERNEL_FLOAT_MODE;
-  Stop cancellable = {call->cancellation ? &call->cancellation->cancellation : NULL, NO_DEADLINE};
+  Stop cancellable = {call->cancellation ? &call->cancellation->cancellation : NULL, NO_DEADLINE, call->step_stop};
   if (LIKELY(call->prepared->kernel)) return run_kernel(call, &cancellable, operands);
   if (call->context->collects_graphs && call->prepared->node.function)
     TRY(collect(call->context, call->prepared));
   SCOPED(run_end) Run run = {0};
   TRY(run_begin(&run, &call->context->runtime, 0, &cancellable));
+  run.state.rendezvous = call->rendezvous;
   return program_run(call->prepared->program, &run, operands->inputs, operands->outputs, operands->devices);
 }
 
@@ -107,6 +111,8 @@ static Status *run_now(const Call *call, Handle **results) {
   TRY(run_call(call, &operands));
   Status *status = OK;
   for (int i = 0; i < call->prepared->node.num_outputs; i++) {
+    if (UNLIKELY(call->rendezvous) && !status && !operands.outputs[i].data)
+      status = fail(INVALID_ARGUMENT, "The tensor that was received is dead");
     if (LIKELY(!status))
       status = handle_new(&operands.outputs[i], operands.devices[i], &results[i]);
     else
@@ -234,6 +240,22 @@ Status *eager_execute(const EagerOp *op, const Inputs *inputs, Handle **results,
   }
   *count = needed;
   return OK;
+}
+
+Status *eager_execute_in_step(const EagerOp *op, const Inputs *inputs, const struct Rendezvous *rendezvous,
+                              const Stop *stop, Handle **results) {
+  Device *device = NULL;
+  SCOPED(prepared_release_scoped) Prepared *prepared = NULL;
+  TRY(runtime_device(&op->context->runtime, op->device ? op->device->text : NULL, false, &device));
+  TRY(prepared_find(op, inputs, device, &prepared));
+  Call call = {.context = op->context,
+               .prepared = prepared,
+               .inputs = inputs->handles,
+               .rendezvous = rendezvous,
+               .step_stop = stop};
+  Status *status = run_now(&call, results);
+  if (status) release_handles(results, prepared->node.num_outputs);
+  return status;
 }
 
 Status *eager_copy(Context *context, Handle *handle, const Device *device, Handle **copy) {

@@ -8,7 +8,8 @@
 
 static Tls tls_of(const TFC_Tls *tls) { return (Tls){tls->authority, tls->certificate, tls->private_key}; }
 
-static Status *new_server(const void *proto, size_t length, const Tls *tls, bool is_insecure, Server **server) {
+static Status *new_server(const void *proto, size_t length, const Tls *tls, bool is_insecure,
+                          Server **server) {
   Str server_def;
   SCOPED(object_release_scoped) Spec *spec = NULL;
   SCOPED(object_release_scoped) Network *network = NULL;
@@ -90,8 +91,8 @@ void TFC_ContextAllowInsecure(TFE_Context *ctx, TF_Status *status) {
   if (context_is_given(ctx, status)) report(status, client_allow_insecure(ctx));
 }
 
-static void join(Status *(*change)(Context *, const Joining *), Context *ctx, const void *proto,
-                 size_t length, Joining joining, TF_Status *status) {
+static void join(Status *(*change)(Context *, const JoinOptions *), Context *ctx, const void *proto,
+                 size_t length, JoinOptions joining, TF_Status *status) {
   if (context_is_given(ctx, status) && report(status, client_bytes(proto, length, &joining.server_def)))
     report(status, change(ctx, &joining));
 }
@@ -100,7 +101,7 @@ void TFE_ContextSetServerDefWithTimeoutAndRetries(TFE_Context *ctx, int keep_ali
                                                   size_t proto_len, int64_t init_timeout_in_ms, int retries,
                                                   TF_Status *status, bool clear_existing_contexts) {
   join(client_connect, ctx, proto, proto_len,
-       (Joining){{0}, keep_alive_secs, init_timeout_in_ms, retries, clear_existing_contexts}, status);
+       (JoinOptions){{0}, keep_alive_secs, init_timeout_in_ms, retries, clear_existing_contexts}, status);
 }
 
 void TFE_ContextSetServerDefWithTimeout(TFE_Context *ctx, int keep_alive_secs, const void *proto,
@@ -117,12 +118,13 @@ void TFE_ContextSetServerDef(TFE_Context *ctx, int keep_alive_secs, const void *
 
 void TFE_InitializeLocalOnlyContext(TFE_Context *ctx, int keep_alive_secs, const void *proto,
                                     size_t proto_len, TF_Status *status) {
-  join(client_connect, ctx, proto, proto_len, (Joining){{0}, keep_alive_secs, .is_local_only = true}, status);
+  join(client_connect, ctx, proto, proto_len, (JoinOptions){{0}, keep_alive_secs, .is_local_only = true},
+       status);
 }
 
 void TFE_ContextUpdateServerDefWithTimeout(TFE_Context *ctx, int keep_alive_secs, const void *proto,
                                            size_t proto_len, int64_t init_timeout_in_ms, TF_Status *status) {
-  join(client_update, ctx, proto, proto_len, (Joining){{0}, keep_alive_secs, init_timeout_in_ms}, status);
+  join(client_update, ctx, proto, proto_len, (JoinOptions){{0}, keep_alive_secs, init_timeout_in_ms}, status);
 }
 
 void TFE_ContextUpdateServerDef(TFE_Context *ctx, int keep_alive_secs, const void *proto, size_t proto_len,

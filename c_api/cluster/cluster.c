@@ -1,3 +1,4 @@
+// A context's view of its cluster, and where in it an op belongs.
 #include "cluster/cluster.h"
 
 void links_free(Links *links) {
@@ -32,7 +33,8 @@ static void destroy_cluster(Object *object) {
 Status *cluster_of(Context *context, Cluster **cluster) {
   static const ObjectType type = {"cluster", sizeof(Cluster), destroy_cluster};
   LOCK(&context->mutex);
-  if ((*cluster = (Cluster *)context->remote)) return OK;
+  *cluster = (Cluster *)context->remote;
+  if (*cluster) return OK;
   TRY_ALLOC(*cluster = object_new(&type));
   (*cluster)->hook.execute = cluster_execute;
   (*cluster)->hook.forget_function = cluster_forget_function;

@@ -22,7 +22,7 @@ MUST_USE View *view_new(Spec *spec, uint64_t context_id, uint64_t id);  // NULL 
 
 typedef struct Cluster {
   RemoteHook hook;
-  bool is_guest;
+  bool is_remote_context;
   _Atomic int64_t num_ops;
   Mutex mutex;
   View *view;  // Or NULL.
@@ -36,10 +36,10 @@ typedef struct Cluster {
 
 // A client numbers its ops from 1, and a worker from a random place in the upper half of what 31 bits hold.
 // Stock's workers keep no more bits than that.
-enum { GUEST_OP_IDS = 1 << 30 };
+enum { WORKER_OP_IDS = 1 << 30 };
 static inline int64_t next_op_id(Cluster *cluster) {
   int64_t count = ++cluster->num_ops;
-  return cluster->is_guest ? GUEST_OP_IDS + count % GUEST_OP_IDS : count;
+  return cluster->is_remote_context ? WORKER_OP_IDS + count % WORKER_OP_IDS : count;
 }
 
 // Borrowed. Makes it if the context has none.
@@ -66,7 +66,7 @@ MUST_USE Status *cluster_copy(Context *context, Handle *handle, const char *devi
 MUST_USE Status *cluster_wait(Context *context);
 void cluster_forget_function(Context *context, const char *name);
 
-// See remote_ops.c and pieces.c. `results` has room for the node's outputs.
+// See remote_ops.c and partition.c. `results` has room for the node's outputs.
 MUST_USE Status *cluster_execute(RemoteHook *hook, const EagerOp *op, const Inputs *inputs, Handle **results,
                                  int *count, bool *is_done);
 MUST_USE Status *execute_spanning(const View *view, const EagerOp *op, Prepared *call, const Inputs *inputs,

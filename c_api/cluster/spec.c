@@ -1,3 +1,4 @@
+// Parses and checks a ServerDef.
 #include "cluster/spec.h"
 
 #include <stdlib.h>
@@ -79,10 +80,11 @@ Status *spec_check_plain_text(const Spec *spec) {
   if (insecure && text_equal(insecure, "1")) return OK;
   for (const ClusterTask *task = spec->tasks; task < spec->tasks + spec->count; task++) {
     Str host = {task->address, (size_t)(strrchr(task->address, ':') - task->address)};
-    REQUIRE_OR(FAILED_PRECONDITION, host_is_loopback(host),
-               "Whoever can reach %s could run any op there, and read and write files. Use TLS or, on a network "
-               "that you trust, allow plain text with insecure=True, --insecure or TFC_INSECURE=1",
-               task->address);
+    REQUIRE_OR(
+        FAILED_PRECONDITION, host_is_loopback(host),
+        "Whoever can reach %s could run any op there, and read and write files. Use TLS or, on a network "
+        "that you trust, allow plain text with insecure=True, --insecure or TFC_INSECURE=1",
+        task->address);
   }
   return OK;
 }
@@ -114,8 +116,10 @@ Status *spec_relabel(const Spec *spec, const ClusterTask *task, Arena *arena, St
 }
 
 PbDeviceAttributes device_attributes(const Device *device) {
-  return (PbDeviceAttributes){
-      .name = str_of(device->name->text), str_of(device->name->type), REPORTED_MEMORY, device->incarnation};
+  return (PbDeviceAttributes){.name = str_of(device->name->text),
+                              .device_type = str_of(device->name->type),
+                              .memory_limit = REPORTED_MEMORY,
+                              .incarnation = device->incarnation};
 }
 
 Status *list_devices(const DeviceSet *devices, Arena *arena, void *list) {

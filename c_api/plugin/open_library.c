@@ -1,3 +1,4 @@
+// Opens a plugin's shared library so that its calls reach this one.
 #include "plugin/open_library.h"
 
 #include "base/memory.h"

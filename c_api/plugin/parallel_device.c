@@ -1,3 +1,4 @@
+// A custom device that runs each op on several devices at once.
 #include "plugin/parallel_device.h"
 
 enum { MAX_COMPONENTS = 256 };
@@ -9,8 +10,8 @@ typedef struct Component {
 
 typedef struct ParallelDevice {
   CustomDevice device;
-  Executor *at_once;  // What those threads run their ops with.
-  Mutex ordering;     // All components must get the ops of several callers in one order, or collectives hang.
+  Executor *synchronous;  // What those threads run their ops with.
+  Mutex ordering;  // All components must get the ops of several callers in one order, or collectives hang.
   int count;
   Component components[];
 } ParallelDevice;
@@ -78,139 +79,139 @@ static Status *join(ParallelDevice *device, Handle *const *parts, int stride, Ha
 }
 
 // One op, on all components.
-typedef struct Round {
+typedef struct ParallelCall {
   ParallelDevice *device;
   const EagerOp *op;
   const Inputs *inputs;
   CancellationManager *cancellation;
-  int room;
-  Handle **results;           // `room` for each component.
-  const struct Round *outer;  // The one whose component asked for this op, if any.
+  int max_results;
+  Handle **results;                  // `max_results` for each component.
+  const struct ParallelCall *outer;  // The one whose component asked for this op, if any.
 
   Mutex mutex;  // Guards what follows.
   Condition changed;
   int unfinished, num_results;
   Status *error;
-} Round;
+} ParallelCall;
 
-typedef struct Share {
+typedef struct ComponentTask {
   Task task;
-  Round *round;
+  ParallelCall *call;
   int index;
-} Share;
+} ComponentTask;
 
-static _Thread_local const Round *served_round;
+static _Thread_local const ParallelCall *current_call;
 
-static Status *run_share(const Round *round, int index, int *num_results) {
-  const Inputs *given = round->inputs;
+static Status *run_component(const ParallelCall *call, int index, int *num_results) {
+  const Inputs *given = call->inputs;
   SCOPED(mem_free_scoped) Handle **handles = NEW_ARRAY(Handle *, given->count);
   TRY_ALLOC(handles);
   for (int i = 0; i < given->count; i++) {
     const ParallelTensor *tensor = parallel_tensor_of(given->handles[i]);
-    handles[i] = tensor && tensor->custom.device == &round->device->device ? tensor->parts.items[index]
-                                                                           : given->handles[i];
+    handles[i] = tensor && tensor->custom.device == &call->device->device ? tensor->parts.items[index]
+                                                                          : given->handles[i];
   }
-  EagerOp op = *round->op;
-  op.device = round->device->components[index].name;
-  op.cancellation = round->cancellation;
+  EagerOp op = *call->op;
+  op.device = call->device->components[index].name;
+  op.cancellation = call->cancellation;
   Context *context = op.context;
-  TRY(context_choose(context, round->device->at_once, COPY_SILENTLY));
+  TRY(context_choose(context, call->device->synchronous, COPY_SILENTLY));
   Status *status = eager_execute(&op, &(Inputs){handles, given->groups, given->count, given->num_groups},
-                                 round->results + (int64_t)index * round->room, num_results);
+                                 call->results + (int64_t)index * call->max_results, num_results);
   status_free(context_choose(context, context->defaults.executor, context->defaults.policy));
   return status;
 }
 
 // Keeps the first error, unless that only reports the cancellation which a later one has caused.
-static void note_error(Round *round, Status *error) {
-  mutex_lock(&round->mutex);
-  if (!round->error || (round->error->code == CANCELLED && error->code != CANCELLED))
-    SWAP(round->error, error);
-  mutex_unlock(&round->mutex);
+static void note_error(ParallelCall *call, Status *error) {
+  mutex_lock(&call->mutex);
+  if (!call->error || (call->error->code == CANCELLED && error->code != CANCELLED)) SWAP(call->error, error);
+  mutex_unlock(&call->mutex);
   status_free(error);
-  manager_cancel(round->cancellation);
+  manager_cancel(call->cancellation);
 }
 
-static Status *finish_share(Task *task, const Status *earlier) {
-  const Share *share = (Share *)task;
-  Round *round = share->round;
-  int count = round->room;
-  served_round = round;
-  Status *status = run_share(round, share->index, &count);
-  served_round = NULL;
+static Status *finish_component(Task *base, const Status *earlier) {
+  const ComponentTask *task = (ComponentTask *)base;
+  ParallelCall *call = task->call;
+  int count = call->max_results;
+  current_call = call;
+  Status *status = run_component(call, task->index, &count);
+  current_call = NULL;
   if (status) {
-    memset(round->results + (int64_t)share->index * round->room, 0, (size_t)round->room * sizeof(Handle *));
-    note_error(round, status);
+    memset(call->results + (int64_t)task->index * call->max_results, 0,
+           (size_t)call->max_results * sizeof(Handle *));
+    note_error(call, status);
   }
-  LOCK(&round->mutex);
-  if (!status) round->num_results = MIN(round->num_results, count);
-  round->unfinished--;
-  condition_broadcast(&round->changed);
+  LOCK(&call->mutex);
+  if (!status) call->num_results = MIN(call->num_results, count);
+  call->unfinished--;
+  condition_broadcast(&call->changed);
   return OK;
 }
 
-static void start_shares(Round *round, Share *shares) {
-  ParallelDevice *device = round->device;
+static void start_components(ParallelCall *call, ComponentTask *tasks) {
+  ParallelDevice *device = call->device;
   LOCK(&device->ordering);
   for (int i = 0; i < device->count; i++) {
-    shares[i] = (Share){{.finish = finish_share}, round, i};
-    Status *status = executor_add(device->components[i].executor, &shares[i].task);
+    tasks[i] = (ComponentTask){{.finish = finish_component}, call, i};
+    Status *status = executor_add(device->components[i].executor, &tasks[i].task);
     if (!status) continue;
-    note_error(round, status);
-    LOCK(&round->mutex);
-    round->unfinished--;
+    note_error(call, status);
+    LOCK(&call->mutex);
+    call->unfinished--;
   }
 }
 
-static bool has_ended(void *round) { return !((Round *)round)->unfinished; }
+static bool has_ended(void *call) { return !((ParallelCall *)call)->unfinished; }
 
-static void await_shares(Round *round) {
-  CancellationManager *callers = round->op->cancellation;
+static void await_components(ParallelCall *call) {
+  CancellationManager *callers = call->op->cancellation;
   Stop stop = {callers ? &callers->cancellation : NULL, NO_DEADLINE};
-  mutex_lock(&round->mutex);
-  Status *stopped = stop_wait(&stop, &round->mutex, &round->changed, has_ended, round);
-  mutex_unlock(&round->mutex);
-  if (stopped) note_error(round, stopped);
-  LOCK(&round->mutex);
-  while (!has_ended(round)) condition_wait(&round->changed, &round->mutex, NO_DEADLINE);
+  mutex_lock(&call->mutex);
+  Status *stopped = stop_wait(&stop, &call->mutex, &call->changed, has_ended, call);
+  mutex_unlock(&call->mutex);
+  if (stopped) note_error(call, stopped);
+  LOCK(&call->mutex);
+  while (!has_ended(call)) condition_wait(&call->changed, &call->mutex, NO_DEADLINE);
 }
 
-static void round_free(Round *round) {
-  for (int64_t i = 0; round->results && i < (int64_t)round->room * round->device->count; i++)
-    handle_release(round->results[i]);
-  mem_free(round->results);
-  if (round->cancellation) manager_release(round->cancellation);
+static void parallel_call_free(ParallelCall *call) {
+  for (int64_t i = 0; call->results && i < (int64_t)call->max_results * call->device->count; i++)
+    handle_release(call->results[i]);
+  mem_free(call->results);
+  if (call->cancellation) manager_release(call->cancellation);
 }
 
 static Status *execute(CustomDevice *base, const EagerOp *op, const Inputs *inputs, Handle **results,
                        int *count) {
   ParallelDevice *device = (ParallelDevice *)base;
-  for (const Round *outer = served_round; outer; outer = outer->outer)
+  for (const ParallelCall *outer = current_call; outer; outer = outer->outer)
     REQUIRE_OR(FAILED_PRECONDITION, outer->device != device,
                "A component of %s runs %s on that device again, and would wait for itself", base->name->text,
                op->def->name);
-  int room = MAX(*count, 0);
-  SCOPED(round_free)
-  Round round = {device,
-                 op,
-                 inputs,
-                 manager_new(),
-                 room,
-                 NEW_ARRAY(Handle *, (int64_t)room * device->count),
-                 .outer = served_round,
-                 .unfinished = device->count,
-                 .num_results = room};
-  SCOPED(mem_free_scoped) Share *shares = NEW_ARRAY(Share, device->count);
-  TRY_ALLOC(round.cancellation && round.results && shares);
-  start_shares(&round, shares);
-  await_shares(&round);
-  TRY(round.error);
-  for (int i = 0; i < round.num_results; i++) {
-    Status *status = join(device, round.results + i, room, &results[i]);
-    while (status && i--) handle_release(TAKE(results[i]));
+  int max_results = MAX(*count, 0);
+  SCOPED(parallel_call_free)
+  ParallelCall call = {.device = device,
+                       .op = op,
+                       .inputs = inputs,
+                       .cancellation = manager_new(),
+                       .max_results = max_results,
+                       .results = NEW_ARRAY(Handle *, (int64_t)max_results * device->count),
+                       .outer = current_call,
+                       .unfinished = device->count,
+                       .num_results = max_results};
+  SCOPED(mem_free_scoped) ComponentTask *tasks = NEW_ARRAY(ComponentTask, device->count);
+  TRY_ALLOC(call.cancellation && call.results && tasks);
+  start_components(&call, tasks);
+  await_components(&call);
+  TRY(call.error);
+  for (int i = 0; i < call.num_results; i++) {
+    Status *status = join(device, call.results + i, max_results, &results[i]);
+    for (int made = 0; status && made < i; made++) handle_release(TAKE(results[made]));
     TRY(status);
   }
-  *count = round.num_results;
+  *count = call.num_results;
   return OK;
 }
 
@@ -238,7 +239,7 @@ static Status *refuse_packing(CustomDevice *device, Handle *const *handles, int 
 static void close_device(CustomDevice *base) {
   ParallelDevice *device = (ParallelDevice *)base;
   for (int i = 0; i < device->count; i++) executor_release(TAKE(device->components[i].executor));
-  executor_release(TAKE(device->at_once));
+  executor_release(TAKE(device->synchronous));
 }
 
 static const CustomDeviceType parallel_type = {execute, copy_in, copy_out, refuse_packing,
@@ -257,7 +258,7 @@ static Status *find_component(Context *context, const char *name, const DeviceNa
 }
 
 static Status *add_components(Context *context, ParallelDevice *device, const char *const *names) {
-  TRY_ALLOC(device->at_once = executor_new(false, 0));
+  TRY_ALLOC(device->synchronous = executor_new(false, 0));
   for (int i = 0; i < device->count; i++) {
     TRY(find_component(context, names[i], &device->components[i].name));
     TRY_ALLOC(device->components[i].executor = executor_new(true, 0));
@@ -277,7 +278,10 @@ Status *parallel_device_add(Context *context, const char *name, const char *cons
   device->device.type = &parallel_type;
   device->count = count;
   Status *status = add_components(context, device, components);
-  if (status) return close_device(&device->device), status;
+  if (status) {
+    close_device(&device->device);
+    return status;
+  }
   return custom_device_add(context, name, &TAKE(device)->device);
 }
 

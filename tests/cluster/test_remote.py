@@ -98,7 +98,7 @@ def packed(task):
     )
 
 
-def piece_that_cannot_start(task):
+def partition_that_cannot_start(task):
     """One task waits for what the other, which lacks a kernel, will never send."""
     body = Graph(task.c)
     x = body.placeholder("x")
@@ -118,7 +118,7 @@ def test_remote_execution(start, line_up):
     assert client.do(variables) == -3
     assert client.do(functions) == [[22, -22]] * 3
     assert client.do(packed) == -19
-    assert "NcclAllReduce" in failure(client, piece_that_cannot_start).message
+    assert "NcclAllReduce" in failure(client, partition_that_cannot_start).message
     assert client.do(negate_on, 2) == -1
 
 

@@ -1,3 +1,4 @@
+// Forms the groups and instances of collectives, through their leader.
 #include "cluster/collectives/groups.h"
 
 #include <stdlib.h>
@@ -39,7 +40,8 @@ static void abort_groups(CollectiveTransport *transport, const Status *reason) {
 // With the mutex, as are the next few.
 static Status *find_group(Groups *groups, int32_t key, int size, Group **group) {
   REQUIRE(size > 0 && size <= MAX_GROUP_SIZE, "A group cannot have %d members", size);
-  if (!(*group = map_get(&groups->groups, bytes_of_key(&key, sizeof key)))) {
+  *group = map_get(&groups->groups, bytes_of_key(&key, sizeof key));
+  if (!*group) {
     Group made = {key, size, 0, ARENA_NEW(&groups->arena, Member, size)};
     TRY_ALLOC(made.members && (*group = arena_copy(&groups->arena, &made, sizeof made)));
     TRY_ALLOC(map_put(&groups->groups, bytes_of_key(&(*group)->key, sizeof key), *group));
@@ -55,7 +57,7 @@ static int rank_of_device(const Group *group, Str name) {
   return -1;
 }
 
-static bool is_whole(void *group) { return ((Group *)group)->count == ((Group *)group)->size; }
+static bool is_complete(void *group) { return ((Group *)group)->count == ((Group *)group)->size; }
 
 // Tasks go by their names as text, and a task's devices by number.
 static int compare_members(const void *first, const void *second) {
@@ -71,7 +73,7 @@ static Status *add_member(Groups *groups, Group *group, const PbDeviceAttributes
              "Device %.*s has restarted since collective group %d was formed", STR_ARGS(device->name),
              group->key);
   if (rank >= 0) return OK;
-  REQUIRE_OR(INTERNAL, !is_whole(group),
+  REQUIRE_OR(INTERNAL, !is_complete(group),
              "Collective group %d has all its %d members, and %.*s is not one of them", group->key,
              group->size, STR_ARGS(device->name));
   Member member = {arena_text(&groups->arena, device->name.data, device->name.size), device->incarnation};
@@ -110,13 +112,13 @@ static Status *lead_group(Groups *groups, const PbCompleteGroupRequest *request,
   REQUIRE_OR(INTERNAL, request->device, "CompleteGroupRequest device_attributes is not set");
   LOCK(&groups->mutex);
   TRY(find_group(groups, request->group_key, request->group_size, group));
-  bool was_whole = is_whole(*group);
+  bool was_complete = is_complete(*group);
   TRY(add_member(groups, *group, request->device));
-  if (!was_whole && is_whole(*group)) {
+  if (!was_complete && is_complete(*group)) {
     qsort((*group)->members, (size_t)(*group)->size, sizeof(Member), compare_members);
     condition_broadcast(&groups->changed);
   }
-  return await_peers(groups, stop, is_whole, *group);
+  return await_peers(groups, stop, is_complete, *group);
 }
 
 static Status *adopt_group(Groups *groups, Group *group, const PbCompleteGroupResponse *reply) {
@@ -124,14 +126,14 @@ static Status *adopt_group(Groups *groups, Group *group, const PbCompleteGroupRe
              "The leader lists %zu members of a group of %d", reply->devices.count, group->size);
   LOCK(&groups->mutex);
   VEC_EACH (device, &reply->devices) TRY(add_member(groups, group, device));
-  REQUIRE_OR(INTERNAL, is_whole(group), "The leader lists a member of group %d twice", group->key);
+  REQUIRE_OR(INTERNAL, is_complete(group), "The leader lists a member of group %d twice", group->key);
   return OK;
 }
 
 static Status *known_group(Groups *groups, const Collective *collective, Group **group, bool *is_known) {
   LOCK(&groups->mutex);
   TRY(find_group(groups, collective->key.group, collective->size, group));
-  *is_known = is_whole(*group) && rank_of_device(*group, str_of(collective->device->name->text)) >= 0;
+  *is_known = is_complete(*group) && rank_of_device(*group, str_of(collective->device->name->text)) >= 0;
   return OK;
 }
 
@@ -141,10 +143,10 @@ static Status *complete_group(Groups *groups, const Collective *collective, cons
   if (is_known) return OK;
   PbDeviceAttributes device = device_attributes(collective->device);
   PbCompleteGroupRequest request = {.group_key = collective->key.group,
-                                    collective->size,
-                                    device.device_type,
-                                    (int32_t)collective->kind,
-                                    &device};
+                                    .group_size = collective->size,
+                                    .device_type = device.device_type,
+                                    .collective_type = (int32_t)collective->kind,
+                                    .device = &device};
   if (groups->leader == groups->spec->self) return lead_group(groups, &request, stop, group);
   SCOPED(rpc_free) Rpc rpc = {groups->network, groups->leader, stop, .awaits_start = true};
   PbCompleteGroupResponse reply = {0};
@@ -156,7 +158,8 @@ static Status *complete_group(Groups *groups, const Collective *collective, cons
 // Checks a member's view against those before it. With the mutex.
 static Status *find_instance(Groups *groups, const Group *group, const Instance *wanted,
                              Instance **instance) {
-  if (!(*instance = map_get(&groups->instances, bytes_of_key(&wanted->key, sizeof wanted->key)))) {
+  *instance = map_get(&groups->instances, bytes_of_key(&wanted->key, sizeof wanted->key));
+  if (!*instance) {
     TRY_ALLOC(*instance = arena_copy(&groups->arena, wanted, sizeof *wanted));
     TRY_ALLOC((*instance)->has_asked = ARENA_NEW(&groups->arena, bool, group->size));
     TRY_ALLOC(map_put(&groups->instances, bytes_of_key(&(*instance)->key, sizeof wanted->key), *instance));
@@ -176,7 +179,7 @@ static Status *find_instance(Groups *groups, const Group *group, const Instance 
   return OK;
 }
 
-static bool is_settled(void *context) {
+static bool has_source(void *context) {
   const Instance *instance = context;
   return instance->kind != COLLECTIVE_BROADCAST || instance->source_rank != NO_SOURCE;
 }
@@ -189,29 +192,29 @@ static Status *join_instance(Groups *groups, const Group *group, const Instance 
   TRY(find_instance(groups, group, wanted, &instance));
   *is_known = groups->leader == groups->spec->self || instance->has_asked[rank];
   instance->has_asked[rank] = true;
-  if (*is_known) TRY(await_peers(groups, stop, is_settled, instance));
+  if (*is_known) TRY(await_peers(groups, stop, has_source, instance));
   *source_rank = instance->source_rank;
   return OK;
 }
 
-static Status *complete_instance(Turn *turn) {
-  const Collective *collective = turn->collective;
-  Groups *groups = turn->groups;
+static Status *complete_instance(MemberRun *run) {
+  const Collective *collective = run->collective;
+  Groups *groups = run->groups;
   bool is_source = collective->kind == COLLECTIVE_BROADCAST && collective->input, is_known;
-  Instance wanted = {collective->key, (int)collective->kind, is_source ? turn->rank : NO_SOURCE,
+  Instance wanted = {collective->key, (int)collective->kind, is_source ? run->rank : NO_SOURCE,
                      collective->output->dtype, collective->output->shape};
-  TRY(join_instance(groups, turn->group, &wanted, turn->rank, turn->stop, &turn->source_rank, &is_known));
+  TRY(join_instance(groups, run->group, &wanted, run->rank, run->stop, &run->source_rank, &is_known));
   if (is_known) return OK;
-  SCOPED(rpc_free) Rpc rpc = {groups->network, groups->leader, turn->stop};
+  SCOPED(rpc_free) Rpc rpc = {groups->network, groups->leader, run->stop};
   const DeviceName *device = collective->device->name;
   PbCompleteInstanceRequest request = {.name = str_of("collective"),
-                                       wanted.kind,
-                                       (int32_t)wanted.dtype,
-                                       shape_to_new_proto(&wanted.shape, &rpc.arena),
-                                       wanted.key.group,
-                                       collective->size,
-                                       wanted.key.instance,
-                                       str_of(device->type),
+                                       .type = wanted.kind,
+                                       .data_type = (int32_t)wanted.dtype,
+                                       .shape = shape_to_new_proto(&wanted.shape, &rpc.arena),
+                                       .group_key = wanted.key.group,
+                                       .group_size = collective->size,
+                                       .instance_key = wanted.key.instance,
+                                       .device_type = str_of(device->type),
                                        .device = str_of(device->text),
                                        .is_source = is_source};
   PbCompleteInstanceResponse reply = {0};
@@ -222,7 +225,7 @@ static Status *complete_instance(Turn *turn) {
   REQUIRE_OR(INTERNAL, reply.source_rank >= 0 && reply.source_rank < collective->size,
              "The leader names no source of the broadcast");
   wanted.source_rank = reply.source_rank;
-  return join_instance(groups, turn->group, &wanted, turn->rank, turn->stop, &turn->source_rank, &is_known);
+  return join_instance(groups, run->group, &wanted, run->rank, run->stop, &run->source_rank, &is_known);
 }
 
 static Status *take_part(Groups *groups, const Collective *collective, const Stop *stop) {
@@ -231,12 +234,12 @@ static Status *take_part(Groups *groups, const Collective *collective, const Sto
   REQUIRE(groups->leader, "The collective group leader %.*s is not in the cluster",
           STR_ARGS(groups->spec->experimental.collective_group_leader));
   TRY(complete_group(groups, collective, stop, &group));
-  Turn turn = {groups, group, collective, rank_of_device(group, str_of(collective->device->name->text)),
-               .stop = stop};
-  REQUIRE_OR(INTERNAL, turn.rank >= 0, "%s is not a member of collective group %d",
+  MemberRun run = {groups, group, collective, rank_of_device(group, str_of(collective->device->name->text)),
+                   .stop = stop};
+  REQUIRE_OR(INTERNAL, run.rank >= 0, "%s is not a member of collective group %d",
              collective->device->name->text, group->key);
-  TRY(complete_instance(&turn));
-  return tensor_count(collective->output) ? turn_take(&turn) : OK;
+  TRY(complete_instance(&run));
+  return tensor_count(collective->output) ? member_run(&run) : OK;
 }
 
 static Status *run_collective(CollectiveTransport *transport, const Collective *collective,
@@ -291,22 +294,23 @@ static Status *handle_complete_group(Exchange *exchange) {
   Stop stop;
   TRY(open_as_leader(exchange, &groups, &stop));
   TRY(lead_group(groups, &request, &stop, &group));
-  PbCompleteGroupResponse reply = {.group_key = group->key, group->size, str_of("CPU")};
+  PbCompleteGroupResponse reply = {
+      .group_key = group->key, .group_size = group->size, .device_type = str_of("CPU")};
   PbDeviceAttributes *devices = PB_EXTEND(&reply.devices, group->size, &exchange->arena);
   TRY_ALLOC(devices);
   for (int rank = 0; rank < group->size; rank++) {
     const Member *member = &group->members[rank];
     devices[rank] = (PbDeviceAttributes){
-        .name = str_of(member->name), reply.device_type, .incarnation = member->incarnation};
-    reply.num_tasks += !rank || member->task != member[-1].task;
+        .name = str_of(member->name), .device_type = reply.device_type, .incarnation = member->incarnation};
+    if (!rank || member->task != member[-1].task) reply.num_tasks++;
   }
   return REPLY(CompleteGroupResponse, &reply);
 }
 
-static const Group *whole_group(Groups *groups, int32_t key) {
+static const Group *find_complete_group(Groups *groups, int32_t key) {
   LOCK(&groups->mutex);
   Group *group = map_get(&groups->groups, bytes_of_key(&key, sizeof key));
-  return group && is_whole(group) ? group : NULL;
+  return group && is_complete(group) ? group : NULL;
 }
 
 static Status *handle_complete_instance(Exchange *exchange) {
@@ -314,7 +318,7 @@ static Status *handle_complete_instance(Exchange *exchange) {
   Groups *groups;
   Stop stop;
   TRY(open_as_leader(exchange, &groups, &stop));
-  const Group *group = whole_group(groups, request.group_key);
+  const Group *group = find_complete_group(groups, request.group_key);
   int rank = group ? rank_of_device(group, request.device) : -1;
   REQUIRE_OR(FAILED_PRECONDITION, rank >= 0, "%.*s is in no group %d that this leader has formed",
              STR_ARGS(request.device), request.group_key);

@@ -1,5 +1,5 @@
-// Collectives between tasks: who is in each group, as the leader has settled it, and the buffers that wait to
-// be pulled. An abort, a timeout or any failure ends them all for good.
+// Collectives between tasks: the members of each group, as the leader has listed them, and the buffers that
+// wait to be pulled. An abort, a timeout or any failure ends them all for good.
 #pragma once
 
 #include "cluster/transport/server.h"
@@ -11,7 +11,7 @@ typedef struct Member {
   const ClusterTask *task;
 } Member;
 
-// Once it is whole, it never changes, and its members are in order of rank.
+// Once it is complete, it never changes, and its members are in order of rank.
 typedef struct Group {
   int32_t key;
   int size, count;
@@ -29,7 +29,7 @@ typedef struct Groups {
   Mutex mutex;  // Guards what follows.
   Condition changed;
   Arena arena;
-  Map groups;     // By key. Only the leader has any that are not whole.
+  Map groups;     // By key. Only the leader has any that are not complete.
   Map instances;  // By group and instance. Only the leader has any whose source is not known.
 } Groups;
 
@@ -37,14 +37,14 @@ MUST_USE Status *groups_new(Spec *spec, Network *network, Groups **groups);
 // Fails if the task is down, does not answer in time, or has restarted since it joined a group.
 MUST_USE Status *groups_check_peer(Groups *groups, const ClusterTask *task, const Stop *stop);
 
-// One member, about to do its part.
-typedef struct Turn {
+// One member's part in one collective.
+typedef struct MemberRun {
   Groups *groups;
   const Group *group;
   const Collective *collective;
   int rank, source_rank;
   const Stop *stop;
-} Turn;
+} MemberRun;
 
-MUST_USE Status *turn_take(const Turn *turn);  // See rings.c.
+MUST_USE Status *member_run(const MemberRun *run);  // See rings.c.
 Status *handle_recv_buf(Exchange *exchange);

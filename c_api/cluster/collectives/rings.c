@@ -13,7 +13,7 @@ typedef struct Span {
 } Span;
 
 typedef struct Transfers {
-  const Turn *turn;
+  const MemberRun *run;
   Object *receipt;
   VEC(const ClusterTask *) readers;  // Of what this member has offered.
 } Transfers;
@@ -27,33 +27,34 @@ typedef struct Key {
   char text[KEY_SIZE];
 } Key;
 
-static Key key_of(const Turn *turn, int first, int second, int third) {
+static Key key_of(const MemberRun *run, int first, int second, int third) {
   Key key;
-  MeetingKey meeting = turn->collective->key;
+  MeetingKey meeting = run->collective->key;
   (void)snprintf(key.text, sizeof key.text, "%d:%d:0:0:%d:%d:%d", meeting.group, meeting.instance, first,
                  second, third);
   return key;
 }
 
 static Status *offer(Transfers *transfers, Key key, const Tensor *tensor, Span span, int reader) {
-  const Turn *turn = transfers->turn;
-  const ClusterTask *task = turn->group->members[reader].task;
+  const MemberRun *run = transfers->run;
+  const ClusterTask *task = run->group->members[reader].task;
   if (!span.count) return OK;
   if (!transfers->readers.count || VEC_LAST(&transfers->readers) != task)
     TRY_ALLOC(VEC_PUSH(&transfers->readers, task));
   SCOPED(tensor_release) Tensor view = {0};
   tensor_view(&view, tensor, span.first, &SHAPE(span.count));
-  return mailbox_send(&turn->groups->buffers, (MailKey){.name = str_of(key.text)}, &view, false, transfers->receipt);
+  return mailbox_send(&run->groups->buffers, (MailKey){.name = str_of(key.text)}, &view, false,
+                      transfers->receipt);
 }
 
-// The reply holds the bytes in one piece, or in many.
+// The reply holds the bytes in one chunk, or in many.
 static Status *unpack_reply(Str reply, char *into, size_t size) {
-  Str pieces = wire_find_bytes(wire_find_bytes(reply, OPTIONS_FIELD), VALUE_FIELD);
+  Str chunks = wire_find_bytes(wire_find_bytes(reply, OPTIONS_FIELD), VALUE_FIELD);
   size_t filled = 0;
-  for (WireField field; wire_next(&pieces, &field) && field.bytes.size <= size - filled;
+  for (WireField field; wire_next(&chunks, &field) && field.bytes.size <= size - filled;
        filled += field.bytes.size)
     if (field.bytes.size) memcpy(into + filled, field.bytes.data, field.bytes.size);
-  REQUIRE_OR(INTERNAL, filled == size && !pieces.size,
+  REQUIRE_OR(INTERNAL, filled == size && !chunks.size,
              "RecvBuf did not return the %zu bytes that were asked for", size);
   return OK;
 }
@@ -67,78 +68,78 @@ static Status *take_buffer(Groups *groups, Str key, size_t size, const Stop *sto
 }
 
 // Fills that part of the output.
-static Status *pull(const Turn *turn, Key key, Span span, int from) {
-  const Tensor *output = turn->collective->output;
-  const Member *source = &turn->group->members[from];
+static Status *pull(const MemberRun *run, Key key, Span span, int from) {
+  const Tensor *output = run->collective->output;
+  const Member *source = &run->group->members[from];
   size_t size = (size_t)span.count * dtype_size(output->dtype);
   if (!size) return OK;
-  if (source->task == turn->groups->spec->self) {
+  if (source->task == run->groups->spec->self) {
     SCOPED(message_free_scoped) Message *message = NULL;
-    TRY(take_buffer(turn->groups, str_of(key.text), size, turn->stop, &message));
+    TRY(take_buffer(run->groups, str_of(key.text), size, run->stop, &message));
     memcpy(tensor_at(output, span.first), message->tensor.data, size);
     return OK;
   }
-  SCOPED(rpc_free) Rpc rpc = {turn->groups->network, source->task, turn->stop};
+  SCOPED(rpc_free) Rpc rpc = {run->groups->network, source->task, run->stop};
   PbRecvBufRequest request = {.key = str_of(key.text),
-                              (int64_t)size,
-                              str_of(source->name),
-                              str_of(turn->group->members[turn->rank].name),
-                              new_request_id(),
-                              source->incarnation};
+                              .num_bytes = (int64_t)size,
+                              .src_device = str_of(source->name),
+                              .dst_device = str_of(run->group->members[run->rank].name),
+                              .request_id = new_request_id(),
+                              .src_incarnation = source->incarnation};
   TRY(RPC_TELL(&rpc, WORKER_SERVICE "RecvBuf", RecvBufRequest, &request));
   return unpack_reply(builder_str(&rpc.reply), tensor_at(output, span.first), size);
 }
 
-static Span chunk_of(const Turn *turn, int chunk) {
-  const Tensor *output = turn->collective->output;
+static Span chunk_of(const MemberRun *run, int chunk) {
+  const Tensor *output = run->collective->output;
   int64_t total = tensor_count(output), width = (int64_t)dtype_size(output->dtype),
-          length = ceil_div(total, turn->group->size);
-  if (turn->collective->kind == COLLECTIVE_REDUCE)
+          length = ceil_div(total, run->group->size);
+  if (run->collective->kind == COLLECTIVE_REDUCE)
     length = (length * width / CHUNK_ALIGNMENT + 1) * CHUNK_ALIGNMENT / width;
   int64_t first = MIN(chunk * length, total);
   return (Span){first, MIN(length, total - first)};
 }
 
-static int around(const Turn *turn, int rank) { return (rank + 2 * turn->group->size) % turn->group->size; }
+static int around(const MemberRun *run, int rank) { return (rank + 2 * run->group->size) % run->group->size; }
 
 // In each step a member offers the chunk that it has just got, beginning with `chunk`, and pulls the one
 // before.
-static Status *go_round(Transfers *transfers, int pass, int chunk, bool merges) {
-  const Turn *turn = transfers->turn;
-  const Collective *collective = turn->collective;
-  int before = around(turn, turn->rank - 1);
-  for (int step = 0; step < turn->group->size - 1; step++) {
+static Status *ring_pass(Transfers *transfers, int pass, int chunk, bool merges) {
+  const MemberRun *run = transfers->run;
+  const Collective *collective = run->collective;
+  int before = around(run, run->rank - 1);
+  for (int step = 0; step < run->group->size - 1; step++) {
     const Tensor *source = merges && !step ? collective->input : collective->output;
-    TRY(offer(transfers, key_of(turn, pass, chunk, turn->rank), source, chunk_of(turn, chunk),
-              around(turn, turn->rank + 1)));
-    chunk = around(turn, chunk - 1);
-    Span span = chunk_of(turn, chunk);
+    TRY(offer(transfers, key_of(run, pass, chunk, run->rank), source, chunk_of(run, chunk),
+              around(run, run->rank + 1)));
+    chunk = around(run, chunk - 1);
+    Span span = chunk_of(run, chunk);
     void *total = tensor_at(collective->output, span.first);
-    TRY(pull(turn, key_of(turn, pass, chunk, before), span, before));
+    TRY(pull(run, key_of(run, pass, chunk, before), span, before));
     if (merges) collective->merge(total, tensor_at(collective->input, span.first), total, span.count);
   }
   return OK;
 }
 
 static Status *reduce(Transfers *transfers) {
-  const Turn *turn = transfers->turn;
-  const Collective *collective = turn->collective;
+  const MemberRun *run = transfers->run;
+  const Collective *collective = run->collective;
   Tensor *output = collective->output;
-  if (turn->group->size == 1) memcpy(output->data, collective->input->data, tensor_bytes(output));
-  TRY(go_round(transfers, 0, turn->rank, true));
-  int finished = around(turn, turn->rank + 1);
-  Span span = chunk_of(turn, finished);
+  if (run->group->size == 1) memcpy(output->data, collective->input->data, tensor_bytes(output));
+  TRY(ring_pass(transfers, 0, run->rank, true));
+  int finished = around(run, run->rank + 1);
+  Span span = chunk_of(run, finished);
   if (collective->finish)
-    collective->finish(output->dtype, tensor_at(output, span.first), span.count, turn->group->size);
-  return go_round(transfers, 1, finished, false);
+    collective->finish(output->dtype, tensor_at(output, span.first), span.count, run->group->size);
+  return ring_pass(transfers, 1, finished, false);
 }
 
 static Status *gather(Transfers *transfers) {
-  const Turn *turn = transfers->turn;
-  const Collective *collective = turn->collective;
-  memcpy(tensor_at(collective->output, chunk_of(turn, turn->rank).first), collective->input->data,
+  const MemberRun *run = transfers->run;
+  const Collective *collective = run->collective;
+  memcpy(tensor_at(collective->output, chunk_of(run, run->rank).first), collective->input->data,
          tensor_bytes(collective->input));
-  return go_round(transfers, 0, turn->rank, false);
+  return ring_pass(transfers, 0, run->rank, false);
 }
 
 // Some of the group's ranks, and the place among them of the one that has the data.
@@ -152,82 +153,86 @@ static int parent_of(const Tree *tree, int place) {
   return place < 2 ? tree->root : place / 2 - 1;
 }
 
-static Status *go_down(Transfers *transfers, const Tree *tree) {
-  const Turn *turn = transfers->turn;
-  const Tensor *output = turn->collective->output;
+static Status *tree_pass(Transfers *transfers, const Tree *tree) {
+  const MemberRun *run = transfers->run;
+  const Tensor *output = run->collective->output;
   Span all = {0, tensor_count(output)};
   int own = 0;
-  while (own < tree->count && tree->ranks[own] != turn->rank) own++;
+  while (own < tree->count && tree->ranks[own] != run->rank) own++;
   if (own == tree->count) return OK;
   int parent = parent_of(tree, own);
-  if (own != tree->root) TRY(pull(turn, key_of(turn, tree->number, parent, own), all, tree->ranks[parent]));
+  if (own != tree->root) TRY(pull(run, key_of(run, tree->number, parent, own), all, tree->ranks[parent]));
   for (int child = 0; child < tree->count; child++)
     if (child != tree->root && parent_of(tree, child) == own)
-      TRY(offer(transfers, key_of(turn, tree->number, own, child), output, all, tree->ranks[child]));
+      TRY(offer(transfers, key_of(run, tree->number, own, child), output, all, tree->ranks[child]));
   return OK;
 }
 
 // One tree joins a device of each task, and then each task has a tree of its own.
 static Status *broadcast(Transfers *transfers) {
-  const Turn *turn = transfers->turn;
-  const Member *members = turn->group->members;
-  int size = turn->group->size;
+  const MemberRun *run = transfers->run;
+  const Member *members = run->group->members;
+  int size = run->group->size;
   SCOPED(mem_free_scoped) int *ranks = NEW_ARRAY(int, 2 * size);
   TRY_ALLOC(ranks);
   Tree tasks = {.ranks = ranks}, devices = {.ranks = ranks + size};
   for (int rank = 0; rank < size; rank++) {
     if (!rank || members[rank].task != members[rank - 1].task) tasks.ranks[tasks.count++] = rank;
-    if (rank == turn->source_rank) tasks.ranks[tasks.root = tasks.count - 1] = rank;
-    if (members[rank].task != members[turn->rank].task) continue;
-    if (rank == turn->source_rank) devices.root = devices.count;
+    if (rank == run->source_rank) {
+      tasks.root = tasks.count - 1;
+      tasks.ranks[tasks.root] = rank;
+    }
+    if (members[rank].task != members[run->rank].task) continue;
+    if (rank == run->source_rank) devices.root = devices.count;
     devices.ranks[devices.count++] = rank;
     devices.number = tasks.count;
   }
   if (tasks.count == 1) devices.number = 0;
-  const Collective *collective = turn->collective;
-  REQUIRE_OR(INTERNAL, (turn->rank == turn->source_rank) == (collective->input != NULL),
+  const Collective *collective = run->collective;
+  REQUIRE_OR(INTERNAL, (run->rank == run->source_rank) == (collective->input != NULL),
              "The source of broadcast %d has changed", collective->key.instance);
   if (collective->input)
     memcpy(collective->output->data, collective->input->data, tensor_bytes(collective->output));
-  TRY(go_down(transfers, &tasks));
-  return go_down(transfers, &devices);
+  TRY(tree_pass(transfers, &tasks));
+  return tree_pass(transfers, &devices);
 }
 
 // The first failure of a reader. One that is slow to answer gets the whole peer timeout.
 static Status *check_readers(const Transfers *transfers) {
-  const Turn *turn = transfers->turn;
+  const MemberRun *run = transfers->run;
   VEC_EACH (reader, &transfers->readers) {
-    Stop period = {.deadline_ns = deadline_after_ms(HEALTH_PERIOD_MS), .outer = turn->stop};
-    SCOPED(status_free_scoped) Status *status = groups_check_peer(turn->groups, *reader, &period);
+    Stop period = {.deadline_ns = deadline_after_ms(HEALTH_PERIOD_MS), .outer = run->stop};
+    SCOPED(status_free_scoped) Status *status = groups_check_peer(run->groups, *reader, &period);
     if (!status) continue;
-    TRY(status->code == DEADLINE_EXCEEDED ? network_probe(turn->groups->network, *reader, turn->stop)
+    TRY(status->code == DEADLINE_EXCEEDED ? network_probe(run->groups->network, *reader, run->stop)
                                           : TAKE(status));
   }
   return OK;
 }
 
-// Nothing else would tell a member that only waits to be read from that its reader has died or frozen. A reader
-// may also have finished and gone, so its failure counts only if the buffers are still unread a period later.
+// Nothing else would tell a member that only waits to be read from that its reader has died or frozen. A
+// reader may also have finished and gone, so its failure counts only if the buffers are still unread a period
+// later.
 static Status *await_readers(Transfers *transfers) {
-  const Turn *turn = transfers->turn;
+  const MemberRun *run = transfers->run;
   SCOPED(status_free_scoped) Status *failure = OK;
   for (;;) {
-    Stop period = {.deadline_ns = deadline_after_ms(HEALTH_PERIOD_MS), .outer = turn->stop};
-    Status *status = mailbox_await_receipt(&turn->groups->buffers, transfers->receipt, &period);
+    Stop period = {.deadline_ns = deadline_after_ms(HEALTH_PERIOD_MS), .outer = run->stop};
+    Status *status = mailbox_await_receipt(&run->groups->buffers, transfers->receipt, &period);
     if (!status || status->code != DEADLINE_EXCEEDED) return status;
     status_free(status);
-    TRY(stop_check(turn->stop));
+    TRY(stop_check(run->stop));
     TRY(TAKE(failure));
     failure = check_readers(transfers);
   }
 }
 
-Status *turn_take(const Turn *turn) {
+Status *member_run(const MemberRun *run) {
   Status *(*const moves[])(Transfers *) = {
       [COLLECTIVE_REDUCE] = reduce, [COLLECTIVE_BROADCAST] = broadcast, [COLLECTIVE_GATHER] = gather};
-  SCOPED(transfers_free) Transfers transfers = {turn, receipt_new()};
+  SCOPED(transfers_free) Transfers transfers = {run, receipt_new()};
   TRY_ALLOC(transfers.receipt);
-  TRY(moves[turn->collective->kind](&transfers));
+  TRY(moves[run->collective->kind](&transfers));
   return await_readers(&transfers);
 }
 

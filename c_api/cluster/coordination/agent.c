@@ -2,12 +2,12 @@
 #include "cluster/coordination/coordination.h"
 #include "core/device/collectives.h"
 
-enum { RETRY_MS = 50, FAREWELL_MS = 1000 };
+enum { RETRY_MS = 50, SHUTDOWN_GRACE_MS = 1000 };
 
-typedef struct Passes {
+typedef struct BarrierCounter {
   int64_t count;
   char id[];
-} Passes;
+} BarrierCounter;
 
 struct Agent {
   Object object;
@@ -58,9 +58,10 @@ static void send_heartbeat(void *context, const Stop *stopping) {
              &(Stop){NULL, deadline_after_ms(heartbeat_timeout_ms(agent)), stopping}};
   PbLeaderResponse reply = {0};
   if (agent->failure.reason) return;
-  Status *status = RPC_ASK(&rpc, COORDINATION_SERVICE "Heartbeat", HeartbeatRequest,
-                           &((PbHeartbeatRequest){.incarnation = agent->incarnation, &agent->self}),
-                           LeaderResponse, &reply);
+  Status *status =
+      RPC_ASK(&rpc, COORDINATION_SERVICE "Heartbeat", HeartbeatRequest,
+              &((PbHeartbeatRequest){.incarnation = agent->incarnation, .source_task = &agent->self}),
+              LeaderResponse, &reply);
   if (!status && reply.leader_incarnation != agent->leader_incarnation)
     status = fail(ABORTED, "The coordination leader has restarted");
   if (status && succeeded(stop_check(stopping)))
@@ -74,9 +75,10 @@ static Status *register_task(Agent *agent, const Stop *stop) {
   for (;;) {
     SCOPED(rpc_free) Rpc rpc = {agent->network, agent->leader, stop, .awaits_start = true};
     PbLeaderResponse reply = {0};
-    Status *status = RPC_ASK(&rpc, COORDINATION_SERVICE "RegisterTask", RegisterTaskRequest,
-                             &((PbRegisterTaskRequest){.incarnation = agent->incarnation, &agent->self}),
-                             LeaderResponse, &reply);
+    Status *status =
+        RPC_ASK(&rpc, COORDINATION_SERVICE "RegisterTask", RegisterTaskRequest,
+                &((PbRegisterTaskRequest){.incarnation = agent->incarnation, .source_task = &agent->self}),
+                LeaderResponse, &reply);
     agent->leader_incarnation = reply.leader_incarnation;
     if (!status || status->code != INTERNAL) return status;
     status_free(status);
@@ -109,14 +111,14 @@ static Status *join_service(Server *server, Spec *spec, const Stop *outer) {
                     "The coordination service needs a leader. "));
   SCOPED(object_release_scoped) Agent *agent = object_new(&type);
   TRY_ALLOC(agent);
-  *agent = (Agent){{&type, 1},
-                   object_share(spec),
-                   config,
-                   object_share(server->network),
-                   context_share(server->host),
-                   leader,
-                   {.job_name = spec->self->job, spec->self->index},
-                   random_seed()};
+  *agent = (Agent){.object = {&type, 1},
+                   .spec = object_share(spec),
+                   .config = config,
+                   .network = object_share(server->network),
+                   .context = context_share(server->host),
+                   .leader = leader,
+                   .self = {.job_name = spec->self->job, .task_id = spec->self->index},
+                   .incarnation = random_seed()};
   if (leader == spec->self) TRY(coordinator_new(spec, server->network, &coordinator));
   mutex_lock(&server->mutex);
   server->coordinator = coordinator;
@@ -148,8 +150,8 @@ void coordination_stop(Server *server) {
   SCOPED(object_release_scoped) Agent *agent = take_field(server, &server->agent);
   if (agent && agent->ticker.is_started && !agent->failure.reason &&
       !agent->config->agent_destruction_without_shutdown) {
-    Stop stop = {NULL,
-                 deadline_after_ms(MAX(agent->config->shutdown_barrier_timeout_in_ms, 0) + FAREWELL_MS)};
+    Stop stop = {
+        NULL, deadline_after_ms(MAX(agent->config->shutdown_barrier_timeout_in_ms, 0) + SHUTDOWN_GRACE_MS)};
     SCOPED(rpc_free) Rpc rpc = {agent->network, agent->leader, &stop};
     status_free(RPC_TELL(&rpc, COORDINATION_SERVICE "ShutdownTask", TaskList,
                          &((PbTaskList){.tasks = {&agent->self, 1}})));
@@ -161,7 +163,7 @@ void coordination_stop(Server *server) {
 
 Status *agent_insert(Agent *agent, const char *key, const char *value) {
   LEADER_RPC(agent, 0);
-  PbStringEntry entry = {.key = str_of(key), true, str_of(value), true};
+  PbStringEntry entry = {.key = str_of(key), .has_key = true, .value = str_of(value), .has_value = true};
   return RPC_TELL(&rpc, COORDINATION_SERVICE "InsertKeyValue", KeyValue, &(PbKeyValue){.entry = &entry});
 }
 
@@ -177,18 +179,18 @@ Status *agent_get(Agent *agent, const char *key, int64_t timeout_ms, StrBuilder 
 Status *agent_delete(Agent *agent, const char *key) {
   LEADER_RPC(agent, 0);
   return RPC_TELL(&rpc, COORDINATION_SERVICE "DeleteKeyValue", KeyRequest,
-                  &((PbKeyRequest){.key = str_of(key), true}));
+                  &((PbKeyRequest){.key = str_of(key), .number = true}));
 }
 
-static Status *count_pass(Agent *agent, const char *id, int64_t *earlier) {
+static Status *next_barrier_counter(Agent *agent, const char *id, int64_t *earlier) {
   LOCK(&agent->mutex);
-  Passes *passes = map_get(&agent->barriers, str_of(id));
-  if (!passes) {
+  BarrierCounter *counter = map_get(&agent->barriers, str_of(id));
+  if (!counter) {
     size_t size = strlen(id);
-    TRY_ALLOC(passes = arena_alloc(&agent->arena, 1, sizeof *passes + size));
-    TRY_ALLOC(map_put(&agent->barriers, (Str){memcpy(passes->id, id, size), size}, passes));
+    TRY_ALLOC(counter = arena_alloc(&agent->arena, 1, sizeof *counter + size));
+    TRY_ALLOC(map_put(&agent->barriers, (Str){memcpy(counter->id, id, size), size}, counter));
   }
-  *earlier = passes->count++;
+  *earlier = counter->count++;
   return OK;
 }
 
@@ -199,10 +201,11 @@ static Status *require_health(const Agent *agent) {
 }
 
 Status *agent_wait_at_barrier(Agent *agent, const char *id, int64_t timeout_ms) {
-  PbBarrierRequest request = {
-      .barrier_id = str_of(id), timeout_ms > 0 ? timeout_ms : INT32_MAX, .source_task = &agent->self};
+  PbBarrierRequest request = {.barrier_id = str_of(id),
+                              .timeout_in_ms = timeout_ms > 0 ? timeout_ms : INT32_MAX,
+                              .source_task = &agent->self};
   TRY(require_health(agent));
-  TRY(count_pass(agent, id, &request.counter));
+  TRY(next_barrier_counter(agent, id, &request.counter));
   // The leader keeps the barrier's own time. This is for a leader that has frozen.
   LEADER_RPC(agent, MIN(request.timeout_in_ms, INT32_MAX) + heartbeat_timeout_ms(agent));
   return RPC_TELL(&rpc, COORDINATION_SERVICE "Barrier", BarrierRequest, &request);
@@ -212,8 +215,10 @@ Status *agent_report(Agent *agent, Code code, const char *message) {
   TRY(require_health(agent));
   LEADER_RPC(agent, heartbeat_timeout_ms(agent));
   agent_fail(agent, error_from_wire((int32_t)code, str_of(message)));
-  return RPC_TELL(&rpc, COORDINATION_SERVICE "ReportErrorToService", ErrorToService,
-                  &((PbErrorToService){.error_code = (int32_t)code, str_of(message), &agent->self}));
+  return RPC_TELL(
+      &rpc, COORDINATION_SERVICE "ReportErrorToService", ErrorToService,
+      &((PbErrorToService){
+          .error_code = (int32_t)code, .error_message = str_of(message), .origin = &agent->self}));
 }
 
 Status *agent_task_states(Agent *agent, const PbTaskList *tasks, Status **errors) {

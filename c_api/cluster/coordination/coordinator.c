@@ -94,9 +94,10 @@ static void set_error(Coordinator *c, Participant *participant, Status *error) {
 static void announce_error(Coordinator *c, Participant *failed, const Stop *outer) {
   failed->is_announced = true;
   SCOPED(status_free_scoped) Status *error = status_copy(failed->error);
-  PbErrorToTask notice = {.error_code = (int32_t)error->code,
-                          str_of(error->message),
-                          &(PbErrorOrigin){.is_reported_error = failed->is_reported, &failed->name}};
+  PbErrorToTask notice = {
+      .error_code = (int32_t)error->code,
+      .error_message = str_of(error->message),
+      .origin = &(PbErrorOrigin){.is_reported_error = failed->is_reported, .source_task = &failed->name}};
   VEC_EACH (other, &c->participants) {
     if (other->state != STATE_CONNECTED) continue;
     mutex_unlock(&c->mutex);
@@ -132,11 +133,11 @@ Status *coordinator_new(Spec *spec, Network *network, Coordinator **coordinator)
   static const ObjectType type = {"coordinator", sizeof(Coordinator), destroy_coordinator};
   SCOPED(object_release_scoped) Coordinator *c = object_new(&type);
   TRY_ALLOC(c);
-  *c = (Coordinator){{&type, 1},
-                     object_share(spec),
-                     spec->experimental.coordination_config,
-                     object_share(network),
-                     random_seed()};
+  *c = (Coordinator){.object = {&type, 1},
+                     .spec = object_share(spec),
+                     .config = spec->experimental.coordination_config,
+                     .network = object_share(network),
+                     .incarnation = random_seed()};
   for (const ClusterTask *task = spec->tasks; task < spec->tasks + spec->count; task++) {
     Participant participant = {task, {.job_name = task->job, task->index}, STATE_DISCONNECTED};
     VEC_EACH (job, &c->config->recoverable_jobs) participant.is_recoverable |= str_equal(*job, task->job);
@@ -151,9 +152,12 @@ void coordinator_stop(Coordinator *coordinator) { ticker_stop(&coordinator->tick
 
 static Status *find_participant(Coordinator *c, const PbCoordinatedTask *name, Participant **participant) {
   REQUIRE(name, "The request names no task");
-  VEC_EACH (known, &c->participants)
-    if (known->name.task_id == name->task_id && str_equal(known->name.job_name, name->job_name))
-      return *participant = known, OK;
+  VEC_EACH (known, &c->participants) {
+    if (known->name.task_id == name->task_id && str_equal(known->name.job_name, name->job_name)) {
+      *participant = known;
+      return OK;
+    }
+  }
   return fail(INVALID_ARGUMENT, "Unexpected task %d of job '%.*s'", name->task_id, STR_ARGS(name->job_name));
 }
 
@@ -170,7 +174,8 @@ static Status *open_coordinator(Exchange *exchange, Coordinator **c) {
   LOCK(&(c)->mutex)
 
 static Status *reply_as_leader(const Coordinator *c, Str device_info, Exchange *exchange) {
-  return REPLY(LeaderResponse, &(PbLeaderResponse){.leader_incarnation = c->incarnation, device_info});
+  return REPLY(LeaderResponse,
+               &(PbLeaderResponse){.leader_incarnation = c->incarnation, .device_info = device_info});
 }
 
 static void disconnect(Participant *participant) {
@@ -248,8 +253,8 @@ static Status *await_outcome(Coordinator *c, Barrier *barrier, Str id, const Sto
   if (status && status->code != DEADLINE_EXCEEDED) return status;
   if (!succeeded(status))
     fail_barrier(c, barrier,
-                 fail(DEADLINE_EXCEEDED, "Barrier timed out. Id: %.*s. %d tasks did not reach it.", STR_ARGS(id),
-                      barrier->num_absent));
+                 fail(DEADLINE_EXCEEDED, "Barrier timed out. Id: %.*s. %d tasks did not reach it.",
+                      STR_ARGS(id), barrier->num_absent));
   return status_copy(barrier->error);
 }
 
@@ -304,11 +309,12 @@ static Status *handle_wait_for_all(Exchange *exchange) {
   int64_t timeout_ms = c->config->cluster_register_timeout_in_ms > 0
                            ? c->config->cluster_register_timeout_in_ms
                            : DEFAULT_REGISTER_TIMEOUT_MS;
-  TRY(wait_at_barrier(
-      c,
-      &(PbBarrierRequest){
-          .barrier_id = str_of("WaitForAllTasks"), timeout_ms, .source_task = request.source_task, -1},
-      exchange));
+  TRY(wait_at_barrier(c,
+                      &(PbBarrierRequest){.barrier_id = str_of("WaitForAllTasks"),
+                                          .timeout_in_ms = timeout_ms,
+                                          .source_task = request.source_task,
+                                          .counter = -1},
+                      exchange));
   SCOPED(builder_free) StrBuilder all = {0};
   VEC_EACH (participant, &c->participants) builder_add(&all, participant->device_info);
   TRY_ALLOC(!all.failed);
@@ -322,11 +328,12 @@ static Status *leave(Exchange *exchange, bool waits) {
   TRY(find_participant(c, request.tasks.items, &own));
   int64_t timeout_ms = waits ? c->config->shutdown_barrier_timeout_in_ms : 0;
   if (timeout_ms > 0)
-    TRY(wait_at_barrier(
-        c,
-        &(PbBarrierRequest){
-            .barrier_id = str_of("Shutdown"), timeout_ms, .source_task = request.tasks.items, -1},
-        exchange));
+    TRY(wait_at_barrier(c,
+                        &(PbBarrierRequest){.barrier_id = str_of("Shutdown"),
+                                            .timeout_in_ms = timeout_ms,
+                                            .source_task = request.tasks.items,
+                                            .counter = -1},
+                        exchange));
   if (!waits || own->state == STATE_CONNECTED) disconnect(own);
   return OK;
 }
@@ -356,13 +363,14 @@ static Status *handle_task_states(Exchange *exchange) {
     TRY(find_participant(c, name, &known));
     PbTaskState *state = PB_ADD(&reply.states, &exchange->arena);
     TRY_ALLOC(state);
-    *state = (PbTaskState){.task = name, known->state, .incarnation = known->incarnation};
+    *state = (PbTaskState){.task = name, .state = known->state, .incarnation = known->incarnation};
     if (!known->error) continue;
     state->error_code = (int32_t)known->error->code;
     state->error_message = str_of(known->error->message);
-    TRY_ALLOC(state->origin = arena_copy(&exchange->arena,
-                                         &(PbErrorOrigin){.is_reported_error = known->is_reported, name},
-                                         sizeof(PbErrorOrigin)));
+    TRY_ALLOC(state->origin =
+                  arena_copy(&exchange->arena,
+                             &(PbErrorOrigin){.is_reported_error = known->is_reported, .source_task = name},
+                             sizeof(PbErrorOrigin)));
   }
   return REPLY(TaskStates, &reply);
 }

@@ -58,7 +58,9 @@ static bool free_if_deleted(void *value, const void *key) {
   return is_deleted;
 }
 
-static PbStringEntry entry_of(Str key, Str value) { return (PbStringEntry){.key = key, true, value, true}; }
+static PbStringEntry entry_of(Str key, Str value) {
+  return (PbStringEntry){.key = key, .has_key = true, .value = value, .has_value = true};
+}
 
 static int compare_entries(const void *a, const void *b) {
   return str_compare(((const PbStringEntry *)a)->key, ((const PbStringEntry *)b)->key);
@@ -104,7 +106,10 @@ Status *store_serve(Store *store, const char *verb, Exchange *exchange) {
   READ_REQUEST(KeyRequest, request);
   Str key = request.key;
   TRY(normalise(&exchange->arena, &key));
-  if (text_equal(verb, "Delete")) return map_remove_if(&store->items, free_if_deleted, &key), OK;
+  if (text_equal(verb, "Delete")) {
+    map_remove_if(&store->items, free_if_deleted, &key);
+    return OK;
+  }
   if (text_equal(verb, "List")) return list(store, request.key, key, exchange);
   if (text_equal(verb, "Increment")) TRY(increment(store, key, request.number, &exchange->arena));
   if (text_equal(verb, "Get"))

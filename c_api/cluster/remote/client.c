@@ -1,9 +1,10 @@
+// Makes a context a task of a cluster, and creates its remote contexts on the workers.
 #include "cluster/remote/client.h"
 
 #include "cluster/collectives/groups.h"
 #include "cluster/coordination/coordination.h"
 
-enum { COURTESY_MS = 1000, ALIVE_TIMEOUT_MS = 5000 };
+enum { GRACE_MS = 1000, ALIVE_TIMEOUT_MS = 5000 };
 
 Status *client_set_tls(Context *context, const Tls *tls) {
   Cluster *cluster;
@@ -61,7 +62,8 @@ static Status *become_task(Context *context, Cluster *cluster, Spec *spec) {
 
 static Status *tell_context(Link *link, const char *method, uint64_t view_id, const Stop *stop) {
   SCOPED(rpc_free) Rpc rpc = {link->network, link->task, stop};
-  return RPC_TELL(&rpc, method, ContextRef, &((PbContextRef){.context_id = link->context_id, view_id}));
+  return RPC_TELL(&rpc, method, ContextRef,
+                  &((PbContextRef){.context_id = link->context_id, .context_view_id = view_id}));
 }
 
 // Tells the workers that the next view, which may be NULL, does not have.
@@ -70,7 +72,7 @@ static void close_contexts(const View *view, const View *next) {
     Link *link = view->links.items[i];
     if (!next || links_find(&next->links, link->task->name) != link)
       status_free(tell_context(link, EAGER_SERVICE "CloseContext", view->id,
-                               &(Stop){NULL, deadline_after_ms(COURTESY_MS)}));
+                               &(Stop){NULL, deadline_after_ms(GRACE_MS)}));
   }
 }
 
@@ -78,13 +80,13 @@ static void close_contexts(const View *view, const View *next) {
 typedef struct Change {
   Context *context;
   Cluster *cluster;
-  const Joining *joining;
+  const JoinOptions *joining;
   const View *before;  // NULL unless it is an update.
   View *view;
   Stop stop;
   Arena arena;
   PbDeviceList devices;
-  bool has_newcomers;
+  bool has_new_workers;
 } Change;
 
 static void change_free(Change *change) {
@@ -110,7 +112,7 @@ static Status *add_link(Change *change, const ClusterTask *task) {
                  &link));
     TRY(link_add_devices(link, list.devices.items, list.devices.count));
     REQUIRE(link->devices.count, "The server at %s is not %s", task->address, task->name);
-    change->has_newcomers = true;
+    change->has_new_workers = true;
   }
   TRY(list_devices(&link->devices, &change->arena, &change->devices.devices));
   TRY_ALLOC(VEC_PUSH(&view->links, link));
@@ -126,23 +128,25 @@ static Status *announce(Change *change, Link *link) {
   size_t count = change->devices.devices.count;
   TRY(spec_relabel(view->spec, spec_find(view->spec, str_of(link->task->name)), &rpc.arena, &server_def));
   if (change->before && links_find(&change->before->links, link->task->name) == link) {
-    PbUpdateContextRequest update = {.context_id = view->context_id, view->id};
-    if (change->has_newcomers)
-      update =
-          (PbUpdateContextRequest){.server_def = server_def, {devices, count}, view->context_id, view->id};
+    PbUpdateContextRequest update = {.context_id = view->context_id, .context_view_id = view->id};
+    if (change->has_new_workers)
+      update = (PbUpdateContextRequest){.server_def = server_def,
+                                        .cluster_devices = {devices, count},
+                                        .context_id = view->context_id,
+                                        .context_view_id = view->id};
     return RPC_TELL(&rpc, EAGER_SERVICE "UpdateContext", UpdateContextRequest, &update);
   }
   PbCreateContextRequest request = {.server_def = server_def,
-                                    false,
-                                    change->joining->keep_alive_secs,
-                                    {devices, count},
-                                    view->context_id,
-                                    view->id,
-                                    change->joining->clears_other_contexts};
+                                    .async = false,
+                                    .keep_alive_secs = change->joining->keep_alive_secs,
+                                    .cluster_devices = {devices, count},
+                                    .context_id = view->context_id,
+                                    .context_view_id = view->id,
+                                    .clear_existing_contexts = change->joining->clears_other_contexts};
   return RPC_TELL(&rpc, EAGER_SERVICE "CreateContext", CreateContextRequest, &request);
 }
 
-static Status *attempt(Context *context, Cluster *cluster, Spec *spec, const Joining *joining,
+static Status *attempt(Context *context, Cluster *cluster, Spec *spec, const JoinOptions *joining,
                        const View *before) {
   SCOPED(change_free)
   Change change = {.context = context,
@@ -150,7 +154,8 @@ static Status *attempt(Context *context, Cluster *cluster, Spec *spec, const Joi
                    .joining = joining,
                    .before = before,
                    .stop = {&context->runtime.closing, deadline_after_ms(joining->timeout_ms)}};
-  change.view = before ? view_new(spec, before->context_id, before->id + 1) : view_new(spec, random_seed() | 1, 0);
+  change.view =
+      before ? view_new(spec, before->context_id, before->id + 1) : view_new(spec, random_seed() | 1, 0);
   TRY_ALLOC(change.view);
   TRY(list_devices(&context->runtime.devices, &change.arena, &change.devices.devices));
   for (const ClusterTask *task = spec->tasks; !joining->is_local_only && task < spec->tasks + spec->count;
@@ -166,7 +171,7 @@ static Status *attempt(Context *context, Cluster *cluster, Spec *spec, const Joi
   return OK;
 }
 
-static Status *join(Context *context, const Joining *joining, bool is_update) {
+static Status *join(Context *context, const JoinOptions *joining, bool is_update) {
   Cluster *cluster;
   SCOPED(object_release_scoped) Spec *spec = NULL;
   TRY(spec_parse(joining->server_def, &spec));
@@ -184,8 +189,8 @@ static Status *join(Context *context, const Joining *joining, bool is_update) {
   }
 }
 
-Status *client_connect(Context *context, const Joining *joining) { return join(context, joining, false); }
-Status *client_update(Context *context, const Joining *joining) { return join(context, joining, true); }
+Status *client_connect(Context *context, const JoinOptions *joining) { return join(context, joining, false); }
+Status *client_update(Context *context, const JoinOptions *joining) { return join(context, joining, true); }
 
 Status *client_enable_collectives(Context *context, Str server_def) {
   Cluster *cluster;
@@ -228,7 +233,7 @@ void client_close(Context *context) {
   LOCK(&cluster->change_mutex);
   SCOPED(object_release_scoped) View *view = cluster_view(context);
   // Ops that were sent without waiting get a moment to finish.
-  Stop moment = {NULL, deadline_after_ms(COURTESY_MS)};
+  Stop moment = {NULL, deadline_after_ms(GRACE_MS)};
   for (size_t i = 0; view && i < view->links.count; i++)
     status_free(link_drain(view->links.items[i], &moment));
   cluster_set_view(cluster, NULL);

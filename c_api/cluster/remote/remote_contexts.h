@@ -3,7 +3,7 @@
 
 #include "cluster/cluster.h"
 
-typedef struct Guest {
+typedef struct RemoteContext {
   Object object;
   uint64_t id;
   Context *context;
@@ -11,22 +11,22 @@ typedef struct Guest {
   _Atomic int64_t last_use_ns;
   Mutex mutex;
   Map handles;  // By op and output.
-} Guest;
+} RemoteContext;
 
-typedef struct Guests Guests;
+typedef struct RemoteContexts RemoteContexts;
 
-MUST_USE Guests *guests_new(void);
-void guests_close(Guests *guests);  // Ends them all, and refuses more.
-void guests_free(Guests *guests);   // Accepts NULL.
+MUST_USE RemoteContexts *remote_contexts_new(void);
+void remote_contexts_close(RemoteContexts *contexts);  // Ends them all, and refuses more.
+void remote_contexts_free(RemoteContexts *contexts);   // Accepts NULL.
 // A new reference, which keeps it from expiring. ABORTED if there is no such context.
-MUST_USE Status *guests_find(Guests *guests, uint64_t id, Guest **guest);
-void guest_done(Guest *guest);
-DEFINE_SCOPED(Guest, guest_done)
+MUST_USE Status *remote_contexts_find(RemoteContexts *contexts, uint64_t id, RemoteContext **remote);
+void remote_context_done(RemoteContext *remote);
+DEFINE_SCOPED(RemoteContext, remote_context_done)
 
 // The first shares the handle, and the second gives a new reference.
-MUST_USE Status *guest_keep(Guest *guest, int64_t op_id, int index, Handle *handle);
-MUST_USE Status *guest_handle(Guest *guest, const PbRemoteHandle *name, Handle **handle);
-MUST_USE Status *guest_drop(Guest *guest, const PbRemoteHandle *name);
+MUST_USE Status *remote_context_keep(RemoteContext *remote, int64_t op_id, int index, Handle *handle);
+MUST_USE Status *remote_context_handle(RemoteContext *remote, const PbRemoteHandle *name, Handle **handle);
+MUST_USE Status *remote_context_drop(RemoteContext *remote, const PbRemoteHandle *name);
 
 Status *handle_create_context(Exchange *exchange);
 Status *handle_update_context(Exchange *exchange);

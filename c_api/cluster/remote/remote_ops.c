@@ -1,5 +1,5 @@
 // Deciding whether an eager op belongs on another task, and sending it there.
-#include "cluster/remote/pieces.h"
+#include "cluster/remote/partition.h"
 #include "core/op/attr_proto.h"
 
 typedef struct Dispatch {
@@ -59,9 +59,9 @@ static Status *narrow_packed(Dispatch *dispatch, const Packed *packed, bool is_c
   return OK;
 }
 
-static Status *maker_error(const RemoteTensor *remote) {
+static Status *producer_error(const RemoteTensor *remote) {
   LOCK(&remote->link->mutex);
-  return remote->maker ? status_copy(remote->maker->error) : OK;
+  return remote->producer ? status_copy(remote->producer->error) : OK;
 }
 
 // A tensor that is not on the op's task travels with the op, by way of this one.
@@ -78,7 +78,7 @@ static Status *write_input(Dispatch *dispatch, Handle *handle, bool is_call, PbO
             resource->device ? resource->device->text : "this task", dispatch->place.device->text);
     TRY(narrow_packed(dispatch, (const Packed *)resource, is_call, &remote));
   }
-  TRY(maker_error(remote));
+  TRY(producer_error(remote));
   TRY_ALLOC(input->remote_handle = new_handle_proto(dispatch, remote));
   return OK;
 }
@@ -133,9 +133,9 @@ Status *cluster_execute(RemoteHook *hook, const EagerOp *op, const Inputs *input
   SCOPED(prepared_release_scoped) Prepared *prepared = NULL;
   TRY(prepared_find(op, inputs, NULL, &prepared));
   if (is_call) {
-    CallFacts *facts;
-    TRY(call_facts(op->context->runtime.library, prepared, &facts));
-    spans |= reach_leaves(&facts->reach, view, place.link);
+    CallInfo *info;
+    TRY(call_info(op->context->runtime.library, prepared, &info));
+    spans |= reach_leaves(&info->reach, view, place.link);
   }
   if (!place.link && !spans) return OK;
 
@@ -156,7 +156,10 @@ Status *cluster_copy(Context *context, Handle *handle, const char *device_name, 
   if (!view || !device_name || !device_spec_parse(str_of(device_name), &wanted)) return OK;
   Place place = view_place(view, &wanted);
   if (!place.link) return OK;
-  if (handle->tensor.dtype == DT_RESOURCE) return *copy = handle_share(handle), OK;
+  if (handle->tensor.dtype == DT_RESOURCE) {
+    *copy = handle_share(handle);
+    return OK;
+  }
   SCOPED(eager_op_free) EagerOp identity = {0};
   TRY(eager_op_init(&identity, context, "Identity"));
   identity.device = place.device;

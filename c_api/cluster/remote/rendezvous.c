@@ -1,3 +1,4 @@
+// Passes the tensors of _Send and _Recv nodes within a task and between tasks.
 #include "cluster/remote/rendezvous.h"
 
 #include "base/number.h"
@@ -21,7 +22,8 @@ static Status *receive_tensor(const Rendezvous *rendezvous, Str key, Str from_de
   SCOPED(rpc_free) Rpc rpc = {step->server->network, .stop = stop};
   TRY(spec_require(step->spec, from_device, &rpc.task));
   if (rpc.task == step->spec->self) return take_here(step->server, step->step_id, key, stop, tensor);
-  PbRecvTensorRequest request = {.step_id = step->step_id, key, new_request_id()};
+  PbRecvTensorRequest request = {
+      .step_id = step->step_id, .rendezvous_key = key, .request_id = new_request_id()};
   PbRecvTensorResponse reply = {0};
   TRY(RPC_ASK(&rpc, WORKER_SERVICE "RecvTensor", RecvTensorRequest, &request, RecvTensorResponse, &reply));
   REQUIRE_OR(INTERNAL, reply.is_dead || reply.tensor, "%s sent no tensor", rpc.task->name);

@@ -1,4 +1,4 @@
-// A server's side of the tensors that cross between the pieces of a function.
+// A server's side of the tensors that cross between the partitions of a function.
 #pragma once
 
 #include "cluster/transport/server.h"

@@ -1,6 +1,7 @@
-// Running a call that spans tasks. This task steers it: it decides branches and loops, and starts the pieces.
+// Running a call that spans tasks. This task drives it: it decides branches and loops, and starts the
+// partitions.
 #include "base/stack.h"
-#include "cluster/remote/pieces.h"
+#include "cluster/remote/partition.h"
 #include "runtime/execution/interpreter.h"
 
 typedef VEC(Handle *) Tensors;
@@ -40,43 +41,45 @@ static Status *call_ref(const EagerOp *caller, const FunctionRef *ref, Handle *c
 
 typedef struct Job {
   EagerOp op;  // Gives the context, the device and the stage's cancellation.
-  const Piece *piece;
+  const Partition *partition;
   Handle **tensors;
   Thread thread;
 } Job;
 
-static Status *run_piece(const Job *job) {
-  const Piece *piece = job->piece;
-  SCOPED(mem_free_scoped) Handle **inputs = NEW_ARRAY(Handle *, piece->num_inputs);
+static Status *run_partition(const Job *job) {
+  const Partition *partition = job->partition;
+  SCOPED(mem_free_scoped) Handle **inputs = NEW_ARRAY(Handle *, partition->num_inputs);
   SCOPED(tensors_free) Tensors outputs = {0};
   TRY_ALLOC(inputs);
-  TRY(tensors_new(&outputs, piece->num_outputs));
-  for (int i = 0; i < piece->num_inputs; i++) inputs[i] = job->tensors[piece->inputs[i]];
-  TRY(call(&job->op, piece->op, piece->attrs, inputs, piece->num_inputs, outputs.items, piece->num_outputs));
-  for (int i = 0; i < piece->num_outputs; i++) job->tensors[piece->outputs[i]] = TAKE(outputs.items[i]);
+  TRY(tensors_new(&outputs, partition->num_outputs));
+  for (int i = 0; i < partition->num_inputs; i++) inputs[i] = job->tensors[partition->inputs[i]];
+  TRY(call(&job->op, partition->op, partition->attrs, inputs, partition->num_inputs, outputs.items,
+           partition->num_outputs));
+  for (int i = 0; i < partition->num_outputs; i++)
+    job->tensors[partition->outputs[i]] = TAKE(outputs.items[i]);
   return OK;
 }
 
-// The first failure stops the other pieces.
+// The first failure stops the other partitions.
 static void *run_job(void *argument) {
   const Job *job = argument;
-  Status *status = run_piece(job);
+  Status *status = run_partition(job);
   if (status) cancellation_fire(&job->op.cancellation->cancellation, status);
   return NULL;
 }
 
-static Status *run_stage(const EagerOp *op, const Piece *pieces, size_t count, Handle **tensors) {
+static Status *run_stage(const EagerOp *op, const Partition *partitions, size_t count, Handle **tensors) {
   SCOPED(mem_free_scoped) Job *jobs = NEW_ARRAY(Job, count);
   TRY_ALLOC(jobs);
   size_t started = 1;
   for (size_t i = 0; i < count; i++) {
-    jobs[i] = (Job){*op, &pieces[i], tensors};
-    jobs[i].op.device = pieces[i].device;
+    jobs[i] = (Job){*op, &partitions[i], tensors};
+    jobs[i].op.device = partitions[i].device;
   }
   Status *status = OK;
   while (!status && started < count) {
     status = thread_start(&jobs[started].thread, 0, run_job, &jobs[started]);
-    started += !status;
+    if (!status) started++;
   }
   if (status)
     cancellation_fire(&op->cancellation->cancellation, status);
@@ -86,9 +89,9 @@ static Status *run_stage(const EagerOp *op, const Piece *pieces, size_t count, H
   return status_copy(op->cancellation->cancellation.reason);
 }
 
-// A cutting holds for the same view, default device and homes of the arguments.
-static Status *find_pieces(const View *view, const EagerOp *op, Prepared *prepared, const Inputs *inputs,
-                           Pieces **pieces) {
+// A partitioning holds for the same view, default device and homes of the arguments.
+static Status *find_partitions(const View *view, const EagerOp *op, Prepared *prepared, const Inputs *inputs,
+                               PartitionedFunction **partitions) {
   FunctionLibrary *library = op->context->runtime.library;
   SCOPED(mem_free_scoped) Place *homes = NEW_ARRAY(Place, inputs->count);
   SCOPED(builder_free) StrBuilder key = {0};
@@ -99,33 +102,33 @@ static Status *find_pieces(const View *view, const EagerOp *op, Prepared *prepar
   builder_append(&key, (uint64_t[]){view->context_id, view->id, (uintptr_t)op->device}, 3 * sizeof(uint64_t));
   builder_append(&key, homes, (size_t)inputs->count * sizeof *homes);
   TRY_ALLOC(!key.failed);
-  CallFacts *facts;
-  TRY(call_facts(library, prepared, &facts));
-  LOCK(&facts->mutex);
-  if (!str_equal(builder_str(&key), builder_str(&facts->key))) {
-    SCOPED(object_release_scoped) Pieces *made = NULL;
-    TRY(cut_function(view, library, &prepared->node, homes, place, &made));
-    SWAP(facts->pieces, made);
-    SWAP(facts->key, key);
+  CallInfo *info;
+  TRY(call_info(library, prepared, &info));
+  LOCK(&info->mutex);
+  if (!str_equal(builder_str(&key), builder_str(&info->key))) {
+    SCOPED(object_release_scoped) PartitionedFunction *made = NULL;
+    TRY(partition_function(view, library, &prepared->node, homes, place, &made));
+    SWAP(info->partitions, made);
+    SWAP(info->key, key);
   }
-  *pieces = object_share(facts->pieces);
+  *partitions = object_share(info->partitions);
   return OK;
 }
 
 static Status *run_function(const View *view, const EagerOp *op, Prepared *prepared, const Inputs *inputs,
                             Handle **results) {
-  SCOPED(object_release_scoped) Pieces *cut = NULL;
+  SCOPED(object_release_scoped) PartitionedFunction *function = NULL;
   SCOPED(tensors_free) Tensors tensors = {0};
-  TRY(find_pieces(view, op, prepared, inputs, &cut));
-  TRY(tensors_new(&tensors, cut->num_tensors));
+  TRY(find_partitions(view, op, prepared, inputs, &function));
+  TRY(tensors_new(&tensors, function->num_tensors));
   for (int i = 0; i < inputs->count; i++) tensors.items[i] = handle_share(inputs->handles[i]);
-  const Piece *pieces = cut->pieces.items;
-  for (size_t first = 0, end = 0; first < cut->pieces.count; first = end) {
-    while (end < cut->pieces.count && pieces[end].stage == pieces[first].stage) end++;
-    TRY(run_stage(op, pieces + first, end - first, tensors.items));
+  const Partition *partitions = function->partitions.items;
+  for (size_t first = 0, end = 0; first < function->partitions.count; first = end) {
+    while (end < function->partitions.count && partitions[end].stage == partitions[first].stage) end++;
+    TRY(run_stage(op, partitions + first, end - first, tensors.items));
   }
   for (int i = 0; i < prepared->node.num_outputs; i++)
-    results[i] = handle_share(tensors.items[cut->results[i]]);
+    results[i] = handle_share(tensors.items[function->results[i]]);
   return OK;
 }
 
@@ -158,8 +161,8 @@ static Status *run_branch(const EagerOp *op, const Node *node, const Inputs *inp
   return call_ref(op, ref, inputs->handles + 1, inputs->count - 1, results, node->num_outputs);
 }
 
-static Status *steer(const View *view, const EagerOp *op, Prepared *prepared, const Inputs *inputs,
-                     Handle **results) {
+static Status *run_spanning(const View *view, const EagerOp *op, Prepared *prepared, const Inputs *inputs,
+                            Handle **results) {
   const Node *node = &prepared->node;
   if (node->function) return run_function(view, op, prepared, inputs, results);
   if (strstr(node->op, "PartitionedCall"))
@@ -176,7 +179,7 @@ static void pass_cancellation_on(void *context) {
                     fail(CANCELLED, "The function was cancelled"));
 }
 
-Status *execute_spanning(const View *view, const EagerOp *op, Prepared *call_of, const Inputs *inputs,
+Status *execute_spanning(const View *view, const EagerOp *op, Prepared *prepared, const Inputs *inputs,
                          Handle **results) {
   enum { MAX_DEPTH = 200 };
   static _Thread_local int depth;
@@ -188,12 +191,12 @@ Status *execute_spanning(const View *view, const EagerOp *op, Prepared *call_of,
   CancelWatch watch = {.notify = pass_cancellation_on, .context = own.cancellation};
   if (op->cancellation) cancellation_watch(&op->cancellation->cancellation, &watch);
   depth++;
-  Status *status = steer(view, &own, call_of, inputs, results);
+  Status *status = run_spanning(view, &own, prepared, inputs, results);
   depth--;
   if (op->cancellation) cancellation_unwatch(&op->cancellation->cancellation, &watch);
   manager_release(own.cancellation);
-  for (int i = 0; !status && i < call_of->node.num_outputs; i++)
-    if (results[i]->tensor.dtype != call_of->node.output_types[i])
+  for (int i = 0; !status && i < prepared->node.num_outputs; i++)
+    if (results[i]->tensor.dtype != prepared->node.output_types[i])
       status = fail(INVALID_ARGUMENT, "Result %d has the wrong type", i);
   return status;
 }

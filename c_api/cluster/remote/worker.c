@@ -1,4 +1,4 @@
-// What a worker does for its clients: the items of a queue, and the pieces of functions.
+// What a worker does for its clients: the items of a queue, and the partitions of functions.
 #include "cluster/remote/remote_contexts.h"
 #include "cluster/remote/rendezvous.h"
 #include "core/op/attr_proto.h"
@@ -9,7 +9,7 @@ enum { INLINE_RESULTS = -1 };
 // One operation.
 typedef struct Work {
   Exchange *exchange;
-  Guest *guest;
+  RemoteContext *remote;
   View *view;
   EagerOp op;
   Prepared *prepared;
@@ -36,7 +36,7 @@ static Status *find_input(const Work *work, const PbOperationInput *input, Handl
   const PbRemoteHandle *name = input->remote_handle;
   REQUIRE(name || input->tensor, "An input is neither a tensor nor a handle");
   if (!name) return handle_of_proto(input->tensor, NULL, handle);
-  Status *status = guest_handle(work->guest, name, handle);
+  Status *status = remote_context_handle(work->remote, name, handle);
   DeviceSpec home;
   Place place = status && device_spec_parse(name->device, &home) ? view_place(work->view, &home) : (Place){0};
   if (!place.link || !dtype_is_valid((DType)name->dtype)) return status;
@@ -54,12 +54,13 @@ static Status *work_open(Work *work, const PbOperation *operation) {
   const char *name = arena_text(arena, operation->name.data, operation->name.size);
   const char *device = arena_text(arena, operation->device.data, operation->device.size);
   TRY_ALLOC(name && device && (work->handles = NEW_ARRAY(Handle *, operation->op_inputs.count)));
-  REQUIRE_OR(ABORTED, work->view = cluster_view(work->guest->context),
+  REQUIRE_OR(ABORTED, work->view = cluster_view(work->remote->context),
              "The context has been closed on this worker");
-  TRY(eager_op_init(&work->op, work->guest->context, name));
+  TRY(eager_op_init(&work->op, work->remote->context, name));
   TRY(eager_op_set_device(&work->op, device));
   TRY(attrs_from_proto(operation->attrs.items, operation->attrs.count, &work->op.attrs));
-  work->num_handles = work->num_inputs = (int)operation->op_inputs.count;
+  work->num_inputs = (int)operation->op_inputs.count;
+  work->num_handles = work->num_inputs;
   for (int i = 0; i < work->num_inputs; i++)
     TRY(find_input(work, &operation->op_inputs.items[i], &work->handles[i]));
   Inputs inputs = inputs_of(work);
@@ -67,7 +68,9 @@ static Status *work_open(Work *work, const PbOperation *operation) {
   int total = work->num_inputs + work->prepared->node.num_outputs;
   Handle **handles = mem_resize(work->handles, (size_t)total * sizeof(Handle *));
   TRY_ALLOC(handles);
-  for (work->handles = handles; work->num_handles < total;) handles[work->num_handles++] = NULL;
+  for (int i = work->num_inputs; i < total; i++) handles[i] = NULL;
+  work->handles = handles;
+  work->num_handles = total;
   return OK;
 }
 
@@ -97,7 +100,7 @@ static Status *give_results(Work *work, int64_t op_id, const int32_t *numbers, P
     PbTensorShapeProto *shape = PB_ADD(&response->shape, arena);
     TRY_ALLOC(shape);
     TRY(shape_to_proto(&result->tensor.shape, arena, shape));
-    TRY(guest_keep(work->guest, op_id, numbers ? numbers[i] : i, result));
+    TRY(remote_context_keep(work->remote, op_id, numbers ? numbers[i] : i, result));
     if (!work->op.function || numbers) continue;
     Str *device = PB_ADD(&response->device, arena);
     const DeviceName *home = result->device;
@@ -107,43 +110,43 @@ static Status *give_results(Work *work, int64_t op_id, const int32_t *numbers, P
   return OK;
 }
 
-static Status *run_operation(Exchange *exchange, Guest *guest, const PbOperation *operation,
+static Status *run_operation(Exchange *exchange, RemoteContext *remote, const PbOperation *operation,
                              PbQueueResponse *response) {
-  SCOPED(work_free) Work work = {exchange, guest};
+  SCOPED(work_free) Work work = {exchange, remote};
   TRY(work_open(&work, operation));
   const OpKernel *row = work.op.function ? NULL : kernel_find(operation->name);
   Inputs inputs = inputs_of(&work);
   if (operation->is_component_function)
     TRY(run_in_step(&work, operation->func_step_id));
   else if (row && (row->flags & OP_DEAD_VALUES))
-    TRY(run_in_step(&work, (int64_t)guest->id));
+    TRY(run_in_step(&work, (int64_t)remote->id));
   else
     TRY(eager_execute(&work.op, &inputs, work.handles + work.num_inputs,
                       &(int){work.num_handles - work.num_inputs}));
   return give_results(&work, operation->id, NULL, response);
 }
 
-static Status *keep_tensors(Guest *guest, const PbSendTensor *sent) {
+static Status *keep_tensors(RemoteContext *remote, const PbSendTensor *sent) {
   DeviceSpec wanted;
   const Device *device = device_spec_parse(sent->device_name, &wanted)
-                             ? device_set_find(&guest->context->runtime.devices, &wanted)
+                             ? device_set_find(&remote->context->runtime.devices, &wanted)
                              : NULL;
   REQUIRE(device, "%.*s unknown device.", STR_ARGS(sent->device_name));
   for (size_t i = 0; i < sent->tensors.count; i++) {
     SCOPED(handle_release_scoped) Handle *handle = NULL;
     TRY(handle_of_proto(&sent->tensors.items[i], device->name, &handle));
-    TRY(guest_keep(guest, sent->op_id, (int)i, handle));
+    TRY(remote_context_keep(remote, sent->op_id, (int)i, handle));
   }
   return OK;
 }
 
 // The parts that are on other tasks are theirs to use.
-static Status *keep_packed(Guest *guest, const PbSendPackedHandle *sent) {
+static Status *keep_packed(RemoteContext *remote, const PbSendPackedHandle *sent) {
   SCOPED(object_release_scoped) Packed *packed = object_new(&packed_type);
   TRY_ALLOC(packed && VEC_RESERVE(&packed->components, sent->handles.count));
   VEC_EACH (part, &sent->handles) {
     SCOPED(handle_release_scoped) Handle *handle = NULL;
-    if (part->remote_handle && succeeded(guest_handle(guest, part->remote_handle, &handle)) &&
+    if (part->remote_handle && succeeded(remote_context_handle(remote, part->remote_handle, &handle)) &&
         tensor_resource(&handle->tensor))
       tensor_share(&packed->components.items[packed->components.count++], &handle->tensor);
   }
@@ -151,10 +154,11 @@ static Status *keep_packed(Guest *guest, const PbSendPackedHandle *sent) {
   SCOPED(handle_release_scoped) Handle *handle = NULL;
   TRY(tensor_from_object(&tensor, DT_RESOURCE, packed));
   TRY(handle_new(&tensor, NULL, &handle));
-  return guest_keep(guest, sent->op_id, 0, handle);
+  return remote_context_keep(remote, sent->op_id, 0, handle);
 }
 
-// A piece comes with its own copies of what it calls, which the client has optimised. Either copy will do.
+// A partition comes with its own copies of what it calls, which the client has optimised. Either copy will
+// do.
 static Status *add_function(Context *context, Str encoded, bool may_differ) {
   SCOPED(function_release_scoped) Function *function = NULL;
   TRY(function_from_encoded(encoded, &function));
@@ -178,36 +182,36 @@ static Status *remove_function(Exchange *exchange, Context *context, Str name) {
   return context_remove_function(context, text);
 }
 
-static Status *run_item(Exchange *exchange, Guest *guest, const PbQueueItem *item,
+static Status *run_item(Exchange *exchange, RemoteContext *remote, const PbQueueItem *item,
                         PbQueueResponse *response) {
-  if (item->operation) return run_operation(exchange, guest, item->operation, response);
-  if (item->handle_to_decref) return guest_drop(guest, item->handle_to_decref);
-  if (item->send_tensor) return keep_tensors(guest, item->send_tensor);
-  if (item->send_packed_handle) return keep_packed(guest, item->send_packed_handle);
-  if (item->register_function) return register_function(guest->context, item->register_function);
+  if (item->operation) return run_operation(exchange, remote, item->operation, response);
+  if (item->handle_to_decref) return remote_context_drop(remote, item->handle_to_decref);
+  if (item->send_tensor) return keep_tensors(remote, item->send_tensor);
+  if (item->send_packed_handle) return keep_packed(remote, item->send_packed_handle);
+  if (item->register_function) return register_function(remote->context, item->register_function);
   if (item->remove_function)
-    return remove_function(exchange, guest->context, item->remove_function->function_name);
+    return remove_function(exchange, remote->context, item->remove_function->function_name);
   if (item->cleanup_function) step_clean_up(exchange->server, item->cleanup_function->step_id);
   return OK;
 }
 
 static Status *handle_enqueue(Exchange *exchange) {
   READ_REQUEST(EnqueueRequest, request);
-  SCOPED(guest_done_scoped) Guest *guest = NULL;
+  SCOPED(remote_context_done_scoped) RemoteContext *remote = NULL;
   PbEnqueueResponse reply = {0};
-  TRY(guests_find(exchange->server->guests, request.context_id, &guest));
+  TRY(remote_contexts_find(exchange->server->contexts, request.context_id, &remote));
   TRY_ALLOC(PB_EXTEND(&reply.queue_response, request.queue.count, &exchange->arena));
   for (size_t i = 0; i < request.queue.count; i++)
-    TRY(run_item(exchange, guest, &request.queue.items[i], &reply.queue_response.items[i]));
+    TRY(run_item(exchange, remote, &request.queue.items[i], &reply.queue_response.items[i]));
   return REPLY(EnqueueResponse, &reply);
 }
 
 static Status *handle_run_component(Exchange *exchange) {
   READ_REQUEST(RunComponentRequest, request);
   REQUIRE(request.operation, "RunComponentFunction has no operation");
-  SCOPED(guest_done_scoped) Guest *guest = NULL;
-  TRY(guests_find(exchange->server->guests, request.context_id, &guest));
-  SCOPED(work_free) Work work = {exchange, guest};
+  SCOPED(remote_context_done_scoped) RemoteContext *remote = NULL;
+  TRY(remote_contexts_find(exchange->server->contexts, request.context_id, &remote));
+  SCOPED(work_free) Work work = {exchange, remote};
   PbQueueResponse reply = {0};
   TRY(work_open(&work, request.operation));
   REQUIRE(request.output_num.count == (size_t)work.prepared->node.num_outputs,

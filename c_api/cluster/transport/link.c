@@ -1,3 +1,4 @@
+// The stream of requests to one worker, its replies, and its keep-alive calls.
 #include "cluster/transport/link.h"
 
 #include "graph/function.h"
@@ -9,7 +10,7 @@ static void destroy_reply(Object *object) {
   status_free(reply->error);
   builder_free(&reply->bytes);
   arena_free(&reply->arena);
-  VEC_EACH (release, &reply->carried) object_release(release->maker);
+  VEC_EACH (release, &reply->carried) object_release(release->producer);
   vec_free(&reply->carried);
 }
 
@@ -23,7 +24,7 @@ static void complete_oldest(Link *link, Status *error, bool was_lost) {
   link->num_outstanding--;
   while (reply->carried.count) {
     Release release = VEC_POP(&reply->carried);
-    if (!was_lost || !VEC_PUSH(&link->releases, release)) object_release(release.maker);
+    if (!was_lost || !VEC_PUSH(&link->releases, release)) object_release(release.producer);
   }
   if (error && reply->is_unwatched && !link->unreported) link->unreported = status_copy(error);
   reply->error = error;
@@ -44,7 +45,7 @@ static void destroy_link(Object *object) {
   Link *link = (Link *)object;
   ticker_stop(&link->upkeep);
   end_stream(link, NULL);
-  VEC_EACH (release, &link->releases) object_release(release->maker);
+  VEC_EACH (release, &link->releases) object_release(release->producer);
   vec_free(&link->releases);
   MAP_EACH (entry, &link->functions) function_release(entry->value);
   map_free(&link->functions);
@@ -60,7 +61,12 @@ static const ObjectType link_type = {"link", sizeof(Link), destroy_link};
 Status *link_new(Network *network, Spec *spec, const ClusterTask *task, uint64_t context_id,
                  int64_t timeout_ms, Link **link) {
   TRY_ALLOC(*link = object_new(&link_type));
-  **link = (Link){.object = {&link_type, 1}, .network = object_share(network), .spec = object_share(spec), .task = task, .context_id = context_id, .timeout_ms = timeout_ms};
+  **link = (Link){.object = {&link_type, 1},
+                  .network = object_share(network),
+                  .spec = object_share(spec),
+                  .task = task,
+                  .context_id = context_id,
+                  .timeout_ms = timeout_ms};
   return OK;
 }
 
@@ -91,7 +97,8 @@ static Status *decode_reply(Reply *reply) {
 static void read_oldest(Link *link, Reply *oldest, const Stop *stop) {
   bool has_ended = false;
   PeerWait wait = peer_wait_begin(link->network, link->task, stop);
-  Status *status = link->network->grpc->receive(link->stream, patience_of(&wait), &oldest->bytes, &has_ended);
+  Status *status =
+      link->network->grpc->receive(link->stream, peer_wait_poller(&wait), &oldest->bytes, &has_ended);
   if (status && link->gone.reason) {
     status_free(status);
     status = status_copy(link->gone.reason);
@@ -172,10 +179,10 @@ static Status *write_request(Link *link, const PbQueueItem *item, Reply *reply, 
   while (link->releases.count) {
     Release release = VEC_POP(&link->releases);
     reply->carried.items[reply->carried.count++] = release;
-    if (release.maker->error) continue;
+    if (release.producer->error) continue;
     PbQueueItem *added = PB_ADD(&request.queue, &arena);
     TRY_ALLOC(added && (added->handle_to_decref = ARENA_NEW(&arena, PbRemoteHandle, 1)));
-    *added->handle_to_decref = (PbRemoteHandle){.op_id = release.op_id, release.index};
+    *added->handle_to_decref = (PbRemoteHandle){.op_id = release.op_id, .output_num = release.index};
   }
   PbQueueItem *last = item ? PB_ADD(&request.queue, &arena) : NULL;
   if (last) *last = *item;
@@ -184,8 +191,7 @@ static Status *write_request(Link *link, const PbQueueItem *item, Reply *reply, 
   return OK;
 }
 
-static Status *try_to_send(Link *link, const PbQueueItem *item, Reply *reply, PeerWait *wait,
-                           bool *is_sent) {
+static Status *try_to_send(Link *link, const PbQueueItem *item, Reply *reply, PeerWait *wait, bool *is_sent) {
   const GrpcModule *grpc = link->network->grpc;
   SCOPED(builder_free) StrBuilder request = {0};
   Peer *peer;
@@ -194,7 +200,7 @@ static Status *try_to_send(Link *link, const PbQueueItem *item, Reply *reply, Pe
   TRY(network_peer(link->network, link->task->address, &peer));
   if (!link->stream) TRY(grpc->stream_open(peer->channel, EAGER_SERVICE "StreamingEnqueue", &link->stream));
   TRY(write_request(link, item, reply, &request));
-  *is_sent = grpc->send(link->stream, &(RpcMessage){builder_str(&request)}, patience_of(wait));
+  *is_sent = grpc->send(link->stream, &(RpcMessage){builder_str(&request)}, peer_wait_poller(wait));
   if (!*is_sent && !link->send_failure) link->send_failure = peer_wait_check(wait);
   reply->is_unwatched &= *is_sent;
   LOCK(&link->mutex);
@@ -247,11 +253,13 @@ static void do_upkeep(void *context, const Stop *stopping) {
     Stop stop = {.deadline_ns = deadline_after_ms(period_ms), .outer = stopping};
     SCOPED(rpc_free) Rpc rpc = {link->network, link->task, &stop};
     int64_t now = monotonic_ns();
-    if (succeeded(RPC_TELL(&rpc, EAGER_SERVICE "KeepAlive", ContextRef, &(PbContextRef){.context_id = link->context_id})))
+    if (succeeded(RPC_TELL(&rpc, EAGER_SERVICE "KeepAlive", ContextRef,
+                           &(PbContextRef){.context_id = link->context_id})))
       link->last_keep_alive_ns = now;
   }
   SCOPED(object_release_scoped) Reply *reply = NULL;
-  if (has_releases_to_send(link) && !is_sending(link)) status_free(link_send(link, NULL, 0, stopping, &reply));
+  if (has_releases_to_send(link) && !is_sending(link))
+    status_free(link_send(link, NULL, 0, stopping, &reply));
 }
 
 Status *link_start_upkeep(Link *link, int64_t keep_alive_ms) {
@@ -267,8 +275,9 @@ Status *link_call(Link *link, const PbQueueItem *items, size_t count, const Stop
   SCOPED(rpc_free) Rpc rpc = {link->network, link->task, &stop};
   SCOPED(object_release_scoped) Reply *made = object_new(&reply_type);
   TRY_ALLOC(made);
-  TRY(RPC_TELL(&rpc, EAGER_SERVICE "Enqueue", EnqueueRequest,
-               &((PbEnqueueRequest){.context_id = link->context_id, {(PbQueueItem *)items, count}})));
+  TRY(RPC_TELL(
+      &rpc, EAGER_SERVICE "Enqueue", EnqueueRequest,
+      &((PbEnqueueRequest){.context_id = link->context_id, .queue = {(PbQueueItem *)items, count}})));
   SWAP(made->bytes, rpc.reply);
   made->is_done = true;
   TRY(decode_reply(made));

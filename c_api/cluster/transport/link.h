@@ -25,7 +25,7 @@ typedef struct Reply {
 typedef struct Release {
   int64_t op_id;
   int index;
-  Reply *maker;
+  Reply *producer;
 } Release;
 
 struct Link {
@@ -50,7 +50,7 @@ struct Link {
   Mutex send_mutex;  // Taken before `mutex`. Guards `stream`.
   RpcCall *stream;
   Status *_Atomic send_failure;  // Why a sender has cancelled the stream, or NULL.
-  Mutex mutex;  // Guards what follows.
+  Mutex mutex;                   // Guards what follows.
   Condition changed;
   Reply *oldest, *newest;  // Those that are not done.
   int num_outstanding;
@@ -88,18 +88,18 @@ MUST_USE Status *link_share_functions(Link *link, FunctionLibrary *library, cons
                                       const Stop *stop);
 void link_forget_function(Link *link, const char *name);
 
-// A tensor on a worker. `maker` is NULL for one that another client made, and will release.
+// A tensor on a worker. `producer` is NULL for one that another client made, and will release.
 typedef struct RemoteTensor {
   Elsewhere elsewhere;
   Link *link;
-  Reply *maker;
+  Reply *producer;
   int64_t op_id;
   int index;
   DType dtype;
   const DeviceName *device;
 } RemoteTensor;
 
-// Makes a handle for a copy of the description. That of a resource is ready at once, and holds a stand-in.
+// Makes a handle for a copy of the description. That of a resource is ready at once, and holds a proxy.
 MUST_USE Status *remote_handle_new(const RemoteTensor *description, Handle **handle);
 // Each gives NULL for what is not remote.
 RemoteTensor *remote_tensor_of(const Handle *handle);

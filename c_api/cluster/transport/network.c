@@ -1,3 +1,4 @@
+// Single calls to other tasks, probes for frozen ones, and periodic threads.
 #include "cluster/transport/network.h"
 
 #include <stdlib.h>
@@ -93,8 +94,9 @@ Status *network_probe(Network *network, const ClusterTask *task, const Stop *out
   do {
     SCOPED(builder_free) StrBuilder reply = {0};
     SCOPED(status_free_scoped)
-    Status *status = network->grpc->call_once(peer->channel, "/grpc.health.v1.Health/Check",
-                                              &(RpcMessage){str_of("")}, (Patience){check_stop, &stop}, &reply);
+    Status *status =
+        network->grpc->call_once(peer->channel, "/grpc.health.v1.Health/Check", &(RpcMessage){str_of("")},
+                                 (CancelCheck){check_stop, &stop}, &reply);
     TRY(stop_check(outer));
     bool is_silent = status && (status->code == UNAVAILABLE || status->code == DEADLINE_EXCEEDED);
     if (!is_silent || has_not_started(status)) return OK;
@@ -132,7 +134,7 @@ static Status *check_and_probe(const void *context) {
   return OK;
 }
 
-Patience patience_of(PeerWait *wait) { return (Patience){check_and_probe, wait}; }
+CancelCheck peer_wait_poller(PeerWait *wait) { return (CancelCheck){check_and_probe, wait}; }
 
 static Status *exchange(Rpc *rpc, const char *method, Str request) {
   Peer *peer;
@@ -142,7 +144,7 @@ static Status *exchange(Rpc *rpc, const char *method, Str request) {
     builder_truncate(&rpc->reply, 0);
     PeerWait wait = peer_wait_begin(rpc->network, rpc->task, rpc->stop);
     Status *status = rpc->network->grpc->call_once(peer->channel, method, &(RpcMessage){request},
-                                                   patience_of(&wait), &rpc->reply);
+                                                   peer_wait_poller(&wait), &rpc->reply);
     if (!status || !rpc->awaits_start || !has_not_started(status)) return status;
     status_free(status);
     TRY(sleep_ms(RETRY_MS, rpc->stop));
@@ -190,7 +192,10 @@ static void *keep_ticking(void *argument) {
 
 Status *ticker_start(Ticker *ticker, int64_t period_ms, void (*tick)(void *, const Stop *), void *context) {
   if (ticker->is_started) return OK;
-  *ticker = (Ticker){.stop = {&ticker->stopping, NO_DEADLINE}, .period_ms = MAX(period_ms, 1), .tick = tick, .context = context};
+  *ticker = (Ticker){.stop = {&ticker->stopping, NO_DEADLINE},
+                     .period_ms = MAX(period_ms, 1),
+                     .tick = tick,
+                     .context = context};
   TRY(thread_start(&ticker->thread, 0, keep_ticking, ticker));
   ticker->is_started = true;
   return OK;

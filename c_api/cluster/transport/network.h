@@ -46,7 +46,7 @@ typedef struct PeerWait {
 PeerWait peer_wait_begin(Network *network, const ClusterTask *task, const Stop *stop);
 // Fails if the wait is stopped, or any thread has found the task frozen since the wait began.
 MUST_USE Status *peer_wait_check(const PeerWait *wait);
-Patience patience_of(PeerWait *wait);
+CancelCheck peer_wait_poller(PeerWait *wait);
 
 // One call. What its reply points to lasts until rpc_free.
 typedef struct Rpc {

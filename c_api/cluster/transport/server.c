@@ -1,3 +1,4 @@
+// Accepts calls, and gives each to the handler of its method.
 #include "cluster/transport/server.h"
 
 #include "cluster/collectives/groups.h"
@@ -8,7 +9,7 @@ enum { MAX_THREADS_SERVING = 1024, MAX_IDLE_THREADS = 4, RETRY_MS = 10 };
 
 static void destroy_server(Object *object) {
   Server *server = (Server *)object;
-  guests_free(server->guests);
+  remote_contexts_free(server->contexts);
   mailbox_free(&server->tensors);
   void *parts[] = {server->agent, server->coordinator, server->groups, server->spec, server->network};
   for (size_t i = 0; i < COUNT_OF(parts); i++) object_release(parts[i]);
@@ -47,14 +48,17 @@ static Status *bind_port(Server *server, const Spec *spec) {
   int port;
   TRY(server->network->grpc->listener_new(wanted.data, &server->network->tls, &server->listener, &port));
   builder_format(&target, "grpc://%.*s:%d", STR_ARGS(host), port);
-  if (target.failed) return server_stop(server), out_of_memory();
+  if (target.failed) {
+    server_stop(server);
+    return out_of_memory();
+  }
   server->target = TAKE(target.data);
   return OK;
 }
 
 Status *server_new(Spec *spec, Network *network, Context *host, Server **server) {
   SCOPED(object_release_scoped) Server *made = object_new(&server_type);
-  TRY_ALLOC(made && (made->guests = guests_new()));
+  TRY_ALLOC(made && (made->contexts = remote_contexts_new()));
   made->network = object_share(network);
   if (host)
     made->host = context_share(host);
@@ -64,7 +68,10 @@ Status *server_new(Spec *spec, Network *network, Context *host, Server **server)
   TRY(server_configure(made, spec));
   TRY(bind_port(made, spec));
   Status *status = device_set_rename(&made->host->runtime.devices, spec->self->name);
-  if (status) return server_stop(made), status;
+  if (status) {
+    server_stop(made);
+    return status;
+  }
   *server = TAKE(made);
   return OK;
 }
@@ -111,7 +118,7 @@ static bool answer_one(Server *server, Caller *caller, const Method *method) {
   SCOPED(builder_free) StrBuilder request = {0};
   bool has_ended = false;
   SCOPED(status_free_scoped)
-  Status *status = grpc->receive(caller->call, (Patience){0}, &request, &has_ended);
+  Status *status = grpc->receive(caller->call, (CancelCheck){0}, &request, &has_ended);
   SCOPED(exchange_free)
   Exchange exchange = {server, &(Stop){&server->stopping, NO_DEADLINE}, builder_str(&request)};
   if (!status && has_ended && !method->is_stream) status = fail(INVALID_ARGUMENT, "The call has no request");
@@ -121,9 +128,12 @@ static bool answer_one(Server *server, Caller *caller, const Method *method) {
     stop_on_interrupt(NULL, NULL);
   }
   if (!status && exchange.reply.failed) status = out_of_memory();
-  if (status || has_ended) return grpc->finish(caller->call, NULL, status), false;
+  if (status || has_ended) {
+    grpc->finish(caller->call, NULL, status);
+    return false;
+  }
   RpcMessage reply = reply_of(&exchange);
-  if (method->is_stream && grpc->send(caller->call, &reply, (Patience){0})) return true;
+  if (method->is_stream && grpc->send(caller->call, &reply, (CancelCheck){0})) return true;
   grpc->finish(caller->call, method->is_stream ? NULL : &reply, OK);
   return false;
 }
@@ -217,7 +227,7 @@ void server_stop(Server *server) {
   coordination_stop(server);
   if (!begin_stopping(server)) return;
   cancellation_fire(&server->stopping, fail(UNAVAILABLE, "The server is stopping"));
-  guests_close(server->guests);
+  remote_contexts_close(server->contexts);
   server->network->grpc->listener_stop(server->listener);
   LOCK(&server->mutex);
   while (server->num_threads) condition_wait(&server->changed, &server->mutex, NO_DEADLINE);

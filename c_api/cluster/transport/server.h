@@ -16,7 +16,7 @@ struct TF_Server {
   char *target;
   Cancellation stopping;
   Mailbox tensors;  // For RecvTensor, by step and key.
-  struct Guests *guests;
+  struct RemoteContexts *contexts;
 
   Mutex mutex;  // Guards what follows.
   Condition changed, needs_acceptor;
@@ -48,7 +48,7 @@ typedef struct Exchange {
   Arena arena;
   StrBuilder reply;
   Message *body;  // If set, its elements end the reply.
-  Object *held;    // Released last, once the reply has gone.
+  Object *held;   // Released last, once the reply has gone.
 } Exchange;
 void exchange_free(Exchange *exchange);
 

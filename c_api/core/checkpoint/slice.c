@@ -1,3 +1,4 @@
+// Slices of tensors: their text, their keys in the index, and copies between them.
 #include "core/checkpoint/slice.h"
 
 #include "base/number.h"
@@ -107,10 +108,11 @@ bool slice_intersect(const Slice *a, const Slice *b, Slice *common) {
 // Where a row of `common` starts, in a tensor that holds `slice`.
 static int64_t row_offset(const Slice *common, int64_t row, const Slice *slice) {
   int64_t offset = 0, stride = 1;
-  for (int axis = common->part.rank - 1; axis >= 0; stride *= slice->part.dims[axis--]) {
+  for (int axis = common->part.rank - 1; axis >= 0; axis--) {
     int64_t rows = axis == common->part.rank - 1 ? 1 : common->part.dims[axis];
     offset += (common->start[axis] - slice->start[axis] + row % rows) * stride;
     row /= rows;
+    stride *= slice->part.dims[axis];
   }
   return offset;
 }

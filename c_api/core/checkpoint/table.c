@@ -12,7 +12,7 @@ enum { UNCOMPRESSED, SNAPPY };
 // Bounds what a small file can unpack to. Snappy's own limit is 22, and shared keys restart every 16 rows.
 enum { LARGEST_GROWTH = 64 };
 
-#define SOUND(condition) REQUIRE_OR(DATA_LOSS, condition, "The index is corrupt")
+#define REQUIRE_VALID(condition) REQUIRE_OR(DATA_LOSS, condition, "The index is corrupt")
 
 static bool take(Str *input, uint64_t size, Str *taken) {
   if (size > input->size) return false;
@@ -31,20 +31,21 @@ static uint64_t little_endian(const char *bytes, size_t size) {
 // wrote it.
 static Status *decompress(Str input, Arena *arena, Str *output) {
   uint64_t size, done = 0;
-  SOUND(wire_read_varint(&input, &size) && size / LARGEST_GROWTH <= input.size);
+  REQUIRE_VALID(wire_read_varint(&input, &size) && size / LARGEST_GROWTH <= input.size);
   char *bytes = arena_alloc(arena, size, 1);
   TRY_ALLOC(bytes);
   for (Str tag, extra; take(&input, 1, &tag);) {
     unsigned kind = *tag.data & 3, high = (uint8_t)*tag.data >> 2;
-    SOUND(take(&input, kind ? 1u << (kind - 1) : high < 60 ? 0 : high - 59, &extra));
+    REQUIRE_VALID(take(&input, kind ? 1u << (kind - 1) : high < 60 ? 0 : high - 59, &extra));
     uint64_t number = little_endian(extra.data, extra.size);
     uint64_t length = kind == 1 ? (high & 7) + 4 : !kind && extra.size ? number + 1 : high + 1;
     uint64_t distance = kind == 1 ? high >> 3 << 8 | number : number;
-    SOUND(length <= size - done && (kind ? distance && distance <= done : take(&input, length, &extra)));
+    REQUIRE_VALID(length <= size - done &&
+                  (kind ? distance && distance <= done : take(&input, length, &extra)));
     for (uint64_t i = 0; i < length; i++, done++)
       bytes[done] = (kind ? bytes + done - distance : extra.data + i)[0];
   }
-  SOUND(done == size);
+  REQUIRE_VALID(done == size);
   *output = (Str){bytes, size};
   return OK;
 }
@@ -53,32 +54,33 @@ static Status *decompress(Str input, Arena *arena, Str *output) {
 static Status *find_block(Str file, Str *handle, uint64_t *end, Arena *arena, Str *block) {
   uint64_t offset, size;
   Str skipped, trailer;
-  SOUND(wire_read_varint(handle, &offset) && wire_read_varint(handle, &size) && offset >= *end);
-  SOUND(take(&file, offset, &skipped) && take(&file, size, block) && take(&file, TRAILER_SIZE, &trailer));
+  REQUIRE_VALID(wire_read_varint(handle, &offset) && wire_read_varint(handle, &size) && offset >= *end);
+  REQUIRE_VALID(take(&file, offset, &skipped) && take(&file, size, block) &&
+                take(&file, TRAILER_SIZE, &trailer));
   REQUIRE_OR(DATA_LOSS, crc32c_matches(crc32c(0, block->data, size + 1), little_endian(trailer.data + 1, 4)),
              "A block of the index does not match its checksum");
   *end = offset + size;
-  SOUND(*trailer.data == UNCOMPRESSED || *trailer.data == SNAPPY);
+  REQUIRE_VALID(*trailer.data == UNCOMPRESSED || *trailer.data == SNAPPY);
   return *trailer.data == SNAPPY ? decompress(*block, arena, block) : OK;
 }
 
 static Status *decode_block(Str block, Arena *arena, TableRows *rows) {
-  SOUND(block.size >= 4);
+  REQUIRE_VALID(block.size >= 4);
   uint64_t restarts = little_endian(block.data + block.size - 4, 4), budget = block.size * LARGEST_GROWTH;
-  SOUND(restarts < block.size / 4);
+  REQUIRE_VALID(restarts < block.size / 4);
   block.size -= 4 * (restarts + 1);
   for (TableRow row = {{"", 0}}; block.size;) {
     uint64_t shared, own, value_size;
     Str suffix;
-    SOUND(wire_read_varint(&block, &shared) && wire_read_varint(&block, &own) &&
-          wire_read_varint(&block, &value_size) && shared <= MIN(row.key.size, budget) &&
-          take(&block, own, &suffix) && take(&block, value_size, &row.value));
+    REQUIRE_VALID(wire_read_varint(&block, &shared) && wire_read_varint(&block, &own) &&
+                  wire_read_varint(&block, &value_size) && shared <= MIN(row.key.size, budget) &&
+                  take(&block, own, &suffix) && take(&block, value_size, &row.value));
     budget -= shared;
     char *key = arena_alloc(arena, shared + own + 1, 1);
     TRY_ALLOC(key);
     memcpy(mempcpy(key, row.key.data, shared), suffix.data, own);
     row.key = (Str){key, shared + own};
-    SOUND(!rows->count || str_compare(VEC_LAST(rows).key, row.key) < 0);
+    REQUIRE_VALID(!rows->count || str_compare(VEC_LAST(rows).key, row.key) < 0);
     TRY_ALLOC(VEC_PUSH(rows, row));
   }
   return OK;
@@ -91,7 +93,7 @@ Status *table_decode(Str file, Arena *arena, TableRows *rows) {
       "The index is cut short, or is not a checkpoint's");
   Str footer = str_slice(file, file.size - FOOTER_SIZE, file.size), block = {0};
   uint64_t unused, end = 0;
-  SOUND(wire_read_varint(&footer, &unused) && wire_read_varint(&footer, &unused));
+  REQUIRE_VALID(wire_read_varint(&footer, &unused) && wire_read_varint(&footer, &unused));
   SCOPED(vec_free) TableRows blocks = {0};
   TRY(find_block(file, &footer, &(uint64_t){0}, arena, &block));
   TRY(decode_block(block, arena, &blocks));

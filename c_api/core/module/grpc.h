@@ -21,10 +21,10 @@ typedef struct RpcMessage {
 } RpcMessage;
 
 // Is asked every few hundredths of a second during a wait. Its error cancels the call, and is returned.
-typedef struct Patience {
+typedef struct CancelCheck {
   Status *(*check)(const void *context);
   const void *context;
-} Patience;
+} CancelCheck;
 
 // A reply or a request is appended to its builder. One thread may send on a call while another receives.
 typedef struct GrpcModule {
@@ -33,13 +33,13 @@ typedef struct GrpcModule {
   // A channel that has failed connects afresh for its next call. Its calls must be freed first.
   Status *(*channel_new)(const char *address, const Tls *tls, RpcChannel **channel);
   void (*channel_free)(RpcChannel *channel);
-  Status *(*call_once)(RpcChannel *channel, const char *method, const RpcMessage *request, Patience patience,
+  Status *(*call_once)(RpcChannel *channel, const char *method, const RpcMessage *request, CancelCheck poll,
                        StrBuilder *reply);
   Status *(*stream_open)(RpcChannel *channel, const char *method, RpcCall **call);
 
   // False if the call has ended, which `receive` then explains. A client's end is always an error.
-  bool (*send)(RpcCall *call, const RpcMessage *message, Patience patience);
-  Status *(*receive)(RpcCall *call, Patience patience, StrBuilder *message, bool *has_ended);
+  bool (*send)(RpcCall *call, const RpcMessage *message, CancelCheck poll);
+  Status *(*receive)(RpcCall *call, CancelCheck poll, StrBuilder *message, bool *has_ended);
   void (*cancel)(RpcCall *call);  // From any thread.
   void (*call_free)(RpcCall *call);
 

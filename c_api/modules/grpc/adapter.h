@@ -27,9 +27,9 @@ struct RpcCall {
 RpcCall *call_new(void);  // NULL without memory.
 void *zeroed(size_t size);
 grpc_byte_buffer *buffer_of(const RpcMessage *message);
-// Runs the operations, and tells whether they succeeded. `failure` gets the patience's error, if there is
+// Runs the operations, and tells whether they succeeded. `failure` gets the check's error, if there is
 // one.
-bool run_batch(RpcCall *call, const grpc_op *ops, size_t count, Patience patience, Status **failure);
+bool run_batch(RpcCall *call, const grpc_op *ops, size_t count, CancelCheck poll, Status **failure);
 void await_end(RpcCall *call, const grpc_op *op);  // Starts that batch.
 Status *status_of_call(const RpcCall *call);
 Status *take_buffer(grpc_byte_buffer *buffer, StrBuilder *into);

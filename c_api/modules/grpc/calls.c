@@ -4,7 +4,7 @@
 
 #include "modules/grpc/adapter.h"
 
-enum { PATIENCE_PERIOD_MS = 30, ABANDON_AFTER_MS = 200, WORTH_LENDING = 4096 };
+enum { POLL_PERIOD_MS = 30, ABANDON_AFTER_MS = 200, WORTH_LENDING = 4096 };
 
 const ModuleHost *host;
 
@@ -101,15 +101,15 @@ static bool sends_a_message(const grpc_op *ops, size_t count) {
   return false;
 }
 
-bool run_batch(RpcCall *call, const grpc_op *ops, size_t count, Patience patience, Status **failure) {
+bool run_batch(RpcCall *call, const grpc_op *ops, size_t count, CancelCheck poll, Status **failure) {
   bool sends = sends_a_message(ops, count);
   void *tag = sends ? (void *)&call->sent : (void *)ops;
   gpr_timespec never = gpr_inf_future(GPR_CLOCK_MONOTONIC);
   if (grpc_call_start_batch(call->call, ops, count, tag, NULL) != GRPC_CALL_OK) return false;
   while (!*failure) {
-    grpc_event event = pluck(call, tag, patience.check ? after_ms(PATIENCE_PERIOD_MS) : never);
+    grpc_event event = pluck(call, tag, poll.check ? after_ms(POLL_PERIOD_MS) : never);
     if (event.type != GRPC_QUEUE_TIMEOUT) return event.success;
-    if (patience.check) *failure = patience.check(patience.context);
+    if (poll.check) *failure = poll.check(poll.context);
   }
   cancel(call);
   // Even a cancelled send ends only once its bytes have left, which a full socket may never allow.
@@ -149,26 +149,26 @@ Status *status_of_call(const RpcCall *call) {
   return host->fail(code, "%.*s", (int)GRPC_SLICE_LENGTH(call->details), GRPC_SLICE_START_PTR(call->details));
 }
 
-static bool send_message(RpcCall *call, const RpcMessage *message, Patience patience) {
+static bool send_message(RpcCall *call, const RpcMessage *message, CancelCheck poll) {
   if (call->abandoned_batch) return false;
   call->sent = buffer_of(message);
   grpc_op ops[] = {{GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = call->sent},
                    {GRPC_OP_SEND_INITIAL_METADATA}};
   Status *failure = OK;
-  bool is_sent = run_batch(call, ops, call->has_sent ? 1 : 2, patience, &failure);
+  bool is_sent = run_batch(call, ops, call->has_sent ? 1 : 2, poll, &failure);
   call->has_sent = true;
   if (!call->abandoned_batch) grpc_byte_buffer_destroy(TAKE(call->sent));
   host->status_free(failure);
   return is_sent;
 }
 
-static Status *receive(RpcCall *call, Patience patience, StrBuilder *message, bool *has_ended) {
+static Status *receive(RpcCall *call, CancelCheck poll, StrBuilder *message, bool *has_ended) {
   grpc_byte_buffer *buffer = NULL;
   grpc_op ops[] = {{GRPC_OP_RECV_MESSAGE, .data.recv_message.recv_message = &buffer},
                    {GRPC_OP_RECV_INITIAL_METADATA,
                     .data.recv_initial_metadata.recv_initial_metadata = &call->first_metadata}};
   Status *failure = OK;
-  run_batch(call, ops, call->has_received || call->is_server ? 1 : 2, patience, &failure);
+  run_batch(call, ops, call->has_received || call->is_server ? 1 : 2, poll, &failure);
   call->has_received = true;
   *has_ended = !buffer || failure;
   if (!*has_ended) return take_buffer(buffer, message);

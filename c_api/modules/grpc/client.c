@@ -58,8 +58,8 @@ static grpc_op receive_status(RpcCall *call) {
                    .data.recv_status_on_client = {&call->last_metadata, &call->code, &call->details}};
 }
 
-static Status *call_once(RpcChannel *channel, const char *method, const RpcMessage *request,
-                         Patience patience, StrBuilder *reply) {
+static Status *call_once(RpcChannel *channel, const char *method, const RpcMessage *request, CancelCheck poll,
+                         StrBuilder *reply) {
   RpcCall *call = call_start(channel, method);
   if (!call) return host->out_of_memory();
   call->sent = buffer_of(request);
@@ -71,7 +71,7 @@ static Status *call_once(RpcChannel *channel, const char *method, const RpcMessa
                    {GRPC_OP_RECV_MESSAGE, .data.recv_message.recv_message = &call->received},
                    receive_status(call)};
   Status *status = OK;
-  run_batch(call, ops, COUNT_OF(ops), patience, &status);
+  run_batch(call, ops, COUNT_OF(ops), poll, &status);
   if (!status) status = status_of_call(call);
   if (!status)
     status = call->received ? take_buffer(TAKE(call->received), reply)

@@ -92,7 +92,7 @@ static void finish(RpcCall *call, const RpcMessage *message, const Status *statu
       GRPC_OP_SEND_STATUS_FROM_SERVER,
       .data.send_status_from_server = {.status = status ? (grpc_status_code)status->code : GRPC_STATUS_OK,
                                        .status_details = &details}};
-  if (!run_batch(call, ops, count, (Patience){0}, &(Status *){OK})) module.cancel(call);
+  if (!run_batch(call, ops, count, (CancelCheck){0}, &(Status *){OK})) module.cancel(call);
   if (buffer) grpc_byte_buffer_destroy(buffer);
   grpc_slice_unref(details);
 }

@@ -9,7 +9,7 @@ void prepared_release(Prepared *prepared) {
   program_release(prepared->program);
   kernel_release(prepared->kernel);
   object_release(prepared->derivatives);
-  object_release(prepared->cluster_facts);
+  object_release(prepared->cluster_info);
   if (prepared->node.function) function_release(prepared->node.function);
   attrs_free(&prepared->node.attrs);
   attrs_free(&prepared->given);

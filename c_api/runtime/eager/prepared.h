@@ -19,8 +19,8 @@ typedef struct Prepared {
   Kernel *kernel;           // For a plain op.
   struct Program *program;  // For a function or control flow.
   Attachment *_Atomic derivatives;
-  Object *_Atomic cluster_facts;  // What cluster/ keeps with a call.
-  Attrs given;                    // The attrs as the caller set them.
+  Object *_Atomic cluster_info;  // What cluster/ keeps with a call.
+  Attrs given;                   // The attrs as the caller set them.
   Str key;
   struct Prepared *next_evicted;
 } Prepared;

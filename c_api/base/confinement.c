@@ -175,7 +175,8 @@ static Status *local_is_allowed(const char *path, const char *readable, bool *is
   TRY(route_start(&route, path));
   for (Str rest = str_of(path); !route.has_strayed; follow(&route, str_cut(&rest, '/'), "/")) {
     const char *place = builder_text(&route.place);
-    *is_allowed = (readable && is_within(place, readable) && !goes_up(rest)) || (!rest.size && is_granted(place));
+    *is_allowed =
+        (readable && is_within(place, readable) && !goes_up(rest)) || (!rest.size && is_granted(place));
     if (*is_allowed || !rest.size) break;
   }
   TRY_ALLOC(!route.lacks_memory && !route.place.failed);
@@ -195,7 +196,8 @@ static Status *check_relaxed(const char *path, const char *verb, const char *rea
 
 Status *confinement_check_read(const char *path, const char *local_path) {
   if (!current) return OK;
-  return current->is_relaxed ? check_relaxed(path, "read", current->folder) : check_strict_read(path, local_path);
+  return current->is_relaxed ? check_relaxed(path, "read", current->folder)
+                             : check_strict_read(path, local_path);
 }
 
 Status *confinement_check_write(const char *path) {

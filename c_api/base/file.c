@@ -72,9 +72,9 @@ Status *file_system_for(const char *path, FileMode mode, const FileSystem **syst
   return OK;
 }
 
-#define DISPATCH(mode, function, path, ...) \
-  const FileSystem *system;                 \
-  TRY(file_system_for(path, mode, &system));     \
+#define DISPATCH(mode, function, path, ...)  \
+  const FileSystem *system;                  \
+  TRY(file_system_for(path, mode, &system)); \
   return system->function(system, path, ##__VA_ARGS__)
 
 Status *file_open(const char *path, FileMode mode, File **file) { DISPATCH(mode, open, path, mode, file); }

@@ -90,7 +90,7 @@ MUST_USE Status *directory_remove_all(const char *path, int64_t *files_left, int
 
 // These give a string for mem_free, or NULL without memory.
 MUST_USE char *path_join(const char *directory, const char *name);
-Str path_directory(const char *path);             // Empty if there is none.
+Str path_directory(const char *path);  // Empty if there is none.
 Str path_basename(const char *path);
 const char *path_if_local(const char *path);    // Without "file://". NULL for any other scheme.
 const char *path_after_host(const char *path);  // "/a" of "scheme://host/a"; all of a plain path.

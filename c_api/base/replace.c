@@ -78,7 +78,8 @@ void directory_sync_for(const char *file_path) {
   const char *local = path_if_local(file_path);
   if (!local) return;
   Str parent = path_directory(local);
-  SCOPED(mem_free_scoped) char *directory = parent.size ? mem_text(parent.data, parent.size) : mem_strdup(".");
+  SCOPED(mem_free_scoped)
+  char *directory = parent.size ? mem_text(parent.data, parent.size) : mem_strdup(".");
   if (directory) local_sync_directory(directory);
 }
 

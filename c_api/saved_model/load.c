@@ -93,7 +93,8 @@ static Status *prepare(Startup *startup, const LoadOptions *options, Graph *grap
   SCOPED(mem_free_scoped) char *prefix = path_join(model.directory, CHECKPOINT_PREFIX);
   SCOPED(mem_free_scoped) char *index_file = path_join(model.directory, CHECKPOINT_PREFIX ".index");
   TRY_ALLOC(prefix && index_file);
-  TRY(confinement_check_read(index_file, path_if_local(index_file)));  // Or a refusal would look like absence.
+  TRY(confinement_check_read(index_file,
+                             path_if_local(index_file)));  // Or a refusal would look like absence.
   if (meta_graph->saver_def && file_exists(index_file)) {
     size_t num_assets = startup->feeds.count;
     TRY(find_target(graph, meta_graph->saver_def->restore_op_name, &startup->restore));
@@ -122,7 +123,8 @@ static Status *run_target(const Startup *startup, Node *target, size_t num_feeds
 Status *saved_model_load(const LoadOptions *options, Session *session, StrBuilder *meta_graph_def) {
   Graph *graph = session_graph(session);
   Confinement *confinement = &session_runtime(session)->confinement;
-  if (confinement->is_on && !confinement->folder) TRY(confinement_set_folder(confinement, options->directory));
+  if (confinement->is_on && !confinement->folder)
+    TRY(confinement_set_folder(confinement, options->directory));
   CONFINE(confinement);
   SCOPED(startup_free) Startup startup = {0};
   Status *status = prepare(&startup, options, graph, meta_graph_def);

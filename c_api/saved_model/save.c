@@ -29,7 +29,7 @@ static void save_free(Save *save) {
 }
 
 // Declares `variable` as the path of `name` in `folder`.
-#define PATH_IN(variable, folder, name)                                         \
+#define PATH_IN(variable, folder, name)                                     \
   const char *variable = arena_format(&save->arena, "%s/%s", folder, name); \
   TRY_ALLOC(variable)
 
@@ -85,7 +85,8 @@ static Status *stage_assets(Save *save) {
   }
   // The graph does not use these, so those that the target has already are the user's.
   SCOPED(path_list_free) PathList extras = {0};
-  SCOPED(status_free_scoped) Status *status = list_files_under(save->source->directory, EXTRA_ASSETS, &extras);
+  SCOPED(status_free_scoped)
+  Status *status = list_files_under(save->source->directory, EXTRA_ASSETS, &extras);
   if (status && status->code != UNIMPLEMENTED) return TAKE(status);
   VEC_EACH (name, &extras) {
     PATH_IN(from, save->source->directory, *name);
@@ -222,7 +223,8 @@ static Status *check_target(const Save *save) {
   if (graph_name) return OK;
   TRY(directory_list(save->target, &names));
   VEC_EACH (name, &names)
-    REQUIRE_OR(ALREADY_EXISTS, str_starts_with(str_of(*name), STAGING_FOLDER) || text_equal(*name, "lost+found"),
+    REQUIRE_OR(ALREADY_EXISTS,
+               str_starts_with(str_of(*name), STAGING_FOLDER) || text_equal(*name, "lost+found"),
                "%s exists, and is neither a SavedModel nor an empty folder", save->target);
   return OK;
 }
@@ -237,7 +239,8 @@ static Status *open_target(Save *save, const char *directory) {
   REQUIRE_OR(ALREADY_EXISTS, !succeeded(file_info(directory, &info)) || info.is_directory,
              "%s exists, and is neither a SavedModel nor an empty folder", directory);
   TRY(directory_make_all(directory));
-  SCOPED(mem_free_scoped) char *real = path_if_local(directory) ? local_real_path(path_if_local(directory)) : NULL;
+  SCOPED(mem_free_scoped)
+  char *real = path_if_local(directory) ? local_real_path(path_if_local(directory)) : NULL;
   TRY_ALLOC(save->target = arena_strdup(&save->arena, real ? real : directory));
   PATH_IN(staging, save->target, STAGING_FOLDER);
   save->staging = staging;

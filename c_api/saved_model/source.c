@@ -97,7 +97,8 @@ Status *model_source_new(const char *directory, const SavedModel *model, const P
   static const ObjectType type = {"model source", sizeof(ModelSource), destroy_source};
   SCOPED(object_release_scoped) ModelSource *made = object_new(&type);
   TRY_ALLOC(made);
-  SCOPED(mem_free_scoped) char *real = path_if_local(directory) ? local_real_path(path_if_local(directory)) : NULL;
+  SCOPED(mem_free_scoped)
+  char *real = path_if_local(directory) ? local_real_path(path_if_local(directory)) : NULL;
   const PbSaverDef *saver = meta_graph->saver_def ? meta_graph->saver_def : &(PbSaverDef){0};
   made->directory = arena_strdup(&made->arena, real ? real : directory);
   made->graph = (SourceFile){model->file_name, model->file_info};
@@ -111,8 +112,9 @@ Status *model_source_new(const char *directory, const SavedModel *model, const P
 
 Status *model_source_declare_asset(ModelSource *source, const char *name) {
   bool leaves_folder = strstr(name, "/../") || str_ends_with(str_of(name), "/..");
-  return defer_to_save(source, leaves_folder ? fail(FAILED_PRECONDITION, "The asset '%s' is outside assets/", name)
-                                             : note_asset(source, name, true));
+  return defer_to_save(source, leaves_folder
+                                   ? fail(FAILED_PRECONDITION, "The asset '%s' is outside assets/", name)
+                                   : note_asset(source, name, true));
 }
 
 Status *model_source_of(Session *session, ModelSource **source) {
@@ -121,7 +123,8 @@ Status *model_source_of(Session *session, ModelSource **source) {
   return OK;
 }
 
-Status *model_source_find(const ModelSource *source, const SourceFile *file, Arena *arena, const char **path) {
+Status *model_source_find(const ModelSource *source, const SourceFile *file, Arena *arena,
+                          const char **path) {
   FileInfo now;
   TRY(locate(source, file->name, arena, path));
   SCOPED(status_free_scoped) Status *absence = file_info(*path, &now);

@@ -8,8 +8,8 @@
 TFC_BEGIN_DECLS
 
 // A worker. Whoever can reach it can run any op on it, file ops included, and a context that joins a cluster
-// is a worker too. So without TLS, a server def with a task off loopback gives TF_FAILED_PRECONDITION. To allow
-// one, set TFC_INSECURE=1 in the environment, or use the two calls at the end of this file.
+// is a worker too. So without TLS, a server def with a task off loopback gives TF_FAILED_PRECONDITION. To
+// allow one, set TFC_INSECURE=1 in the environment, or use the two calls at the end of this file.
 typedef struct TF_Server TF_Server;
 
 // The caller owns a new server. It binds its own task's address, and no other interface.

@@ -30,18 +30,20 @@ TF_CAPI_EXPORT void TFC_ContextOptionsConfine(TFE_ContextOptions *options, const
                                               TF_Status *status);
 
 // A milder limit, which is the default of pytfc.load. Ops may read and write within `folders`, and read the
-// files of the SavedModel that TF_LoadSessionFromSavedModel loads, also through links. Anything else fails with
-// TF_PERMISSION_DENIED. The folders must exist, and "/" grants everything. A second call adds to the first.
+// files of the SavedModel that TF_LoadSessionFromSavedModel loads, also through links. Anything else fails
+// with TF_PERMISSION_DENIED. The folders must exist, and "/" grants everything. A second call adds to the
+// first.
 TF_CAPI_EXPORT void TFC_SessionOptionsLimitFiles(TF_SessionOptions *options, const char *const *folders,
                                                  int count, TF_Status *status);
 
 // Saves the SavedModel that `session` was loaded from, with the present values of its variables. `export_dir`
-// is absent, empty or a SavedModel, of which only the model's own files are replaced. After a crash, the old or
-// the new model loads. Fails with TF_FAILED_PRECONDITION if the source's graph or an asset has gone or changed.
+// is absent, empty or a SavedModel, of which only the model's own files are replaced. After a crash, the old
+// or the new model loads. Fails with TF_FAILED_PRECONDITION if the source's graph or an asset has gone or
+// changed.
 TF_CAPI_EXPORT void TFC_SaveModel(TF_Session *session, const char *export_dir, TF_Status *status);
 
-// That model's saved_model.pb or saved_model.pbtxt, which the session owns. The first call, or the first save,
-// reads the file again. From then on, saving does not need it.
+// That model's saved_model.pb or saved_model.pbtxt, which the session owns. The first call, or the first
+// save, reads the file again. From then on, saving does not need it.
 TF_CAPI_EXPORT TF_Buffer TFC_SessionModelFile(TF_Session *session, TF_Status *status);
 
 // From now on, whatever would take the resident memory of the whole process past `bytes` fails with

@@ -146,7 +146,13 @@ class Server(Owner):
     """
 
     def __init__(
-        self, cluster: ClusterSpec, *, threads: int | None = None, cpus: int = 1, tls: Tls | None = None, insecure: bool = False
+        self,
+        cluster: ClusterSpec,
+        *,
+        threads: int | None = None,
+        cpus: int = 1,
+        tls: Tls | None = None,
+        insecure: bool = False,
     ) -> None:
         server_def = cluster.server_def(
             intra_op_parallelism_threads=thread_count(threads),
@@ -155,7 +161,9 @@ class Server(Owner):
         if tls:
             made = call_with_tls(lib.TFC_NewServerWithTls, tls, server_def, len(server_def))
         else:
-            made = call(lib.TFC_NewServerInsecure if insecure else lib.TF_NewServer, server_def, len(server_def))
+            made = call(
+                lib.TFC_NewServerInsecure if insecure else lib.TF_NewServer, server_def, len(server_def)
+            )
         self._pointer = own(made, lib.TF_DeleteServer)
         call(lib.TF_ServerStart, self._pointer)
 

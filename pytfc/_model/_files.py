@@ -7,7 +7,15 @@ import os
 import re
 from pathlib import Path
 
-from pytfc._model._url_path import GRAPH_FILES, ModelPath, UrlPath, has_graph_file, is_url, model_files, readable_folder
+from pytfc._model._url_path import (
+    GRAPH_FILES,
+    ModelPath,
+    UrlPath,
+    has_graph_file,
+    is_url,
+    model_files,
+    readable_folder,
+)
 from pytfc.errors import InvalidArgumentError, NotFoundError
 
 _HEAD_SIZE = 512

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from pytfc._binding import _proto
 from pytfc._binding._calls import NULL, Pointer, buffer_bytes, c_path, call, empty_buffer, ffi, lib
@@ -65,7 +66,7 @@ class ModelSource:
                 "A frozen graph has no weights to save. See model.graph.to_graph_def()"
             )
         self.wait_for_writes()
-        call(lib.TFC_SaveModel, session, c_path(os.path.expanduser(target)))
+        call(lib.TFC_SaveModel, session, c_path(Path(target).expanduser() if os.fspath(target) else ""))
 
     def close(self) -> None:
         self.session.close()
@@ -101,7 +102,11 @@ def open_model(
     path: ModelPath, tags: str | Iterable[str] | None, options: Pointer
 ) -> tuple[ModelSource, dict[str, SignatureInfo]]:
     try:
-        return _open_saved_model(path, tags, options) if path.is_dir() else (_open_frozen_graph(path, options), {})
+        return (
+            _open_saved_model(path, tags, options)
+            if path.is_dir()
+            else (_open_frozen_graph(path, options), {})
+        )
     finally:
         if isinstance(path, UrlPath):
             path.drop_cached_files()

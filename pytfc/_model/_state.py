@@ -82,7 +82,9 @@ def _trainable_nodes(graph: Graph, meta_graph: _proto.Message) -> dict[str, bool
 
 
 class ModelState:
-    def __init__(self, session: Session, tags: Sequence[str], message: bytes, folders: Sequence[bytes]) -> None:
+    def __init__(
+        self, session: Session, tags: Sequence[str], message: bytes, folders: Sequence[bytes]
+    ) -> None:
         """`message` is the SavedModel in binary format, or is empty for a frozen graph.
 
         `folders` are the model's own, or b"", and those that it was granted.

@@ -26,12 +26,14 @@ for line in sys.stdin:
 
 
 def new_cluster(size):
-    return pytfc.ClusterSpec({"worker": [f"127.0.0.1:{pytfc.lib.TF_PickUnusedPortOrDie()}" for _ in range(size)]})
+    return pytfc.ClusterSpec(
+        {"worker": [f"127.0.0.1:{pytfc.lib.TF_PickUnusedPortOrDie()}" for _ in range(size)]}
+    )
 
 
 @pytest.fixture
 def task_1(monkeypatch):
-    """Starts task 1 of a cluster in a process: it serves, is a member of a group, and runs what it is sent."""
+    """Starts task 1 of a cluster in a process: it serves, joins a group, and runs what it is sent."""
     monkeypatch.setenv("TFC_PEER_TIMEOUT_MS", "600")
     started = []
 
@@ -112,7 +114,11 @@ def test_a_frozen_worker_costs_a_healthy_one_nothing(task_1, monkeypatch):
     cluster = new_cluster(3)
     worker = task_1(cluster)
     monkeypatch.delenv("TFC_PEER_TIMEOUT_MS")
-    with pytfc.Server(cluster.for_task("worker", 2)), pytfc.Context() as context, ThreadPoolExecutor(1) as pool:
+    with (
+        pytfc.Server(cluster.for_task("worker", 2)),
+        pytfc.Context() as context,
+        ThreadPoolExecutor(1) as pool,
+    ):
         context.connect(cluster, keep_alive=2)
         with pytfc.device("/job:worker/task:2"):
             weights = pytfc.Variable([1.0, 2.0])

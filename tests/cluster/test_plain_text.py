@@ -1,7 +1,7 @@
 """Plain text off loopback is refused.
 
-The programs run on a copy of the core without its grpc module, so they can open no socket. A cluster that gets
-past the check fails for lack of that module.
+The programs run on a copy of the core without its grpc module, so they can open no socket. A cluster
+that gets past the check fails for lack of that module.
 """
 
 import os
@@ -63,7 +63,9 @@ def test_every_way_to_become_a_worker_refuses_plain_text_off_loopback(tmp_path):
     check = "import pytfc; pytfc.Server(pytfc.ClusterSpec({'worker': ['127.0.0.1:0']}))"
 
     def run(program):
-        return subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
+        return subprocess.run(
+            [sys.executable, "-c", program], env=environment, capture_output=True, text=True
+        )
 
     assert "grpc module" in run(check).stderr  # Before any other address is named.
     done = run(PROGRAM)

@@ -1,6 +1,7 @@
 """By default a loaded model reads only its own files, and writes none."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -54,8 +55,7 @@ def load_graph(use, **options):
         with graph.control_dependencies([graph.operations[-1]]):
             ops.Identity(path, name="done")
         definition = graph.to_graph_def()
-    with open("graph.pb", "wb") as file:
-        file.write(definition)
+    Path("graph.pb").write_bytes(definition)
     return pytfc.load("graph.pb", inputs=["path"], outputs=["done"], **options)
 
 

@@ -278,4 +278,7 @@ def test_binary_strings_keep_their_trailing_nuls_or_the_format_is_refused(tmp_pa
         assert "NUL" in capsys.readouterr().err
     (output := tmp_path / "out.json").touch(0o600)
     assert main(["run", str(graph), str(request), "-o", str(output)]) == 0
-    assert (json.loads(output.read_text()), output.stat().st_mode & 0o777) == ({"outputs": {"b64": "/wAA"}}, 0o600)
+    assert (json.loads(output.read_text()), output.stat().st_mode & 0o777) == (
+        {"outputs": {"b64": "/wAA"}},
+        0o600,
+    )

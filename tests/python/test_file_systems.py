@@ -177,7 +177,9 @@ def test_a_checkpoint_is_read_in_the_order_of_its_file(store):
     ops.SaveV2("ordered:///order/c", list(values), [""] * 3, list(values.values()))
     names = sorted(values)
     with pytfc.Context(threads=2):
-        found = ops.RestoreV2("ordered:///order/c", names, [""] * 3, dtypes=[pytfc.int64, pytfc.string, pytfc.int64])
+        found = ops.RestoreV2(
+            "ordered:///order/c", names, [""] * 3, dtypes=[pytfc.int64, pytfc.string, pytfc.int64]
+        )
         assert all(np.array_equal(value, values[name]) for name, value in zip(names, found, strict=True))
     assert_read_once_in_order(store)
 

@@ -1,7 +1,5 @@
 """Optimizers, and training and saving a loaded model. test_stock_models.py holds these against stock."""
 
-import errno
-import os
 import shutil
 
 import numpy as np

@@ -20,15 +20,15 @@ static bool is_folder(int file) {
   return fstat(file, &facts) == 0 && S_ISDIR(facts.st_mode);
 }
 
-#define WRAP(Result, name, parameters, arguments, is_unsupported)         \
-  Result name parameters;                                                 \
-  Result name parameters {                                                \
-    if (is_plain_disk && (is_unsupported)) {                              \
-      errno = EINVAL;                                                     \
-      return -1;                                                          \
-    }                                                                     \
-    if (strikes()) return -1;                                             \
-    return ((__typeof__(&(name)))dlsym(RTLD_NEXT, #name))arguments;       \
+#define WRAP(Result, name, parameters, arguments, is_unsupported)   \
+  Result name parameters;                                           \
+  Result name parameters {                                          \
+    if (is_plain_disk && (is_unsupported)) {                        \
+      errno = EINVAL;                                               \
+      return -1;                                                    \
+    }                                                               \
+    if (strikes()) return -1;                                       \
+    return ((__typeof__(&(name)))dlsym(RTLD_NEXT, #name))arguments; \
   }
 
 // NOLINTBEGIN

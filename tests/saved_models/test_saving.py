@@ -34,7 +34,9 @@ def test_an_interruption_at_any_step_leaves_the_old_or_the_new(fault, tmp_path):
     subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", shim, source, "-ldl"], check=True)
     path = os.pathsep.join(map(str, [libraries.ROOT, libraries.ROOT / "tests"]))
     environment = {**os.environ, "LD_PRELOAD": str(shim), "PYTHONPATH": path}
-    subprocess.run([sys.executable, "-m", "saved_models.interruptions", tmp_path, fault], env=environment, check=True)
+    subprocess.run(
+        [sys.executable, "-m", "saved_models.interruptions", tmp_path, fault], env=environment, check=True
+    )
     states = [*tmp_path.glob("save-*"), *tmp_path.glob("merge-*")]
     found = [on_stock(Op("RestoreV2", str(state / "c"), ["w"], [""], dtypes=[i32]))[0] for state in states]
     assert set(map(int, found)) == {1, 2}
@@ -134,7 +136,9 @@ class WithoutRename(pytfc.FileSystem):
         return Writer()
 
     def stat(self, path):
-        return pytfc.FileInfo(is_directory=True) if path.endswith("/d") else pytfc.FileInfo(len(self.find(path)))
+        return (
+            pytfc.FileInfo(is_directory=True) if path.endswith("/d") else pytfc.FileInfo(len(self.find(path)))
+        )
 
     def listdir(self, path):
         return [name.rpartition("/")[2] for name in self.files]

@@ -199,5 +199,6 @@ char *local_real_path(const char *path) { return realpath(path, NULL); }
 bool local_is_replaceable(const char *path) {
   struct stat facts;
   if (lstat(path, &facts) != 0) return errno == ENOENT;
-  return S_ISREG(facts.st_mode) && facts.st_nlink == 1 && facts.st_uid == geteuid() && access(path, W_OK) == 0;
+  return S_ISREG(facts.st_mode) && facts.st_nlink == 1 && facts.st_uid == geteuid() &&
+         access(path, W_OK) == 0;
 }

@@ -13,7 +13,7 @@ typedef struct Checkpoint {
   const char *prefix;
   int num_shards;
   bool has_torn_index;  // A save was cut short while it wrote the index, so its pending copy was read.
-  TableRows rows;  // The header, then the parts of sliced tensors, then the tensors by name.
+  TableRows rows;       // The header, then the parts of sliced tensors, then the tensors by name.
   size_t first_tensor;
   StrBuilder index;
   VEC(struct Shard) shards;  // Those that are open.
@@ -36,7 +36,8 @@ typedef struct TensorKey {
 MUST_USE Status *checkpoint_read(Checkpoint *checkpoint, const TensorKey *keys, Tensor *tensors, int count,
                                  int threads);
 
-// Each of these replaces an earlier checkpoint in one step: after a failure or a crash, the old or the new one opens.
+// Each of these replaces an earlier checkpoint in one step: after a failure or a crash, the old or the new
+// one opens.
 MUST_USE Status *checkpoint_write(const char *prefix, const TensorKey *keys, const Tensor *const *tensors,
                                   int count);
 // Moves the shards of several checkpoints into one.

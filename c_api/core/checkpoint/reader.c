@@ -113,8 +113,8 @@ typedef struct Chunk {
   uint64_t offset;
   char *into;
   size_t size;
-  bool is_last;  // Of its tensor.
-  Str name;      // Of its tensor.
+  bool is_last;       // Of its tensor.
+  Str name;           // Of its tensor.
   uint32_t expected;  // The checksum of the whole tensor.
   uint32_t crc;
   Status *status;

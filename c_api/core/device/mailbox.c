@@ -86,7 +86,8 @@ void mailbox_receive_async(Mailbox *mailbox, MailKey key, Delivery deliver, void
     receiver->deliver = deliver;
     receiver->context = context;
   }
-  SCOPED(status_free_scoped) Status *status = receiver ? post(mailbox, key.step, &receiver, &sent) : out_of_memory();
+  SCOPED(status_free_scoped)
+  Status *status = receiver ? post(mailbox, key.step, &receiver, &sent) : out_of_memory();
   if (status) deliver(context, status, NULL, false);
   if (sent) deliver(context, OK, &sent->tensor, sent->is_dead);
 }

@@ -2,9 +2,9 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "ops/io/paths.h"
 #include "ops/drivers/convert.h"
 #include "ops/drivers/loops.h"
+#include "ops/io/paths.h"
 #include "ops/string/text.h"
 
 static void add_element(StrBuilder *text, const Tensor *tensor, int64_t index) {

@@ -25,12 +25,13 @@ static inline void op_marked_confinement(const OpContext *ctx, Confinement *conf
   for (int i = 0; i < folders->count; i++) {
     const char *folder = folders->strings[i].data;
     // A folder that has gone allows nothing.
-    if (*folder) status_free(i ? confinement_grant(confinement, folder) : confinement_set_folder(confinement, folder));
+    if (*folder)
+      status_free(i ? confinement_grant(confinement, folder) : confinement_set_folder(confinement, folder));
   }
 }
 
 // Every op that uses files begins with this, and is listed in pytfc/_model/_confinement.py.
-#define CONFINE_AS_MARKED(ctx)                          \
+#define CONFINE_AS_MARKED(ctx)                        \
   SCOPED(confinement_free) Confinement marked_ = {0}; \
-  op_marked_confinement(ctx, &marked_);            \
+  op_marked_confinement(ctx, &marked_);               \
   CONFINE(&marked_)

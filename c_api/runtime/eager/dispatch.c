@@ -92,7 +92,8 @@ static Status *collect(Context *context, Prepared *prepared) {
 static Status *run_call(const Call *call, Operands *operands) {
   TRY(operands_fill(operands, call));
   KERNEL_FLOAT_MODE;
-  Stop cancellable = {call->cancellation ? &call->cancellation->cancellation : NULL, NO_DEADLINE, call->step_stop};
+  Stop cancellable = {call->cancellation ? &call->cancellation->cancellation : NULL, NO_DEADLINE,
+                      call->step_stop};
   if (LIKELY(call->prepared->kernel)) return run_kernel(call, &cancellable, operands);
   if (call->context->collects_graphs && call->prepared->node.function)
     TRY(collect(call->context, call->prepared));

@@ -39,6 +39,7 @@ MUST_USE Status *eager_execute(const EagerOp *op, const Inputs *inputs, Handle *
 // Runs the op here and now, as this task's part of a step whose _Send and _Recv nodes meet at `rendezvous`.
 // `results` holds a NULL for each output.
 MUST_USE Status *eager_execute_in_step(const EagerOp *op, const Inputs *inputs,
-                                       const struct Rendezvous *rendezvous, const Stop *stop, Handle **results);
+                                       const struct Rendezvous *rendezvous, const Stop *stop,
+                                       Handle **results);
 // A new handle on that device, with the same memory.
 MUST_USE Status *eager_copy(Context *context, Handle *handle, const Device *device, Handle **copy);

@@ -6,8 +6,8 @@ JOBS ?= $(shell nproc)
 MODEL ?= examples/digits/model
 
 # The libraries of the optional modules, then the tools that the build and the tests use.
-DEBIAN_PACKAGES := libgif-dev libgrpc-dev libjpeg-dev liblapack-dev libpng-dev libre2-dev libutf8proc-dev \
-	zlib1g-dev build-essential ccache pkg-config
+DEBIAN_PACKAGES := libgif-dev libgrpc-dev libicu-dev libjpeg-dev liblapack-dev libpng-dev libre2-dev \
+	libsentencepiece-dev libwebp-dev zlib1g-dev build-essential ccache pkg-config
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 SOURCES = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
 
@@ -90,8 +90,10 @@ $(VENV)/.build-tools: pyproject.toml
 	$(BIN)/pip install --quiet --disable-pip-version-check "setuptools>=77" cffi cmake ninja numpy tqdm
 	@touch $@
 
+# TF-Text asks for the package `tensorflow`, which would be installed over tensorflow-cpu.
 $(VENV)/.dev-tools: requirements-dev.txt $(VENV)/.build-tools
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --requirement requirements-dev.txt
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --no-deps tensorflow-text==2.21.1
 	@touch $@
 
 $(VENV)/.bench-tools: requirements-bench.txt $(VENV)/.dev-tools

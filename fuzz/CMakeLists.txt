@@ -25,7 +25,7 @@ endforeach()
 
 # It finds the modules beside itself. The one for gRPC is left out.
 set_target_properties(fuzzer PROPERTIES RUNTIME_OUTPUT_DIRECTORY core/lib)
-foreach(module codecs linalg text)
+foreach(module codecs linalg sentencepiece text)
   if(TARGET pytfc_${module})
     add_dependencies(fuzzer pytfc_${module})
   endif()

@@ -1,4 +1,4 @@
-"""Write c_api/core/op/op_signatures.txt from the op list of stock TensorFlow.
+"""Write c_api/core/op/op_signatures.txt from the op list of stock TensorFlow, with TF-Text.
 
 Only interface facts are kept: names, types, constraints and defaults, without descriptions.
 """
@@ -28,6 +28,7 @@ text_format = importlib.import_module("google.protobuf.text_format")
 
 
 def stock_ops() -> list[Any]:
+    importlib.import_module("tensorflow_text")
     c_api = importlib.import_module("tensorflow.python.client.pywrap_tf_session")
     op_list = importlib.import_module("tensorflow.core.framework.op_def_pb2").OpList()
     op_list.ParseFromString(c_api.TF_GetBuffer(c_api.TF_GetAllOpList()))

@@ -24,6 +24,18 @@ function(add_module name)
   endif()
 endfunction()
 
+# Some libraries have only a C++ interface. Nothing else needs a C++ compiler, so it may be absent.
+include(CheckLanguage)
+check_language(CXX)
+if(CMAKE_CXX_COMPILER)
+  enable_language(CXX)
+  set(CMAKE_CXX_STANDARD 17)
+  set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+  set(CMAKE_CXX_FLAGS_RELEASE "${CMAKE_C_FLAGS_RELEASE}")
+else()
+  unset(CMAKE_CXX_COMPILER CACHE)  # The next build looks again.
+endif()
+
 file(GLOB modules CONFIGURE_DEPENDS modules/*/module.cmake)
 foreach(module ${modules})
   include(${module})

@@ -26,7 +26,7 @@ def test_required_ops_have_kernels():
 
 
 def test_kernels_with_outputs_have_shape_rules():
-    without_rule = matches(r'[{(]"(\w+)",\s+NULL\b', "c_api/ops", "*_ops.c") & served()
+    without_rule = matches(r'[{(]"([\w>]+)",\s+NULL\b', "c_api/ops", "*_ops.c") & served()
     assert "NoOp" in without_rule
     assert sorted(op for op in without_rule - UNKNOWABLE if signature(op).outputs) == []
 
@@ -34,5 +34,5 @@ def test_kernels_with_outputs_have_shape_rules():
 def test_kernels_have_tests():
     """An op counts as tested if a file of differential tests, or a case proved on stock, names it."""
     folders = ["tests/ops", "tests/runtime", "pytfc/conformance/cases"]
-    named = {name for folder in folders for name in matches(r'(?:"|raw_ops\.)(\w+)', folder, "*.py")}
+    named = {name for folder in folders for name in matches(r'(?:"|raw_ops\.)([\w>]+)', folder, "*.py")}
     assert sorted(served() - named) == []

@@ -25,6 +25,12 @@ def stock_library():
     return stock_folder() / "libtensorflow_cc.so.2"
 
 
+def text_op_libraries():
+    """The libraries that add TF-Text's ops to stock, after the one whose symbols they must share."""
+    folder = stock_folder().parent / "tensorflow_text/python/ops"
+    return [stock_folder() / "libtensorflow_framework.so.2", *sorted(folder.glob("_*.so"))]
+
+
 def needs_module(name):
     """Skips where the build left the module out, except in CI."""
     import pytest  # The workers of the op tests load this file too.

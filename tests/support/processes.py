@@ -34,14 +34,20 @@ class Worker:
         return self.receive()
 
 
-@functools.cache
-def stock():
-    return Worker(
-        libraries.stock_library(), LD_PRELOAD="", TF_CPP_MIN_LOG_LEVEL="3", TF_ENABLE_ONEDNN_OPTS="0"
-    )
-
-
 forced_isa = None
+uses_text_ops = False
+
+
+def stock():
+    return _stock_with(uses_text_ops)
+
+
+@functools.cache
+def _stock_with(text_ops):
+    settings = {"LD_PRELOAD": "", "TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_ONEDNN_OPTS": "0"}
+    if text_ops:
+        settings["PYTFC_OP_LIBRARIES"] = os.pathsep.join(map(str, libraries.text_op_libraries()))
+    return Worker(libraries.stock_library(), **settings)
 
 
 def ours():

@@ -1,6 +1,7 @@
 """The process that holds one library, and runs the harness's requests on it through the C ABI."""
 
 import contextlib
+import ctypes
 import os
 import pickle
 import resource as limits
@@ -333,6 +334,8 @@ def main(path, library_class=Library):
     cdef = runpy.run_path(libraries.ROOT / "pytfc/_binding/_cdef.py")
     ffi.cdef(cdef["declarations"](libraries.INCLUDE))
     lib = ffi.dlopen(path)
+    for op_library in filter(None, os.environ.get("PYTFC_OP_LIBRARIES", "").split(os.pathsep)):
+        ctypes.CDLL(op_library, ctypes.RTLD_GLOBAL)
     hang_up = select.poll()
     hang_up.register(sys.stdin, select.POLLHUP)
     while child := os.fork():

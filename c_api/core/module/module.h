@@ -8,7 +8,7 @@
 #include "base/str.h"
 
 // Raised whenever ModuleHost or any module's table changes. The core and its modules must agree.
-enum { MODULE_VERSION = 2 };
+enum { MODULE_VERSION = 3 };
 
 // What the core lends to a module. Each does what its namesake in base/ does.
 typedef struct ModuleHost {

@@ -1,15 +1,7 @@
-# RE2 has only a C++ interface. Nothing else in the project needs a C++ compiler, so it may be absent.
-include(CheckLanguage)
-check_language(CXX)
 if(NOT CMAKE_CXX_COMPILER)
   message(STATUS "Leaving out the text module, which needs a C++ compiler")
-  unset(CMAKE_CXX_COMPILER CACHE)  # The next build looks again.
   return()
 endif()
-enable_language(CXX)
-set(CMAKE_CXX_STANDARD 17)
-set(CMAKE_CXX_VISIBILITY_PRESET hidden)
-set(CMAKE_CXX_FLAGS_RELEASE "${CMAKE_C_FLAGS_RELEASE}")
 
 # Since 2023, RE2's header also calls Abseil, whose libraries pkg-config names.
 find_package(PkgConfig QUIET)
@@ -32,7 +24,7 @@ if(NOT TFC_RE2_LINKS)
   return()
 endif()
 
-add_module(text HEADERS utf8proc.h LIBRARIES utf8proc)
+add_module(text HEADERS unicode/normalizer2.h LIBRARIES icuuc)
 if(TARGET pytfc_text)
   target_include_directories(pytfc_text SYSTEM PRIVATE ${RE2_INCLUDE_DIRS})
   target_link_libraries(pytfc_text PRIVATE re2 ${RE2_LDFLAGS})

@@ -2,12 +2,9 @@
 #include <re2/re2.h>
 
 #include <memory>
-#include <new>
 #include <string>
 
-extern "C" {
 #include "modules/text/text.h"
-}
 
 const ModuleHost *host;
 
@@ -18,16 +15,6 @@ struct Regex : RE2 {
 namespace {
 
 re2::StringPiece view(Str text) { return {text.data, text.size}; }
-
-// The callers are C, which no exception may reach.
-template <typename Work>
-Status *without_exceptions(Work work) {
-  try {
-    return work();
-  } catch (const std::bad_alloc &) {
-    return host->out_of_memory();
-  }
-}
 
 Status *compile(Str pattern, Regex **regex) {
   return without_exceptions([&] {
@@ -43,6 +30,19 @@ void free_regex(Regex *regex) { delete regex; }
 Status *full_match(const Regex *regex, Str text, bool *matches) {
   return without_exceptions([&] {
     *matches = RE2::FullMatch(view(text), *regex);
+    return OK;
+  });
+}
+
+Status *find(const Regex *regex, Str text, RegexMatch *match) {
+  return without_exceptions([&] {
+    re2::StringPiece spans[2];
+    match->is_found = regex->NumberOfCapturingGroups() > 0 &&
+                      regex->Match(view(text), 0, text.size, RE2::UNANCHORED, spans, 2);
+    if (!match->is_found) return OK;
+    re2::StringPiece group = spans[1].data() ? spans[1] : spans[0];
+    match->group = {group.data(), group.size()};
+    match->end = static_cast<size_t>(spans[0].data() - text.data) + spans[0].size();
     return OK;
   });
 }
@@ -67,8 +67,12 @@ const ModuleHeader *pytfc_module_entry(const ModuleHost *given) {
       .compile = compile,
       .free_regex = free_regex,
       .full_match = full_match,
+      .find = find,
       .replace = replace,
       .change_case = change_case,
+      .normalize = normalize,
+      .script = script_of,
+      .is_punctuation = is_punctuation,
   };
   host = given;
   return &table.header;

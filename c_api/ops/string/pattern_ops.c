@@ -1,11 +1,9 @@
 // Regular expressions and letter case, through the text module.
 #include "base/utf8.h"
-#include "core/module/text.h"
 #include "core/op/run_time_checks.h"
 #include "ops/drivers/arguments.h"
+#include "ops/string/pattern.h"
 #include "ops/string/text.h"
-
-static Module text_module = {"text", "g++, libre2-dev and libutf8proc-dev"};
 
 // --- Case ---
 
@@ -34,15 +32,15 @@ static Status *change_unicode(void *context, Str text, StrBuilder *result) {
   for (size_t i = 0; i < text.size; i++) all_bits = (char)(all_bits | text.data[i]);
   if (!(all_bits & 0x80)) return change_ascii(context, text, result);
   const TextModule *module = NULL;
-  TRY(module_load(&text_module, &module));
+  TRY(text_module_load(&module));
   SCOPED(builder_free) StrBuilder valid = {0};
   while (text.size) {
     int32_t code = utf8_next(&text);
     utf8_add(&valid, code < 0 ? REPLACEMENT_CHARACTER : (uint32_t)code);
   }
   TRY_ALLOC(!valid.failed);
-  module->change_case(builder_str(&valid), ((const OpContext *)context)->op->variant == TO_UPPER, result);
-  return OK;
+  return module->change_case(builder_str(&valid), ((const OpContext *)context)->op->variant == TO_UPPER,
+                             result);
 }
 
 static Status *run_case(OpContext *ctx) {
@@ -51,33 +49,15 @@ static Status *run_case(OpContext *ctx) {
 
 // --- Regular expressions ---
 
-typedef struct Pattern {
-  const TextModule *module;
-  Regex *regex;
-} Pattern;
-
-static Status *compile(Str source, Pattern *pattern) {
-  TRY(module_load(&text_module, &pattern->module));
-  REQUIRE_OR(FAILED_PRECONDITION, !text_module.binds_to_stock,
-             "Regular expressions cannot work in a process that replaces malloc and loaded TensorFlow before "
-             "its first use of them. Use one first, or run without the other allocator");
-  return status_prefix(pattern->module->compile(source, &pattern->regex),
-                       "Invalid pattern: %.*s, error: ", STR_ARGS(source));
+// A "Static" op has its pattern in an attr.
+static Status *get_pattern(const OpContext *ctx, Pattern **pattern) {
+  Str source = ctx->num_inputs > 1 ? tensor_str(IN(1), 0) : attr_str(ctx->attrs, "pattern");
+  return pattern_find(ctx->kernel->state, 0, source, pattern);
 }
 
-static Status *prepare_pattern(Kernel *kernel, void *state) {
-  return compile(attr_str(&kernel->attrs, "pattern"), state);
-}
-
-static void pattern_free(void *state) {
-  const Pattern *pattern = state;
-  if (pattern->regex) pattern->module->free_regex(pattern->regex);
-}
-
-// A "Static" op has compiled its attr already. The others compile input 1 into `temporary`.
-static Status *get_pattern(const OpContext *ctx, Pattern *temporary, const Pattern **pattern) {
-  *pattern = ctx->kernel->state ? ctx->kernel->state : temporary;
-  return ctx->kernel->state ? OK : compile(tensor_str(IN(1), 0), temporary);
+static Status *prepare_static(Kernel *kernel, void *state) {
+  SCOPED(object_release_scoped) Pattern *pattern = NULL;
+  return pattern_find(state, 0, attr_str(&kernel->attrs, "pattern"), &pattern);
 }
 
 static Status *shape_regex(OpContext *ctx) {
@@ -99,30 +79,29 @@ static Status *replace(void *context, Str text, StrBuilder *result) {
 }
 
 static Status *run_replace(OpContext *ctx) {
-  SCOPED(pattern_free) Pattern temporary = {0};
+  SCOPED(object_release_scoped) Pattern *pattern = NULL;
+  TRY(get_pattern(ctx, &pattern));
   Replacement replacement = {
+      .pattern = pattern,
       .rewrite = ctx->num_inputs > 2 ? tensor_str(IN(2), 0) : attr_str(ctx->attrs, "rewrite"),
       .replaces_all = attr_bool(ctx->attrs, "replace_global"),
   };
-  TRY(get_pattern(ctx, &temporary, &replacement.pattern));
   return map_strings(ctx, replace, &replacement);
 }
 
 static Status *run_full_match(OpContext *ctx) {
-  SCOPED(pattern_free) Pattern temporary = {0};
-  const Pattern *pattern = NULL;
-  TRY(get_pattern(ctx, &temporary, &pattern));
+  SCOPED(object_release_scoped) Pattern *pattern = NULL;
+  TRY(get_pattern(ctx, &pattern));
   bool *matches = OUT(0)->data;
   for (int64_t i = 0, count = tensor_count(IN(0)); i < count; i++)
     TRY(pattern->module->full_match(pattern->regex, tensor_str(IN(0), i), &matches[i]));
   return OK;
 }
 
-#define COMPILES_ONCE .state_size = sizeof(Pattern), .prepare = prepare_pattern, .destroy = pattern_free
-
 OP_FAMILY(pattern_ops,  //
           {"StringLower", shape_case, run_case, .variant = TO_LOWER},
           {"StringUpper", shape_case, run_case, .variant = TO_UPPER},
-          {"RegexReplace", shape_regex, run_replace}, {"RegexFullMatch", shape_regex, run_full_match},
-          {"StaticRegexReplace", shape_regex, run_replace, COMPILES_ONCE},
-          {"StaticRegexFullMatch", shape_regex, run_full_match, COMPILES_ONCE});
+          {"RegexReplace", shape_regex, run_replace, CACHES_PATTERNS},
+          {"RegexFullMatch", shape_regex, run_full_match, CACHES_PATTERNS},
+          {"StaticRegexReplace", shape_regex, run_replace, CACHES_PATTERNS, .prepare = prepare_static},
+          {"StaticRegexFullMatch", shape_regex, run_full_match, CACHES_PATTERNS, .prepare = prepare_static});

@@ -1,0 +1,26 @@
+// The text module, and the regular expressions that it has compiled.
+#pragma once
+
+#include "core/module/text.h"
+#include "core/op/kernel.h"
+
+MUST_USE Status *text_module_load(const TextModule **module);
+
+typedef struct Pattern {
+  Object object;
+  const TextModule *module;
+  Regex *regex;
+  StrBuilder source;
+} Pattern;
+
+// A kernel's state: the last pattern that it compiled for each of its uses.
+typedef struct PatternCache {
+  Mutex mutex;
+  Pattern *patterns[2];
+} PatternCache;
+
+// Gives a new reference.
+MUST_USE Status *pattern_find(PatternCache *cache, int use, Str source, Pattern **pattern);
+void pattern_cache_free(void *cache);
+
+#define CACHES_PATTERNS .state_size = sizeof(PatternCache), .destroy = pattern_cache_free

@@ -24,7 +24,7 @@ def _checked(function, *arguments):
         return result
 
 
-def _plain_session(graph):
+def plain_session(graph):
     options, config = (
         ffi.gc(lib.TF_NewSessionOptions(), lib.TF_DeleteSessionOptions),
         PLAIN.SerializeToString(),
@@ -73,7 +73,7 @@ class Twins:
         initializers = [v1.global_variables_initializer(), v1.tables_initializer()]
         self.stock = v1.Session(graph=graph, config=PLAIN)
         self.graph = pytfc.Graph.from_graph_def(graph.as_graph_def().SerializeToString())
-        self.ours = pytfc.Session(self.graph), _plain_session(self.graph)
+        self.ours = pytfc.Session(self.graph), plain_session(self.graph)
         self.run(initializers)
 
     @staticmethod

@@ -3,13 +3,15 @@
 import importlib
 from typing import TYPE_CHECKING
 
+_MODULES = ("cli", "collectives", "conformance", "dtypes", "errors", "ops", "optimizers", "schedules")
+
 if TYPE_CHECKING:
     from pytfc._public import *  # noqa: F403
 else:
     # The C library loads on first use. The build, `pytfc config` and the conformance kit work without it.
     def __getattr__(name):
         if not name.startswith("_") or name in ("__all__", "__version__"):
-            if name in ("cli", "collectives", "conformance", "dtypes", "errors", "ops", "optimizers"):
+            if name in _MODULES:
                 return importlib.import_module(f"pytfc.{name}")
             public = importlib.import_module("pytfc._public")
             globals().update({key: getattr(public, key) for key in ("__all__", *public.__all__)})

@@ -1,6 +1,6 @@
 """Everything that `import pytfc` offers."""
 
-from pytfc import collectives, dtypes, errors, ops, optimizers
+from pytfc import collectives, dtypes, errors, ops, optimizers, schedules
 from pytfc._autodiff._custom_gradient import custom_gradient, stop_gradient
 from pytfc._autodiff._tape import ForwardAccumulator, GradientTape
 from pytfc._binding._calls import ffi, lib, text
@@ -18,6 +18,7 @@ from pytfc._handle import TensorHandle, from_dlpack, tensor
 from pytfc._model._checkpoint import CheckpointReader
 from pytfc._model._confinement import set_memory_limit
 from pytfc._model._model import Model, Signature, load
+from pytfc._model._training_checkpoint import Checkpoint
 from pytfc._plugins._devices import CustomDevice, DeviceOp, ParallelDevice
 from pytfc._plugins._file_system import FileInfo, FileSystem
 from pytfc._plugins._fsspec import FsspecFileSystem
@@ -40,6 +41,7 @@ complex64, complex128 = DType.complex64, DType.complex128
 __all__ = [
     "Buffer",
     "CancellationManager",
+    "Checkpoint",
     "CheckpointReader",
     "ClusterSpec",
     "Context",
@@ -103,6 +105,7 @@ __all__ = [
     "ops",
     "optimizers",
     "resource",
+    "schedules",
     "set_memory_limit",
     "stop_gradient",
     "string",

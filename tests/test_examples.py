@@ -1,10 +1,15 @@
 """The examples, the demo, and the code in the manual."""
 
+import os
 import re
+import subprocess
 import sys
+import time
 
+import numpy as np
 import pytest
 
+import pytfc
 from support import libraries
 from support.programs import DIGITS, config, python, run
 
@@ -43,16 +48,22 @@ def test_the_demo(tmp_path):
     assert "the digit 3" in output
 
 
-def test_fine_tuning(tmp_path):
-    output = run(
-        sys.executable,
-        EXAMPLES / "digits/fine_tune.py",
-        tmp_path / "tuned",
-        env={"PYTHONPATH": str(libraries.ROOT)},
-    )
-    before, after = map(float, re.findall(r"\d\.\d+", output))
+def test_fine_tuning_that_is_killed_and_resumed_ends_with_the_same_weights(tmp_path):
+    command = [sys.executable, EXAMPLES / "digits/fine_tune.py"]
+    environment = {"PYTHONPATH": str(libraries.ROOT)}
+    before, after = map(float, re.findall(r"\d\.\d+", run(*command, tmp_path / "whole", env=environment)))
     assert before < 0.7 < 0.9 < after
-    assert (tmp_path / "tuned/saved_model.pb").exists()
+    with subprocess.Popen([*command, tmp_path / "cut"], env=os.environ | environment) as process:
+        while process.poll() is None and not (tmp_path / "cut/checkpoint.index").exists():
+            time.sleep(0.001)
+        process.kill()
+    resumed_at = int(
+        re.search(r"Resuming at step (\d+)", run(*command, tmp_path / "cut", env=environment))[1]
+    )
+    assert 0 < resumed_at < 300
+    whole, cut = (dict(pytfc.CheckpointReader(tmp_path / name / "checkpoint")) for name in ("whole", "cut"))
+    np.testing.assert_equal(cut, whole)
+    assert (tmp_path / "cut/base/saved_model.pb").exists()
 
 
 @pytest.mark.parametrize(

@@ -96,6 +96,19 @@ _SCHEMA = {
     "SavedObject": "7:variable:SavedVariable",
     "SavedVariable": "3:trainable:bool 6:name:str",
     "SavedFunction": "2:bound_inputs:int*",
+    # Graphs and functions that are rewritten. Whatever may hold a field that is not listed here stays bytes.
+    "RawGraph": "1:node:RawNode* 2:library:RawLibrary 4:versions:bytes",
+    "RawLibrary": "1:function:bytes*",
+    "RawFunction": "1:signature:bytes 3:node_def:RawNode* 4:ret:str{} 5:attr:bytes{} 6:control_ret:str{} "
+    "7:arg_attr:bytes* 8:resource_arg_unique_id:bytes*",
+    "RawNode": "1:name:str 2:op:str 3:input:str* 4:device:str 5:attr:bytes{}",
+    # The objects of a training checkpoint.
+    "TrackableObjectGraph": "1:nodes:TrackableObject*",
+    "TrackableObject": "1:children:ObjectReference* 2:attributes:SerializedTensor* "
+    "3:slot_variables:SlotReference*",
+    "ObjectReference": "1:node_id:int 2:local_name:str",
+    "SerializedTensor": "1:name:str 3:checkpoint_key:str",
+    "SlotReference": "1:original_variable_node_id:int 2:slot_name:str 3:slot_variable_node_id:int",
 }
 
 _VARINT, _FIXED64, _SIZED, _FIXED32 = 0, 1, 2, 5

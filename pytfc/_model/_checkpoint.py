@@ -14,7 +14,7 @@ from pytfc._eager._spec import TensorSpec
 from pytfc._model._url_path import readable_folder
 
 
-def _prefix(path: str | os.PathLike[str]) -> str | Path:
+def checkpoint_prefix(path: str | os.PathLike[str]) -> str | Path:
     folder = Path(readable_folder(Path(path).expanduser()))
     for inside in "variables/variables", "variables":
         if (folder / f"{inside}.index").is_file():
@@ -37,7 +37,7 @@ class CheckpointReader(Owner, Mapping[str, Array]):
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._pointer = own(
-            call(lib.TF_NewCheckpointReader, c_path(_prefix(path))), lib.TF_DeleteCheckpointReader
+            call(lib.TF_NewCheckpointReader, c_path(checkpoint_prefix(path))), lib.TF_DeleteCheckpointReader
         )
 
     def __len__(self) -> int:

@@ -90,10 +90,14 @@ def read_frozen_graph(path: ModelPath) -> Graph:
         raise type(error)(f"Cannot read {path} as a frozen graph: {error}") from None
 
 
+def names_by_key(names: Names) -> dict[str, str]:
+    if isinstance(names, Mapping):
+        return dict(names)
+    return {name.removesuffix(":0"): name for name in ([names] if isinstance(names, str) else names)}
+
+
 def _by_key(graph: Graph, names: Names) -> dict[str, Output]:
-    if not isinstance(names, Mapping):
-        names = {name.removesuffix(":0"): name for name in ([names] if isinstance(names, str) else names)}
-    return {key: graph.output(name) for key, name in names.items()}
+    return {key: graph.output(name) for key, name in names_by_key(names).items()}
 
 
 def _final_nodes(graph: Graph) -> list[str]:

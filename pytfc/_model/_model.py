@@ -17,10 +17,10 @@ from pytfc._eager._value import TensorLike, Value
 from pytfc._graph._graph import Output
 from pytfc._graph._session import Port, session_options, take_results
 from pytfc._handle import TensorHandle
-from pytfc._model import _info
 from pytfc._model._confinement import Folders, limit_files, locate_confined
+from pytfc._model._cut import cut_signatures
 from pytfc._model._files import locate
-from pytfc._model._info import DEFAULT_SIGNATURE, Names, SignatureInfo, choose_signature
+from pytfc._model._info import Names, SignatureInfo, choose_signature
 from pytfc._model._source import ModelSource, open_model
 from pytfc._model._url_path import is_url
 from pytfc._tracing._body import Body
@@ -245,8 +245,8 @@ def load(
     """Loads a SavedModel, the newest of a folder of numbered versions, or a frozen graph.
 
     `signature` picks what a call of the model runs, and `tags` picks among the graphs of a SavedModel.
-    `inputs` and `outputs` make a signature out of tensors of the graph: a list of their names, or a dict from
-    key to name. A frozen graph that is given neither uses its placeholders and its final nodes.
+    `inputs` and `outputs` make a signature out of any tensors, inside functions too: a list of their names,
+    or a dict from key to name. A frozen graph given neither uses its placeholders and its final nodes.
     `threads` is all that one run may use (None: one for each core), and `timeout` is its limit in seconds.
 
     The model's ops may read its own files and write none. `files` grants them a folder, or several, to read
@@ -259,7 +259,7 @@ def load(
     source, infos = open_model(locate_confined(path) if confined else locate(path), tags, options)
     source.is_confined, source.grants = bool(confined), grants
     if inputs is not None or outputs is not None or source.is_frozen:
-        infos = {DEFAULT_SIGNATURE: _info.graph_signature(source.session.graph, inputs, outputs)}
+        infos = cut_signatures(source.session.graph, infos, signature, inputs, outputs)
     if signature is not None:
         choose_signature(infos, signature)
     return Model(source, infos, signature)

@@ -82,7 +82,7 @@ def _commands() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPar
             added.add_argument("-s", "--signature", metavar="KEY", help="one of the model's signatures")
             added.add_argument("--tags", type=_names, metavar="A,B", help="one of the model's graphs")
             for side in "inputs", "outputs":
-                about = f"tensors of the graph to use as {side}, in place of a signature"
+                about = f"tensors to use as {side}, inside functions too: see `pytfc show --tensors`"
                 added.add_argument(f"--{side}", type=_names, action="extend", metavar="A,B", help=about)
         return added
 
@@ -90,6 +90,7 @@ def _commands() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPar
     form = show.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print JSON")
     form.add_argument("--dot", action="store_true", help="print the graph for Graphviz")
+    form.add_argument("--tensors", action="store_true", help="list the tensors that the signature computes")
     show.add_argument(
         "--plan", action="store_true", help="with --dot: run the model once, and draw its fused plan"
     )

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from pytfc._graph._graph import Graph
 from pytfc._model import _info
+from pytfc._model._cut import cut_signatures
 from pytfc._model._info import SignatureInfo
 from pytfc._model._url_path import ModelPath
 
@@ -21,9 +22,9 @@ class Inspected(NamedTuple):
 def _narrowed(found: Inspected, options: argparse.Namespace, is_frozen: bool) -> Inspected:
     signatures = found.signatures
     if is_frozen or options.inputs or options.outputs:
-        signatures = {
-            _info.DEFAULT_SIGNATURE: _info.graph_signature(found.graph, options.inputs, options.outputs)
-        }
+        signatures = cut_signatures(
+            found.graph, signatures, options.signature, options.inputs, options.outputs
+        )
     if options.signature:
         signatures = {options.signature: signatures[_info.choose_signature(signatures, options.signature)]}
     return found._replace(signatures=signatures)

@@ -6,12 +6,14 @@ import textwrap
 from typing import Any
 
 from pytfc._eager._spec import TensorSpec, describe
+from pytfc._graph._inner import InnerTensors
 from pytfc._model._files import locate
-from pytfc._model._info import count_ops
+from pytfc._model._info import choose_signature, count_ops
 from pytfc._model._url_path import ModelPath, model_files
 from pytfc.cli import _dot
 from pytfc.cli._inspect import Inspected, inspect
 from pytfc.cli._text import plain, print_table, readable_size
+from pytfc.dtypes import DType
 
 
 def _size(path: ModelPath) -> int:
@@ -52,12 +54,30 @@ def _print_graph(graph: dict[str, Any]) -> None:
     print(textwrap.fill(listed, 100, initial_indent="  ", subsequent_indent="  ").replace("=", " "))
 
 
+def _print_tensors(found: Inspected) -> None:
+    signature = found.signatures[choose_signature(found.signatures, None)]
+    inputs, outputs = (
+        [s.name for s in side.values() if s.name] for side in (signature.inputs, signature.outputs)
+    )
+    tensors = InnerTensors(found.graph, inputs, outputs)
+    print_table(
+        [
+            (plain(tensors.name(t)), t.op, describe(t.dtype, t.shape) + " in a loop or branch" * bool(t.loop))
+            for t in tensors.tensors
+            if not t.obstacle and t.dtype not in (DType.resource, DType.variant)
+        ]
+    )
+
+
 def main(options: argparse.Namespace) -> int:
     if options.plan and not options.dot:
         raise ValueError("--plan goes with --dot")
     if options.files and not options.plan:
         raise ValueError(f"show takes one model, but also got {options.files[0]}")
     path = locate(options.model)
+    if options.tensors:
+        _print_tensors(*inspect(path, options, every_graph=False))
+        return 0
     if options.dot:
         print(
             _dot.of_plan(options)

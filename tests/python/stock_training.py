@@ -34,6 +34,35 @@ def train(folder, inputs, optimizer, options, steps):
     return len(variables), np.array(losses)
 
 
+def optimize(optimizer, options, schedule, weights, gradients):
+    """The weights after each step. The second is spared from weight decay, by its name."""
+    if schedule:
+        options = {
+            **options,
+            "learning_rate": getattr(keras.optimizers.schedules, schedule[0])(**schedule[1]),
+        }
+    optimizer = getattr(keras.optimizers, optimizer)(**options)
+    optimizer.exclude_from_weight_decay(var_names=["bias"])
+    variables, history = [keras.Variable(value, name=name) for name, value in weights.items()], []
+    for step in gradients:
+        optimizer.apply_gradients(zip(map(tf.constant, step), variables, strict=True))
+        history.append(np.concatenate([variable.numpy().ravel() for variable in variables]))
+    return np.array(history)
+
+
+def exchange_checkpoints(ours, theirs):
+    """Gives what tf.train.Checkpoint restores from `ours`, and saves the doubles of that as `theirs`."""
+    head = {"a.b/c": tf.Variable([0.0, 0.0]), "layers": [tf.Variable(0, dtype=tf.int64)]}
+    checkpoint = tf.train.Checkpoint(head=head)
+    checkpoint.read(ours).assert_existing_objects_matched().expect_partial()
+    variables = head["a.b/c"], head["layers"][0]
+    values = [variable.numpy().tolist() for variable in variables]
+    for variable in variables:
+        variable.assign(2 * variable)
+    checkpoint.write(theirs)
+    return values
+
+
 if __name__ == "__main__":
     path = Path(sys.argv[1])
     jobs = pickle.loads(path.read_bytes())

@@ -1,6 +1,7 @@
 """Models of many kinds that stock TensorFlow wrote give stock's results."""
 
 import concurrent.futures
+import json
 import pickle
 import re
 import sys
@@ -118,6 +119,25 @@ def test_a_custom_gradient_that_was_not_saved_is_an_error(folder):
         [y] = model(x).values()
     with pytest.raises(pytfc.errors.NotFoundError, match="custom gradient 'CustomGradient-"):
         tape.gradient(y, x)
+
+
+@pytest.mark.parametrize(
+    "name", ["image_layers", "recurrent", "attention", "module_with_state_and_control_flow"]
+)
+def test_every_step_that_bench_names_can_be_fetched(folder, name, tmp_path, capsys):
+    inputs, expected = runs_of(folder / name)[0]
+    np.savez(
+        tmp_path / "in.npz",
+        **{key: value.astype(bytes) if value.dtype == object else value for key, value in inputs.items()},
+    )
+    assert main(["bench", str(folder / name), str(tmp_path / "in.npz"), "--seconds=0", "--json"]) == 0
+    steps = json.loads(capsys.readouterr().out)["steps"]
+    # The conditions of loops are the one place from which nothing can be fetched.
+    steps = [s for s in steps if re.match("float|int", s["output"]) and "while_cond" not in s["name"]]
+    with pytfc.load(folder / name, outputs=[*expected, *(step["name"] for step in steps)]) as model:
+        results = model(inputs)
+    assert_same({key: results[key] for key in expected}, expected)
+    assert all(results[step["name"]].size for step in steps if step["runs"] > 1)
 
 
 STEPS = 5

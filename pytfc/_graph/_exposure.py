@@ -1,0 +1,226 @@
+"""Builds nodes that, added to a graph, let a session fetch and feed the tensors inside its functions.
+
+The calls on the way to such a tensor are inlined. A loop or a branch is copied with one more value that
+passes through it: a list that collects the fetched tensor, or the value that is fed. The new nodes share the
+graph's placeholders, constants and variables, and any libtensorflow can import them.
+"""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from pytfc._binding import _attrs
+from pytfc._graph._editable import Body, Edge, Node, NodePath
+from pytfc._graph._graph import Graph
+from pytfc._graph._inner import LOOPS, PREFIX, InnerTensor, InnerTensors, callees, is_call
+from pytfc.dtypes import DType
+
+_INT = DType.int32
+
+
+class Exposure(NamedTuple):
+    graph_def: bytes
+    """To be imported under `PREFIX`, with each of `shared` mapped to the graph's tensor of that name."""
+    shared: list[str]
+    fetches: list[str]
+    feeds: list[str]
+
+    def add_to(self, graph: Graph) -> None:
+        input_map = {name: graph.output(name) for name in self.shared}
+        graph.import_graph_def(self.graph_def, prefix=PREFIX, input_map=input_map)
+
+
+class _Wanted(NamedTuple):
+    tensor: InnerTensor
+    is_fed: bool
+
+    @property
+    def carrier_type(self) -> DType:
+        return self.tensor.dtype if self.is_fed else DType.variant
+
+
+class _Inlined(NamedTuple):
+    edges: dict[tuple[NodePath, int], Edge]
+    """The tensors that were asked for, and that now lie in the body itself."""
+    effects: list[str]
+    """For each call that was inlined, a node that follows its side effects."""
+
+
+class _Rewriter:
+    def __init__(self, tensors: InnerTensors, wanted: Collection[_Wanted]) -> None:
+        self.library, self.functions = tensors.library, list[bytes]()
+        self.within: dict[NodePath, list[_Wanted]] = collections.defaultdict(list)
+        for item in wanted:
+            for length in range(1, len(item.tensor.path), 2):
+                self.within[item.tensor.path[:length]].append(item)
+
+    def inline(self, body: Body) -> _Inlined:
+        """Inlines the calls that hold a wanted tensor."""
+        pending, replaced, done = list(body.nodes.values()), dict[Edge, Edge](), _Inlined({}, [])
+        for node in pending:  # It grows meanwhile.
+            edges = [Edge(node.name, slot) for slot in range(len(self.library.outputs(node)))]
+            if node.path in self.within and is_call(node):
+                added, results = self._inline_call(body, node)
+                pending += added
+                replaced.update(zip(edges, results, strict=True))
+                done.effects.append(node.name)
+                edges = results
+            done.edges.update({(node.path, slot): edge for slot, edge in enumerate(edges)})
+        body.replace(replaced)
+        return done
+
+    def _inline_call(self, body: Body, call: Node) -> tuple[list[Node], list[Edge]]:
+        """Gives the function's nodes and results. The call's name goes to a node that follows its effects."""
+        ((_, name),) = callees(self.library, call)
+        function = self.library.function(name, call.path)
+        arguments, names = dict(zip(function.arguments, call.inputs, strict=True)), {}
+        for node in function.nodes.values():
+            names[node.name] = body.free_name(f"{call.name}/{node.name}")
+            body.nodes[names[node.name]] = node
+
+        def moved(edge: Edge) -> Edge:
+            return Edge(names[edge.node], edge.slot) if edge.node in names else arguments[edge.node]
+
+        for node in function.nodes.values():
+            is_first = not any(source in names for source in node.before())
+            node.name, node.device = names[node.name], node.device or call.device
+            node.inputs = [moved(edge) for edge in node.inputs]
+            node.controls = [moved(Edge(source)).node for source in node.controls]
+            node.controls += call.controls if is_first else []
+        effects = [names[effect] for effect in function.effects]
+        body.nodes[call.name] = Node(call.name, "NoOp", controls=[*effects, *call.controls])
+        results = []
+        for edge, (_, dtype) in zip(function.results, self.library.outputs(call), strict=True):
+            result = body.add(f"{call.name}/result", "Identity", [moved(edge)], T=dtype)
+            result.controls.append(call.name)
+            results.append(Edge(result.name))
+        return list(function.nodes.values()), results
+
+    def pass_through(self, body: Body, carriers: dict[_Wanted, Edge]) -> None:
+        """Leads the carriers through the loops and branches that hold their tensors, and updates them."""
+        for node in list(body.nodes.values()):
+            if wanted := self.within.get(node.path):
+                first = len(self.library.outputs(node))
+                self._widen(node, wanted)
+                node.inputs += [carriers[item] for item in wanted]
+                carriers.update({item: Edge(node.name, first + i) for i, item in enumerate(wanted)})
+
+    def _widen(self, node: Node, wanted: list[_Wanted]) -> None:
+        types, copies = [item.carrier_type for item in wanted], collections.defaultdict(list)
+        for attr, name in callees(self.library, node):
+            copies[attr].append(self._copy(name, node, wanted, gives_carriers=attr != "cond"))
+        for attr, names in copies.items():
+            is_list = attr == "branches"
+            node.set_attr(attr, "list(func)" if is_list else "func", names if is_list else names[0])
+        for attr in ("T",) if node.op in LOOPS else ("Tin", "Tout"):
+            node.set_attr(attr, "list(type)", node.attr(attr) + types)
+        for attr in "output_shapes", "_output_shapes":
+            if shapes := node.attr(attr):
+                node.set_attr(attr, "list(shape)", shapes + [None] * len(wanted))
+
+    def _copy(self, name: str, caller: Node, wanted: list[_Wanted], gives_carriers: bool) -> str:
+        body, carriers = self.library.function(name, caller.path), {}
+        for index, item in enumerate(wanted):
+            body.arguments.append(body.free_name(f"carried_{index}"))
+            carriers[item] = Edge(body.arguments[-1])
+        edges, fed = self.inline(body).edges, {}
+        self.pass_through(body, carriers)
+        for item in wanted:
+            edge = edges.get((item.tensor.path, item.tensor.slot))
+            if edge and item.is_fed:
+                fed[edge] = carriers[item]
+            elif edge:
+                inputs = [carriers[item], edge]
+                push = body.add("collect", "TensorListPushBack", inputs, element_dtype=item.tensor.dtype)
+                carriers[item] = Edge(push.name)
+        body.replace(fed)
+        body.results += carriers.values() if gives_carriers else []
+        copy = f"{name}_{PREFIX}_{len(self.functions)}"
+        types = [item.carrier_type for item in wanted]
+        self.functions.append(self.library.function_def(name, copy, body, types))
+        return copy
+
+
+def _new_carrier(body: Body, item: _Wanted) -> Edge:
+    if item.is_fed:
+        node = body.add("fed", "Placeholder", dtype=item.tensor.dtype)
+        node.attrs["shape"] = _attrs.encode("shape", "shape", item.tensor.shape)
+        return Edge(node.name)
+    unknown = body.constant(-1)
+    types = {"element_dtype": item.tensor.dtype, "shape_type": _INT}
+    return Edge(body.add("collected", "EmptyTensorList", [unknown, unknown], **types).name)
+
+
+def _stacked(body: Body, collected: Edge, dtype: DType) -> Edge:
+    def add(op: str, *inputs: Edge, **types: DType) -> Edge:
+        return Edge(body.add("stack", op, inputs, **types).name)
+
+    # An empty list must be told the shape of its elements. This is [] for it, and else -1, for any shape.
+    one, unknown = body.constant([1]), body.constant(-1)
+    count = add("Minimum", add("TensorListLength", collected), one, T=_INT)
+    sizes = add("Fill", count, unknown, T=_INT)
+    layout = add("Fill", add("Sub", one, count, T=_INT), body.constant(0), T=_INT)
+    return add("TensorListStack", collected, add("Reshape", sizes, layout, T=_INT), element_dtype=dtype)
+
+
+def _drop_unmet_controls(
+    body: Body, results: Sequence[Edge], fed: Collection[Edge], inputs: Collection[Edge]
+) -> None:
+    """Drops the order after any node that needs an input which the results' values do not."""
+
+    def operands(node: Node) -> list[str]:
+        return [] if Edge(node.name) in inputs else [edge.node for edge in node.inputs if edge not in fed]
+
+    needed = {node.name for node in body.in_order([edge.node for edge in results], operands)}
+    unmet = {edge.node for edge in inputs if edge not in fed} - needed
+    for node in body.in_order(body.nodes, operands):
+        if unmet.intersection(operands(node)):
+            unmet.add(node.name)
+    for node in body.nodes.values():
+        node.controls = [name for name in node.controls if name not in unmet]
+
+
+def expose(
+    tensors: InnerTensors, fetches: Iterable[InnerTensor], feeds: Iterable[InnerTensor] = ()
+) -> Exposure:
+    """A fetch has the side effects of the calls around it, but for those that would need another input.
+
+    One inside a loop or a branch has a first axis with a row for each time that it was computed.
+    """
+    wanted = [*(_Wanted(t, is_fed=False) for t in fetches), *(_Wanted(t, is_fed=True) for t in feeds)]
+    rewriter, body = _Rewriter(tensors, dict.fromkeys(wanted)), tensors.library.main()
+    sources = {name for name, node in body.nodes.items() if not node.before() or Edge(name) in tensors.inputs}
+    inlined = rewriter.inline(body)
+    starts = {item: _new_carrier(body, item) for item in wanted if item.tensor.loop}
+    ends = dict(starts)
+    rewriter.pass_through(body, ends)
+    results, fed = list[Edge](), list[Edge]()
+    for item in wanted:
+        tensor = item.tensor
+        edge = (starts if item.is_fed else ends).get(item) or inlined.edges[tensor.path, tensor.slot]
+        if item.is_fed:
+            fed.append(edge)
+            continue
+        value = _stacked(body, edge, tensor.dtype) if tensor.loop else edge
+        result = body.add("fetched", "Identity", [value], T=tensor.dtype)
+        result.controls += inlined.effects if not results else []
+        results.append(Edge(result.name))
+    _drop_unmet_controls(body, results, fed, tensors.inputs)
+    nodes = body.in_order(
+        [edge.node for edge in (*results, *fed)], lambda node: [] if node.name in sources else node.before()
+    )
+    nodes = [
+        dataclasses.replace(node, controls=[name for name in node.controls if name not in sources])
+        for node in nodes
+        if node.name not in sources
+    ]
+
+    def name(edge: Edge) -> str:
+        return str(edge) if edge.node in sources else f"{PREFIX}/{edge}"
+
+    shared = {str(edge) for node in nodes for edge in node.inputs if edge.node in sources}
+    graph_def = tensors.library.graph_def(nodes, rewriter.functions)
+    return Exposure(graph_def, sorted(shared), [*map(name, results)], [*map(name, fed)])

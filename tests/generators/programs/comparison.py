@@ -168,7 +168,8 @@ class Reference:
     def difference(self, number, answer):
         expected = self.answers[number]
         if isinstance(expected, Exception):
-            return None if isinstance(answer, Exception) else f"ran, but stock says {expected.message[-300:]}"
+            is_fine = isinstance(answer, Exception) or not self.requests[number]["must_fail_alike"]
+            return None if is_fine else f"ran, but stock says {' '.join(expected.message.split())[-200:]}"
         if isinstance(answer, Exception):
             return f"raised {answer!r}"
         for index, (ours, stock) in enumerate(zip(answer, map(np.asarray, expected), strict=True)):

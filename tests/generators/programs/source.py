@@ -62,7 +62,9 @@ def write_requests(w, x, y):
     if open_axes and not w.may_write:
         misfit, axis = w.pick(*full), w.pick(*open_axes)
         shape = [size + 2 * (at == axis) for at, size in enumerate(misfit["x"])]
-        requests.insert(-1, misfit | {"y": shape, "may_fail": True})
+        # An op need not run, and so need not fail, if a function or a list leaves its result unused.
+        is_all_used = not any(re.search(r"def |lists\.", line) for line in w.lines)
+        requests.insert(-1, misfit | {"y": shape, "may_fail": True, "must_fail_alike": is_all_used})
     return requests
 
 

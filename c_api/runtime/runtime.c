@@ -109,12 +109,13 @@ static Status *take_workspace(Run *run) {
 }
 
 Status *run_begin(Run *run, Runtime *runtime, int64_t timeout_ms, const Stop *outer) {
-  *run = (Run){
-      {runtime->config.threads, &run->stop, NULL, ++runtime->steps, runtime->collectives, .runtime = runtime,
-       .confinement = runtime_confinement(runtime), .forbids_spinning = runtime->config.forbids_spinning},
-      runtime,
-      {&runtime->closing, deadline_after_ms(timeout_ms > 0 ? timeout_ms : runtime->config.timeout_ms),
-       outer}};
+  *run =
+      (Run){{runtime->config.threads, &run->stop, NULL, ++runtime->steps, runtime->collectives,
+             .runtime = runtime, .functions = &function_caller, .confinement = runtime_confinement(runtime),
+             .forbids_spinning = runtime->config.forbids_spinning},
+            runtime,
+            {&runtime->closing, deadline_after_ms(timeout_ms > 0 ? timeout_ms : runtime->config.timeout_ms),
+             outer}};
   TRY(stop_check(&run->stop));
   return take_workspace(run);
 }

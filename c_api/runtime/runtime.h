@@ -45,6 +45,8 @@ MUST_USE Status *runtime_device(const Runtime *runtime, const char *name, bool s
 MUST_USE Status *runtime_kernel(Runtime *runtime, const char *path, const OpKernel *op, const char *name,
                                 const Attrs *attrs, Device *device, Kernel **kernel);
 
+extern const struct FunctionCaller function_caller;
+
 // One run of a graph or a function.
 typedef struct Run {
   RunState state;

@@ -35,4 +35,5 @@ def test_kernels_have_tests():
     """An op counts as tested if a file of differential tests, or a case proved on stock, names it."""
     folders = ["tests/ops", "tests/runtime", "pytfc/conformance/cases"]
     named = {name for folder in folders for name in matches(r'(?:"|raw_ops\.)([\w>]+)', folder, "*.py")}
+    named |= matches(r"\bops\.(\w+)", "tests/python", "test_datasets.py")
     assert sorted(served() - named) == []

@@ -91,11 +91,23 @@ class Twins:
         """All fail, with the same code. Gives our message."""
         with pytest.raises(tf.errors.OpError) as stock:
             self.stock.run(fetches, feeds)
+        return self._fail_like(stock.value, fetches, feeds)
+
+    def _fail_like(self, error, fetches, feeds):
         for session in self.ours:
             with pytest.raises(pytfc.errors.Error) as ours:
                 session.run(*self._named(fetches, feeds))
-            assert ours.value.code == stock.value.error_code, ours.value
+            assert ours.value.code == error.error_code, ours.value
         return str(ours.value)
+
+    def agree(self, fetches, feeds=None):
+        """Whichever stock does. Gives the code of its failure, or None."""
+        try:
+            self.run(fetches, feeds)
+        except tf.errors.OpError as stock:
+            self._fail_like(stock, fetches, feeds)
+            return stock.error_code
+        return None
 
     def steps(self, fetches, feeds):
         """The ops that our usual session really runs, but for those that only rename or reshape."""

@@ -39,6 +39,8 @@ enum OpFlag {
   OP_WIDEN_HALVES = 1 << 8,
   // It takes and gives dead values, which have no data.
   OP_DEAD_VALUES = 1 << 9,
+  // It calls functions, which may write to any variable and not only to those that it is given.
+  OP_CALLS_FUNCTIONS = 1 << 12,
   // The row is that of an AddedKernel.
   OP_ADDED = 1 << 15,
 };
@@ -96,9 +98,10 @@ typedef struct RunState {
   Workspace *workspace;  // Or NULL.
   int64_t step_id;
   struct Collectives *collectives;
-  const struct Rendezvous *rendezvous;  // Or NULL.
-  struct Runtime *runtime;              // For plugins' kernels. NULL while constants are folded.
-  const Confinement *confinement;       // NULL unless the run is confined.
+  const struct Rendezvous *rendezvous;     // Or NULL.
+  struct Runtime *runtime;                 // For plugins' kernels. NULL while constants are folded.
+  const struct FunctionCaller *functions;  // NULL while constants are folded.
+  const Confinement *confinement;          // NULL unless the run is confined.
   bool forbids_spinning;
 } RunState;
 

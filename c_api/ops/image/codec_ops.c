@@ -3,10 +3,11 @@
 #include "core/op/run_time_checks.h"
 #include "ops/drivers/convert.h"
 #include "ops/image/bmp.h"
+#include "ops/image/codecs.h"
 
 enum { LARGEST_IMAGE = INT32_MAX };  // In samples.
 
-static Status *load_codecs(const CodecsModule **codecs) {
+Status *codecs_module_load(const CodecsModule **codecs) {
   static Module module = {"codecs", "libjpeg-dev, libpng-dev, libgif-dev and zlib1g-dev"};
   return module_load(&module, codecs);
 }
@@ -96,7 +97,7 @@ static Status *decode_in_module(Decoding *decoding, Str file) {
   OpContext *ctx = decoding->ctx;
   const Attrs *attrs = ctx->attrs;
   const CodecsModule *codecs = NULL;
-  TRY(load_codecs(&codecs));
+  TRY(codecs_module_load(&codecs));
   if (decoding->format == PNG) return codecs->decode_png(file, &decoding->canvas);
   if (decoding->format == GIF) {
     int channels = decoding->canvas.picture.channels;
@@ -132,7 +133,7 @@ static Status *shape_jpeg_shape(OpContext *ctx) {
 
 static Status *run_jpeg_shape(OpContext *ctx) {
   const CodecsModule *codecs = NULL;
-  TRY(load_codecs(&codecs));
+  TRY(codecs_module_load(&codecs));
   Canvas canvas = {0};
   TRY(codecs->decode_jpeg(tensor_str(IN(0), 0), &(JpegReading){.header_only = true}, &canvas));
   tensor_set_int(OUT(0), 0, canvas.picture.height);
@@ -181,7 +182,7 @@ static Status *set_output(OpContext *ctx, int64_t index, const StrBuilder *bytes
 
 static Status *run_encode(OpContext *ctx) {
   const CodecsModule *codecs = NULL;
-  TRY(load_codecs(&codecs));
+  TRY(codecs_module_load(&codecs));
   Picture picture = {1, tensor_dim(IN(0), -3), tensor_dim(IN(0), -2), (int)tensor_dim(IN(0), -1),
                      (int)dtype_size(IN(0)->dtype)};
   int64_t size = picture.height * picture.width * picture.channels;
@@ -206,7 +207,7 @@ static Status *run_decompress(OpContext *ctx) {
   REQUIRE(is_gzip || attr_is(ctx->attrs, "compression_type", "ZLIB"),
           "compression_type must be empty, ZLIB or GZIP");
   const CodecsModule *codecs = NULL;
-  TRY(load_codecs(&codecs));
+  TRY(codecs_module_load(&codecs));
   for (int64_t i = 0; i < tensor_count(IN(0)); i++) {
     SCOPED(builder_free) StrBuilder bytes = {0};
     TRY(codecs->decompress(tensor_str(IN(0), i), is_gzip, &bytes));

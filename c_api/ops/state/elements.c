@@ -1,5 +1,7 @@
 #include "ops/state/elements.h"
 
+#include "ops/drivers/strided.h"
+
 enum { MAX_ELEMENTS = 1 << 26 };
 
 void elements_free(Elements *elements) {
@@ -25,6 +27,13 @@ Status *elements_push(Elements *elements, const Tensor *tensor) {
 
 Status *elements_push_all(Elements *elements, const Elements *others) {
   VEC_EACH (element, others) TRY(elements_push(elements, element));
+  return OK;
+}
+
+Status *elements_push_row(Elements *elements, const Tensor *tensor, int64_t row) {
+  Shape shape = shape_slice(&tensor->shape, 1, tensor_rank(tensor));
+  TRY(elements_push(elements, &(Tensor){0}));
+  tensor_view(&VEC_LAST(elements), tensor, row * shape_count(&shape), &shape);
   return OK;
 }
 
@@ -63,6 +72,14 @@ Status *elements_common_shape(const Tensor *elements, size_t count, Shape *shape
   REQUIRE(shape_is_known(shape), "No element is set, and the element shape %s is not fully defined",
           SHAPE_TEXT(shape));
   return OK;
+}
+
+Status *copy_into_row(Tensor *batch, int64_t row, const Tensor *element) {
+  int rank = tensor_rank(batch);
+  int64_t strides[MAX_RANK] = {0};
+  for (int axis = 0; axis < rank; axis++) strides[axis] = shape_product(&batch->shape, axis + 1, rank);
+  return copy_strided(1, batch->dtype, element->shape.dims, rank - 1, tensor_at(batch, row * strides[0]),
+                      strides + 1, element->data, NULL);
 }
 
 Status *stacked_shape(int64_t count, const Shape *element, Shape *shape) {

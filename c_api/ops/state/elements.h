@@ -11,6 +11,7 @@ MUST_USE Status *elements_resize(Elements *elements, int64_t count);
 // Each appends, and shares the memory.
 MUST_USE Status *elements_push(Elements *elements, const Tensor *tensor);
 MUST_USE Status *elements_push_all(Elements *elements, const Elements *others);
+MUST_USE Status *elements_push_row(Elements *elements, const Tensor *tensor, int64_t row);
 MUST_USE Status *elements_unstack(Elements *elements, const Tensor *tensor);
 MUST_USE Status *elements_split(Elements *elements, const Tensor *tensor, const Tensor *lengths);
 
@@ -30,6 +31,9 @@ MUST_USE Status *element_zeros_like(const Tensor *element, Tensor *zeros);
 // For the `add` and `zeros_like` of a variant: both append one result for each element.
 MUST_USE Status *elements_add(const Elements *a, const Elements *b, Elements *sums);
 MUST_USE Status *elements_zeros_like(const Elements *elements, Elements *zeros);
+
+// Copies the element into the corner of one row of a batch, which is at least as large along every axis.
+MUST_USE Status *copy_into_row(Tensor *batch, int64_t row, const Tensor *element);
 
 // The shape with one more dimension in front.
 MUST_USE Status *stacked_shape(int64_t count, const Shape *element, Shape *shape);

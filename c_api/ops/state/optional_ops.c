@@ -1,5 +1,5 @@
 // Optionals, in which a branch's gradient is handed what the branch computed.
-#include "ops/state/elements.h"
+#include "ops/state/optional.h"
 
 typedef struct Optional {
   Object object;
@@ -29,11 +29,17 @@ static Status *add_optionals(const Object *a, const Object *b, Object **result) 
 static const ObjectType optional_type = {"optional", sizeof(Optional), destroy_optional, zeros_like_optional,
                                          add_optionals};
 
-static Status *run_wrap(OpContext *ctx) {
+Status *output_optional(OpContext *ctx, const Elements *components) {
   SCOPED(object_release_scoped) Optional *optional = object_new(&optional_type);
   TRY_ALLOC(optional);
-  for (int i = 0; i < ctx->num_inputs; i++) TRY(elements_push(&optional->components, IN(i)));
+  TRY(elements_push_all(&optional->components, components));
   return op_output_object(ctx, 0, optional);
+}
+
+static Status *run_wrap(OpContext *ctx) {
+  SCOPED(elements_free) Elements components = {0};
+  for (int i = 0; i < ctx->num_inputs; i++) TRY(elements_push(&components, IN(i)));
+  return output_optional(ctx, &components);
 }
 
 static Status *run_has_value(OpContext *ctx) {

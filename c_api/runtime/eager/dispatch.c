@@ -68,6 +68,7 @@ static Status *run_kernel(const Call *call, const Stop *cancellable, Operands *o
   const Node *node = &call->prepared->node;
   Stop stop = {&runtime->closing, deadline_after_ms(runtime->config.timeout_ms), cancellable};
   RunState state = {.threads = runtime->config.threads,
+                    .functions = &function_caller,
                     .stop = &stop,
                     .collectives = runtime->collectives,
                     .rendezvous = call->rendezvous,

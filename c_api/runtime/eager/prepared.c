@@ -1,6 +1,7 @@
 #include "runtime/eager/prepared.h"
 
 #include "runtime/execution/program.h"
+#include "runtime/lone_node.h"
 
 enum { MAX_CACHED = 8192, SHORT_KEY_WORDS = 64 };
 
@@ -10,11 +11,8 @@ void prepared_release(Prepared *prepared) {
   kernel_release(prepared->kernel);
   object_release(prepared->derivatives);
   object_release(prepared->cluster_info);
-  if (prepared->node.function) function_release(prepared->node.function);
-  attrs_free(&prepared->node.attrs);
+  lone_node_free(&prepared->node);
   attrs_free(&prepared->given);
-  mem_free(prepared->node.input_types);
-  mem_free(prepared->node.output_types);
   mem_free(prepared);
 }
 
@@ -28,14 +26,6 @@ static Status *check_inputs(const Node *node, const Inputs *inputs) {
   for (int i = 0; i < node->num_outputs; i++)
     REQUIRE(!dtype_is_ref(node->output_types[i]), "%s gives a reference, and so cannot run eagerly",
             node->op);
-  return OK;
-}
-
-static Status *list_types(const ArgDef *args, int count, const Attrs *attrs, DType **types, int *total) {
-  SCOPED(vec_free) DTypes list = {0};
-  TRY(arg_types(args, count, attrs, &list));
-  *total = (int)list.count;
-  *types = TAKE(list.items);
   return OK;
 }
 
@@ -59,10 +49,7 @@ static Status *prepare(Prepared *prepared, const EagerOp *op, const Inputs *inpu
   TRY(check_enough_inputs(def, inputs));
   TRY(attrs_put_all(&prepared->given, &op->attrs));
   TRY(eager_op_all_attrs(op, inputs, &node->attrs));
-  TRY(op_def_add_defaults(def, &node->attrs));
-  TRY(op_def_check_attrs(def, &node->attrs));
-  TRY(list_types(def->inputs, def->num_inputs, &node->attrs, &node->input_types, &node->num_inputs));
-  TRY(list_types(def->outputs, def->num_outputs, &node->attrs, &node->output_types, &node->num_outputs));
+  TRY(lone_node_finish(node));
   TRY(check_inputs(node, inputs));
   if (!prepared->device) return OK;
 

@@ -129,6 +129,7 @@ static bool may_reshape(const Step *step, const Variable *variable) {
 }
 
 Status *note_writes(Builder *builder, const Step *step) {
+  if (step->op->flags & OP_CALLS_FUNCTIONS) note_unknown_writes(builder);
   for (int i = 0; !(step->op->flags & OP_READS_RESOURCES) && i < step->num_inputs; i++) {
     if (step->inputs[i]->tensor.dtype != DT_RESOURCE) continue;
     if (!is_constant(step->inputs[i])) note_unknown_writes(builder);

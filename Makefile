@@ -87,7 +87,8 @@ clean:
 
 $(VENV)/.build-tools: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --disable-pip-version-check "setuptools>=77" cffi cmake ninja numpy tqdm
+	$(BIN)/pip install --quiet --disable-pip-version-check "setuptools>=77" cffi cmake ninja numpy \
+		google-crc32c pillow soundfile soxr tqdm
 	@touch $@
 
 # TF-Text asks for the package `tensorflow`, which would be installed over tensorflow-cpu.

@@ -96,6 +96,12 @@ _SCHEMA = {
     "SavedObject": "7:variable:SavedVariable",
     "SavedVariable": "3:trainable:bool 6:name:str",
     "SavedFunction": "2:bound_inputs:int*",
+    # The records of a TFRecord file.
+    "Example": "1:features:Features",
+    "Features": "1:feature:Feature{}",
+    "Feature": "1:bytes_list:BytesList 2:float_list:FloatList 3:int64_list:Int64List",
+    "FloatList": "1:value:float*",
+    "Int64List": "1:value:int*",
     # Graphs and functions that are rewritten. Whatever may hold a field that is not listed here stays bytes.
     "RawGraph": "1:node:RawNode* 2:library:RawLibrary 4:versions:bytes",
     "RawLibrary": "1:function:bytes*",

@@ -1,6 +1,7 @@
 """The `pytfc` command. Each subcommand is a module here with a `main`, imported only when it runs."""
 
 import argparse
+import codecs
 import importlib
 import os
 import sys
@@ -10,6 +11,8 @@ from typing import Any
 from pytfc import errors
 
 FAILED, INTERRUPTED, BROKEN_PIPE = 1, 130, 141
+INPUT_FORMATS = ("csv", "tsv", "json", "jsonl", "text", "tfrecord", "bytes")
+OUTPUT_FORMATS = ("json", "jsonl", "csv", "npy", "npz")
 
 
 class _Version(argparse.Action):
@@ -39,21 +42,59 @@ def _shape(text: str) -> tuple[str, list[int]]:
     return key, [int(size) for size in _names(sizes)]
 
 
+def _pair(text: str) -> tuple[str, str]:
+    key, separator, value = text.partition("=")
+    if not key or not separator:
+        raise argparse.ArgumentTypeError(f"expected the name of an input and then =, but got {text!r}")
+    return key, value
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"expected a positive whole number, but got {text!r}")
+    return int(text)
+
+
+def _encoding(name: str) -> str:
+    try:
+        found = codecs.lookup(name).name
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"there is no encoding {name!r}") from None
+    return "utf-8-sig" if found == "utf-8" else found
+
+
+def _delimiter(text: str) -> str:
+    character = "\t" if text in ("tab", r"\t") else text
+    if len(character) != 1 or character in '"\r\n':
+        raise argparse.ArgumentTypeError(f"expected one character, or tab, but got {text!r}")
+    return character
+
+
+def _add_input_options(parser: argparse.ArgumentParser) -> None:
+    about = (
+        "CSV, TSV, JSON, JSON Lines, text, TFRecord, .npy, .npz, an image or sound; a folder or a pattern of "
+        "such files; - for standard input; or a value in JSON. NAME may be left out for the only input, and "
+        "for a file that names its inputs"
+    )
+    parser.add_argument("files", nargs="*", metavar="[NAME=]FILE", help=about)
+    add = parser.add_argument_group("reading inputs").add_argument
+    add("--value", type=_pair, action="append", metavar="NAME=TEXT", help="an input's value, as it stands")
+    about = "default: by each file's suffix. bytes passes a whole file as one string"
+    add("--input-format", choices=INPUT_FORMATS, help=about)
+    about = "the column, key or feature that holds an input (default: the one with its name)"
+    add("--column", type=_pair, action="append", metavar="NAME=HEADER", help=about)
+    add("--encoding", type=_encoding, metavar="NAME", help="of text files (default: utf-8)")
+    add("--delimiter", type=_delimiter, metavar="CHAR", help="of tables (default: as the header shows)")
+    add("--decimal", choices=".,", metavar="MARK", help=". or , (default: as the table's numbers show)")
+    add("--no-quotes", action="store_true", help="the quotes in a table are part of its text")
+    about = "the values of black and white in a float input, as in --pixels=-1:1 (default: 0:255)"
+    add("--pixels", type=_range, default=(0, 255), metavar="LOW:HIGH", help=about)
+    add("--rate", type=_positive, metavar="HZ", help="resample sound to this rate")
+    add("--no-batch", action="store_true", help="run each example alone, and keep its outputs whole")
+
+
 def _add_run_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "files",
-        nargs="*",
-        metavar="[NAME=]FILE",
-        help=".npy, .npz, JSON, an image or a WAV file; - is standard input. "
-        "NAME may be left out for the only input, and for a file that names its inputs",
-    )
-    parser.add_argument(
-        "--pixels",
-        type=_range,
-        default=(0, 255),
-        metavar="LOW:HIGH",
-        help="the values of black and white in a float input, as in --pixels=-1:1 (default: 0:255)",
-    )
+    _add_input_options(parser)
     parser.add_argument("--threads", type=int, metavar="N", help="default: one for each core")
     parser.add_argument("--timeout", type=float, metavar="SECONDS", help="give up on a longer run")
     about = "let the model read and write in this folder (default: it reads its own files, and writes none)"
@@ -63,7 +104,9 @@ def _add_run_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_made_up_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--batch", type=int, default=1, metavar="N", help="an open first size (default: 1)")
+    parser.add_argument(
+        "--batch", type=_positive, default=1, metavar="N", help="an open first size (default: 1)"
+    )
     about = "the whole shape of a made-up input (default: 64 for each other open size)"
     parser.add_argument("--shape", type=_shape, action="append", metavar="NAME=SIZES", help=about)
 
@@ -100,7 +143,10 @@ def _commands() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPar
 
     run = command("run", "run a model on files")
     _add_run_options(run)
-    run.add_argument("-o", "--output", metavar="OUT", help="a .json, .npz or .npy file (default: print JSON)")
+    about = "a .json, .jsonl, .csv, .npz or .npy file (default: standard output)"
+    run.add_argument("-o", "--output", metavar="OUT", help=about)
+    run.add_argument("--output-format", choices=OUTPUT_FORMATS, help="default: by OUT's suffix, or else json")
+    run.add_argument("--batch", type=_positive, metavar="N", help="examples in each run (default: 32)")
 
     bench = command("bench", "time a model, and show its memory and its costliest steps")
     _add_run_options(bench)

@@ -6,9 +6,10 @@ from collections.abc import Iterable
 
 from pytfc._binding import _proto
 from pytfc._model._info import choose_signature
-from pytfc.cli._inputs import make_up_inputs, open_job, trace
 from pytfc.cli._inspect import Inspected
+from pytfc.cli._sample import sample_inputs, trace
 from pytfc.cli._text import short_name
+from pytfc.cli.inputs.job import Job
 
 # Drawing these would hide the flow of the data.
 _LEFT_OUT = ("Const", "VarHandleOp", "ReadVariableOp", "VariableV2", "NoOp")
@@ -91,8 +92,8 @@ def of_graph(found: Inspected) -> str:
 
 
 def of_plan(options: argparse.Namespace) -> str:
-    job, drawing = open_job(options), _Drawing()
-    inputs = make_up_inputs(job, options)
+    job, drawing = Job(options), _Drawing()
+    inputs = sample_inputs(job, next(job.batches()).inputs, options)
     for index, (key, value) in enumerate(inputs.items()):
         drawing.add(f"_feed_{index}", (), key, str(list(value.shape)))
     for step in trace(job, inputs):

@@ -16,8 +16,9 @@ from pytfc._eager._spec import describe
 from pytfc._graph._steps import Step
 from pytfc._model._model import Signature
 from pytfc.cli._files import write_whole
-from pytfc.cli._inputs import make_up_inputs, open_job, trace
+from pytfc.cli._sample import sample_inputs, trace
 from pytfc.cli._text import plain, print_table, readable_size, short_name
+from pytfc.cli.inputs.job import Job
 from pytfc.errors import Error
 
 _FEWEST_RUNS, _STEPS_SHOWN = 3, 10
@@ -118,13 +119,14 @@ def main(options: argparse.Namespace) -> int:
     if not 0 <= options.seconds < float("inf"):
         raise ValueError(f"--seconds cannot be {options.seconds}")
     memory_before, start = _peak_memory(), time.perf_counter()
-    job = open_job(options)
-    load_time, inputs = time.perf_counter() - start, make_up_inputs(job, options)
+    job = Job(options)
+    load_time, given = time.perf_counter() - start, next(job.batches()).inputs
+    inputs = sample_inputs(job, given, options)
     shapes = {key: describe(job.signature.inputs[key].dtype, value.shape) for key, value in inputs.items()}
     try:
         first_time = _time_one(job.signature, inputs)
     except Error as error:
-        if inputs.keys() == job.inputs.keys():
+        if inputs.keys() == given.keys():
             raise
         raise type(error)(
             f"{error}\nInputs were made up: {shapes}. Give files, or --shape NAME=SIZES"

@@ -4,13 +4,11 @@ import io
 import json
 import re
 import sys
-import wave
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from PIL import Image
 
 import pytfc
 from pytfc import ops
@@ -18,19 +16,6 @@ from pytfc.cli import _dot, main
 from python.graphs import write_graph
 from support import libraries
 from support.programs import DIGITS
-
-
-@pytest.fixture
-def command(capsys, tmp_path, monkeypatch):
-    """Gives what a command printed, or its error message if it is expected to fail."""
-    monkeypatch.chdir(tmp_path)
-
-    def call(*words, code=0):
-        assert main([str(word) for word in words]) == code, capsys.readouterr().err
-        printed = capsys.readouterr()
-        return printed.err or printed.out
-
-    return call
 
 
 @pytest.fixture
@@ -107,7 +92,8 @@ MISTAKES = {
     "a=text.npy": (b"1 2 3", "text.npy: This is not a NumPy file"),
     "a=cut.npy": (b"\x93NUMPY\1\0v\0{'descr'", "cut.npy"),
     "a=cut.npz": (b"PK\3\4\0", "cut.npz: The file is damaged"),
-    "a=table.csv": (b"1,2", "table.csv: This is not a .npy"),
+    "a=table.csv": (b"1,2", "table.csv: No header names the column 'a'"),
+    "a=table.dat": (b"1,2", "table.dat: This is no image or sound"),
     "cut.json": (b'{"inputs": [1', "cut.json: Expecting"),
     "deep.json": (b"[" * 100000, "nested too deeply"),
     "rows.json": (b'{"instances": [{"a": 1, "b": 1}, {"a": 1}]}', "Instance 1"),
@@ -133,78 +119,11 @@ def test_outputs_that_cannot_be_written(command, adder):
     np.savez("in.npz", a=[1], b=[2])
     for name, text in {
         "out.npy": "write a .npz",
-        "out.png": ".json, .npz or .npy",
+        "out.png": ".csv, .npz or .npy",
         "no/out.npz": "no/out.npz: No such",
     }.items():
         assert text in command("run", adder, "in.npz", "-o", name, code=1)
     assert sorted(path.name for path in Path().iterdir()) == ["adder.pb", "in.npz"]
-
-
-def fed_value(command, dtype, shape, *arguments):
-    command("run", write_graph(Path("echo.pb"), x=(dtype, shape)), *arguments, "-o", "out.npy")
-    return np.load("out.npy")
-
-
-@libraries.needs_module("codecs")
-def test_an_image_takes_the_shape_of_its_input(command):
-    pixels = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8)
-    Image.fromarray(pixels).save("in.png")
-    grey = np.asarray(Image.fromarray(pixels).convert("L"))
-    for dtype, shape, expected in [
-        ("uint8", [None, None, 3], pixels),
-        ("float32", [None, 6, 8, 3], pixels[None]),
-        ("float32", [1, 3, None, None], pixels.transpose(2, 0, 1)[None]),
-        ("float32", [None, 6, 8], grey[None]),
-        ("float32", [None, 48], grey.reshape(1, 48)),
-        ("float32", [None, 3, 4, 3], pixels.reshape(1, 3, 2, 4, 2, 3).mean((2, 4))),
-    ]:
-        np.testing.assert_array_equal(
-            fed_value(command, dtype, shape, "in.png"), expected.astype(dtype), strict=True
-        )
-    scaled = fed_value(command, "float32", None, "in.png", "--pixels=-1:1")
-    np.testing.assert_allclose(scaled, pixels[None] / 127.5 - 1, atol=1e-6)
-    Path("cut.png").write_bytes(Path("in.png").read_bytes()[:60])
-    assert "cut.png" in command("run", "echo.pb", "cut.png", code=1)
-
-
-@libraries.needs_module("codecs")
-@pytest.mark.parametrize(
-    ("name", "mode"),
-    [
-        ("1.JPG", "RGB"),
-        ("1.jpg", "L"),
-        ("1.png", "RGBA"),
-        ("1.png", "P"),
-        ("1.gif", "L"),
-        ("1.bmp", "RGB"),
-        ("1.bmp", "L"),
-    ],
-)
-def test_a_drawn_digit_in_each_format(command, name, mode):
-    picture = Image.new("L", (64, 64))
-    picture.paste(255, (28, 8, 36, 56))
-    picture.convert(mode).save(name)
-    assert np.argmax(json.loads(command("run", DIGITS, f"image={name}"))["outputs"]) == 1
-
-
-def test_sound_takes_the_shape_of_its_input(command):
-    samples = np.array([[16384, 0], [-8192, -8192], [0, 32766]], np.int16)
-    with wave.open("in.wav", "wb") as file:
-        file.setparams((2, 2, 16000, 0, "NONE", ""))
-        file.writeframes(samples.tobytes())
-    mono = samples.mean(axis=1) / 32768
-    for dtype, shape, expected in [
-        ("float32", [None], mono),
-        ("float32", [None, 3], mono[None]),
-        ("float32", [None, None, 1], mono[None, :, None]),
-        ("int16", [None, 2], samples),
-    ]:
-        np.testing.assert_array_equal(
-            fed_value(command, dtype, shape, "in.wav"), expected.astype(dtype), strict=True
-        )
-    assert "3 samples" in command(
-        "run", write_graph(Path("fixed.pb"), x=("float32", [1, 512])), "in.wav", code=1
-    )
 
 
 def test_bench(command):

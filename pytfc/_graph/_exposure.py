@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import itertools
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
@@ -23,14 +24,16 @@ _INT = DType.int32
 
 class Exposure(NamedTuple):
     graph_def: bytes
-    """To be imported under `PREFIX`, with each of `shared` mapped to the graph's tensor of that name."""
+    """To be imported under `prefix`, with each of `shared` mapped to the graph's tensor of that name."""
+    prefix: str
     shared: list[str]
     fetches: list[str]
     feeds: list[str]
 
     def add_to(self, graph: Graph) -> None:
         input_map = {name: graph.output(name) for name in self.shared}
-        graph.import_graph_def(self.graph_def, prefix=PREFIX, input_map=input_map)
+        graph.import_graph_def(self.graph_def, prefix=self.prefix, input_map=input_map)
+        graph._exposures.append(self)
 
 
 class _Wanted(NamedTuple):
@@ -50,8 +53,8 @@ class _Inlined(NamedTuple):
 
 
 class _Rewriter:
-    def __init__(self, tensors: InnerTensors, wanted: Collection[_Wanted]) -> None:
-        self.library, self.functions = tensors.library, list[bytes]()
+    def __init__(self, tensors: InnerTensors, wanted: Collection[_Wanted], prefix: str) -> None:
+        self.library, self.functions, self._prefix = tensors.library, list[bytes](), prefix
         self.within: dict[NodePath, list[_Wanted]] = collections.defaultdict(list)
         for item in wanted:
             for length in range(1, len(item.tensor.path), 2):
@@ -138,7 +141,7 @@ class _Rewriter:
                 carriers[item] = Edge(push.name)
         body.replace(fed)
         body.results += carriers.values() if gives_carriers else []
-        copy = f"{name}_{PREFIX}_{len(self.functions)}"
+        copy = f"{name}_{self._prefix}_{len(self.functions)}"
         types = [item.carrier_type for item in wanted]
         self.functions.append(self.library.function_def(name, copy, body, types))
         return copy
@@ -191,7 +194,10 @@ def expose(
     One inside a loop or a branch has a first axis with a row for each time that it was computed.
     """
     wanted = [*(_Wanted(t, is_fed=False) for t in fetches), *(_Wanted(t, is_fed=True) for t in feeds)]
-    rewriter, body = _Rewriter(tensors, dict.fromkeys(wanted)), tensors.library.main()
+    body = tensors.library.main()
+    taken = {name.partition("/")[0] for name in body.nodes}
+    prefix = next(stem for count in itertools.count() if (stem := PREFIX + "_" * count) not in taken)
+    rewriter = _Rewriter(tensors, dict.fromkeys(wanted), prefix)
     sources = {name for name, node in body.nodes.items() if not node.before() or Edge(name) in tensors.inputs}
     inlined = rewriter.inline(body)
     starts = {item: _new_carrier(body, item) for item in wanted if item.tensor.loop}
@@ -219,8 +225,8 @@ def expose(
     ]
 
     def name(edge: Edge) -> str:
-        return str(edge) if edge.node in sources else f"{PREFIX}/{edge}"
+        return str(edge) if edge.node in sources else f"{prefix}/{edge}"
 
     shared = {str(edge) for node in nodes for edge in node.inputs if edge.node in sources}
     graph_def = tensors.library.graph_def(nodes, rewriter.functions)
-    return Exposure(graph_def, sorted(shared), [*map(name, results)], [*map(name, fed)])
+    return Exposure(graph_def, prefix, sorted(shared), [*map(name, results)], [*map(name, fed)])

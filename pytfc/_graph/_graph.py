@@ -141,6 +141,7 @@ class Graph(_scope.Selectable):
         self._lock = threading.RLock()
         self._nodes: list[Pointer] = []
         self._callees: dict[Any, None] = {}  # The definitions of the functions that were added, in order.
+        self._exposures: list[Any] = []  # What was added to reach inner tensors.
 
     @classmethod
     def from_graph_def(cls, graph_def: bytes | str) -> Graph:

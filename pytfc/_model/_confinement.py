@@ -19,7 +19,7 @@ Confined: TypeAlias = bool | str | os.PathLike[str]
 Folders: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 # The ops whose kernels use CONFINE_AS_MARKED.
-_FILE_OPS = (
+FILE_OPS = (
     b"CreateSummaryFileWriter",
     b"InitializeTableFromTextFile",
     b"InitializeTableFromTextFileV2",
@@ -48,7 +48,7 @@ def mark_file_ops(function_def: bytes, folders: Sequence[bytes]) -> bytes:
     mark = _proto.encode("NodeDef", {"attr": {"_files": {"list": {"s": folders}}}})
 
     def uses_files(encoded: bytes) -> bool:
-        return any(name in encoded for name in _FILE_OPS)
+        return any(name in encoded for name in FILE_OPS)
 
     if not uses_files(function_def):
         return function_def

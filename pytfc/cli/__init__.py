@@ -93,21 +93,22 @@ def _add_input_options(parser: argparse.ArgumentParser) -> None:
     add("--no-batch", action="store_true", help="run each example alone, and keep its outputs whole")
 
 
-def _add_run_options(parser: argparse.ArgumentParser) -> None:
+def _add_run_options(parser: argparse.ArgumentParser, can_confine: bool = True) -> None:
     _add_input_options(parser)
     parser.add_argument("--threads", type=int, metavar="N", help="default: one for each core")
     parser.add_argument("--timeout", type=float, metavar="SECONDS", help="give up on a longer run")
     about = "let the model read and write in this folder (default: it reads its own files, and writes none)"
     parser.add_argument("--files", dest="grants", action="append", metavar="FOLDER", help=about)
-    about = "for a model that is not trusted: it follows no link out of its folder, and prints nothing"
-    parser.add_argument("--confined", action="store_true", help=about)
+    parser.set_defaults(confined=False)
+    if can_confine:
+        about = "for a model that is not trusted: it follows no link out of its folder, and prints nothing"
+        parser.add_argument("--confined", action="store_true", help=about)
 
 
-def _add_made_up_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--batch", type=_positive, default=1, metavar="N", help="an open first size (default: 1)"
-    )
-    about = "the whole shape of a made-up input (default: 64 for each other open size)"
+def _add_made_up_options(parser: argparse.ArgumentParser, batch: str, others: str) -> None:
+    about = f"examples in each run, or a made-up input's open first size (default: {batch})"
+    parser.add_argument("--batch", type=_positive, metavar="N", help=about)
+    about = f"the whole shape of a made-up input (default: {others} for each other open size)"
     parser.add_argument("--shape", type=_shape, action="append", metavar="NAME=SIZES", help=about)
 
 
@@ -138,7 +139,8 @@ def _commands() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPar
         "--plan", action="store_true", help="with --dot: run the model once, and draw its fused plan"
     )
     _add_run_options(show)
-    _add_made_up_options(show)
+    _add_made_up_options(show, "1", "64")
+    show.set_defaults(batch=1)
     command("check", "tell whether every op that a model reaches has a kernel")
 
     run = command("run", "run a model on files")
@@ -150,10 +152,21 @@ def _commands() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPar
 
     bench = command("bench", "time a model, and show its memory and its costliest steps")
     _add_run_options(bench)
-    _add_made_up_options(bench)
+    _add_made_up_options(bench, "1", "64")
+    bench.set_defaults(batch=1)
     bench.add_argument("--seconds", type=float, default=3, help="how long to measure (default: 3)")
     bench.add_argument("--trace", metavar="FILE", help="write one run as a Chrome trace")
     bench.add_argument("--json", action="store_true", help="print JSON")
+
+    compare = command("compare", "run a model on pytfc and on another libtensorflow, and compare them")
+    _add_run_options(compare, can_confine=False)
+    _add_made_up_options(compare, "32 examples; 1, 3 and 8", "64, 33 and 96")
+    compare.add_argument("--reference", metavar="LIBRARY", help="default: the installed TensorFlow's")
+    about = "the largest difference allowed, over an output's largest magnitude (default: 1e-4)"
+    compare.add_argument("--tolerance", type=float, default=1e-4, help=about)
+    about = "how long to time each library on each shape (default: 1)"
+    compare.add_argument("--seconds", type=float, default=1, help=about)
+    compare.add_argument("--json", action="store_true", help="print JSON")
 
     serve = command("serve", "be one worker of a cluster, until SIGTERM or Ctrl-C", has_model=False)
     about = "one job's tasks, as in worker=a:2222,b:2222; give it once for each job (default: from TF_CONFIG)"

@@ -16,6 +16,7 @@ from pytfc._eager._spec import describe
 from pytfc._graph._steps import Step
 from pytfc._model._model import Signature
 from pytfc.cli._files import write_whole
+from pytfc.cli._memory import peak_memory
 from pytfc.cli._sample import sample_inputs, trace
 from pytfc.cli._text import plain, print_table, readable_size, short_name
 from pytfc.cli.inputs.job import Job
@@ -23,11 +24,6 @@ from pytfc.errors import Error
 
 _FEWEST_RUNS, _STEPS_SHOWN = 3, 10
 _PERCENTILES = {"min": 0, "p50": 50, "p90": 90, "p99": 99, "max": 100}
-
-
-def _peak_memory() -> int:
-    (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return int(kilobytes) * 1024
 
 
 def _time_one(signature: Signature, inputs: dict[str, Array]) -> float:
@@ -118,7 +114,7 @@ def _print(report: dict[str, Any]) -> None:
 def main(options: argparse.Namespace) -> int:
     if not 0 <= options.seconds < float("inf"):
         raise ValueError(f"--seconds cannot be {options.seconds}")
-    memory_before, start = _peak_memory(), time.perf_counter()
+    memory_before, start = peak_memory(), time.perf_counter()
     job = Job(options)
     load_time, given = time.perf_counter() - start, next(job.batches()).inputs
     inputs = sample_inputs(job, given, options)
@@ -132,7 +128,7 @@ def main(options: argparse.Namespace) -> int:
             f"{error}\nInputs were made up: {shapes}. Give files, or --shape NAME=SIZES"
         ) from None
     times = _time_many(job.signature, inputs, options.seconds)
-    memory = _peak_memory()
+    memory = peak_memory()
     steps = min(
         (trace(job, inputs) for _ in range(_FEWEST_RUNS)), key=lambda run: sum(s.duration_ns for s in run)
     )

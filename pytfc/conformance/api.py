@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import re
+import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -74,6 +75,7 @@ class Api:
         self.lib: Any = self.ffi.dlopen(library)
         self.free: Callable[[Any], None] = self.ffi.dlopen(None).free
         self.called: set[str] = set()
+        self.seconds_in_calls = 0.0
         self._declared = frozenset(_cdef.function_names(_paths.include_dir()))
         self._status_type = self.ffi.typeof("TF_Status *")
         self._owned: list[Any] = []
@@ -185,7 +187,10 @@ class Api:
         ):
             with contextlib.suppress(ValueError):
                 self._owned.remove(given[0])
-        result = function(*(self._to_c(*pair) for pair in zip(arguments, signature.args, strict=True)))
+        converted = [self._to_c(*pair) for pair in zip(arguments, signature.args, strict=True)]
+        start = time.perf_counter()
+        result = function(*converted)
+        self.seconds_in_calls += time.perf_counter() - start
         result = self._from_c(name, result, signature.result)
         if status is not None:
             code = self._symbol("TF_GetCode")(status)

@@ -55,15 +55,19 @@ def tensor_shape(c: Api, tensor: Any) -> list[int]:
     return [c.TF_Dim(tensor, index) for index in range(c.TF_NumDims(tensor))]
 
 
-def tensor_value(c: Api, tensor: Any) -> Any:
-    """The elements, as nested lists."""
+def tensor_array(c: Api, tensor: Any) -> Any:
     dtype, count = DType(c.TF_TensorType(tensor)), c.TF_TensorElementCount(tensor)
     array = np.empty(count, dtype.dtype)
     if dtype is STRING:
         array[:] = [cell_text(c, cells(c, tensor) + index) for index in range(count)]
     elif count:
         c.ffi.memmove(array.view(np.uint8), c.TF_TensorData(tensor), array.nbytes)
-    return array.reshape(tensor_shape(c, tensor)).tolist()
+    return array.reshape(tensor_shape(c, tensor))
+
+
+def tensor_value(c: Api, tensor: Any) -> Any:
+    """The elements, as nested lists."""
+    return tensor_array(c, tensor).tolist()
 
 
 class Memory:

@@ -29,24 +29,29 @@ class LibraryError(Exception):
     """The library could not be loaded."""
 
 
+def worker_environment() -> dict[str, str]:
+    """For a Python process that imports this package, and loads a library that may be TensorFlow."""
+    search_path = [str(Path(__file__).parents[2]), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
+    return {
+        "TF_CPP_MIN_LOG_LEVEL": "2",
+        **os.environ,
+        "OPENBLAS_NUM_THREADS": "1",  # NumPy must start no thread before a fork.
+        "PYTHONPATH": os.pathsep.join(filter(None, search_path)),
+    }
+
+
 class Runner(contextlib.AbstractContextManager["Runner"]):
     """Keeps a worker process that has the library loaded, since loading may take seconds."""
 
     def __init__(self, library: str | os.PathLike[str]) -> None:
         self.library = Path(library).absolute()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed by __exit__)
-        search_path = [str(Path(__file__).parents[2]), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
         self._worker = subprocess.Popen(
             [sys.executable, "-m", "pytfc.conformance.worker", self.library],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
-            env={
-                "TF_CPP_MIN_LOG_LEVEL": "2",
-                **os.environ,
-                "OPENBLAS_NUM_THREADS": "1",  # NumPy must start no thread before a fork.
-                "PYTHONPATH": os.pathsep.join(filter(None, search_path)),
-            },
+            env=worker_environment(),
         )
 
     def run(self, name: str) -> Result:

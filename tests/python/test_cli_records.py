@@ -63,6 +63,7 @@ SAME = {
     "lines.json": LINES,
     "records.json": json.dumps([{**person, "id": 1} for person in PEOPLE], indent=2).encode("utf-16"),
     "request.json": json.dumps({"instances": PEOPLE, "remarks": "checked"}),
+    "more.json": json.dumps({"instances": [{**person, "id": 1} for person in PEOPLE]}),
     "no_suffix": LINES,
 }
 

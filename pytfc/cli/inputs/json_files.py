@@ -135,7 +135,11 @@ def _request(body: Any, target: Target, key: str) -> Record:
         raise ValueError('A request has "instances" or "inputs", not both')
     by_rows = "instances" in body
     inputs = _columns(body["instances"]) if by_rows else body["inputs"]
-    return Record(by_key(inputs, target, key), by_rows=by_rows)
+    values, specs = by_key(inputs, target, key), target.signature.inputs
+    if values.keys() & specs.keys() and (unused := [name for name in values if name not in specs]):
+        target.note(f"Keys that no input takes: {', '.join(unused)}")
+        values = {name: value for name, value in values.items() if name in specs}
+    return Record(values, by_rows=by_rows)
 
 
 def _list_items(scanner: _Scanner) -> Iterator[tuple[str, Any]]:

@@ -1,0 +1,75 @@
+"""The text that `pytfc compare` prints, from the report that `--json` prints."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from pytfc.cli._text import plain, print_table, readable_size
+
+
+def _inputs(case: Mapping[str, Any]) -> str:
+    return plain(", ".join(f"{key}: {spec}" for key, spec in case["inputs"].items())) or "no inputs"
+
+
+def _error(about: Mapping[str, Any]) -> str:
+    return about["reason"] or f"{about['error']:.1e}"
+
+
+def _print_errors(report: Mapping[str, Any]) -> None:
+    origin = ", on made-up inputs" * report["is_made_up"]
+    print(f"\nThe largest difference over the largest magnitude{origin} (tolerance {report['tolerance']:g})")
+    for case in report["cases"]:
+        print(f"  {_inputs(case)}" + f" ({case['runs']} runs)" * (case["runs"] > 1))
+        for message in case["failures"]:
+            print(f"    {plain(message.splitlines()[0])}")
+        outputs = case["outputs"].items()
+        print_table([("", plain(key), _error(o), "ok" if o["agrees"] else "DIFFERS") for key, o in outputs])
+
+
+def _side_by_side(name: str, pair: Mapping[str, float], spell: Callable[[Any], str]) -> tuple[str, ...]:
+    ours, theirs = pair["ours"], pair["reference"]
+    return name, spell(ours), spell(theirs), f"{theirs / ours:.2f}" if ours else ""
+
+
+def _print_costs(report: Mapping[str, Any]) -> None:
+    timed = [case for case in report["cases"] if case["latency_ms"]]
+    print()
+    print_table(
+        [
+            ("", report["names"]["ours"], report["names"]["reference"], "ratio"),
+            *(
+                _side_by_side(f"Run, {_inputs(case)}", case["latency_ms"], "{:.3f} ms".format)
+                for case in timed
+            ),
+            _side_by_side("Start-up, to the first answer", report["start_up_ms"], "{:.1f} ms".format),
+            _side_by_side("Peak memory", report["peak_memory_bytes"], readable_size),
+        ]
+    )
+
+
+def _first_node(node: Mapping[str, Any] | None) -> str:
+    if node is None:
+        return "No node differs when the model runs afresh. The difference may come from its earlier runs."
+    where = f", in the function {node['function']}" * bool(node["function"])
+    when = f", in its execution {node['execution']}" * bool(node["execution"])
+    lines = [
+        plain(f"The first node that differs is {node['name']} ({node['op']}){where}{when}: {_error(node)}")
+    ]
+    if node["is_fused"]:
+        lines.append("It differs only when it is fused with the nodes before it.")
+    if "Random" in node["op"] and not node["op"].startswith("Stateless"):
+        lines.append("It draws random numbers, so two runs on one library may differ too.")
+    return "\n".join(lines)
+
+
+def print_report(report: Mapping[str, Any]) -> None:
+    print(plain(f"Reference: {report['reference']} (version {report['reference_version']})"))
+    _print_errors(report)
+    if report["start_up_ms"]:
+        _print_costs(report)
+    print()
+    if any(not output["agrees"] for case in report["cases"] for output in case["outputs"].values()):
+        print(_first_node(report["first_difference"]))
+    else:
+        print("All outputs agree." if report["agrees"] else "Not all inputs could be compared.")

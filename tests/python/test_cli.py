@@ -44,12 +44,12 @@ def test_show(command):
 
 def test_an_op_without_a_kernel_matters_only_where_it_is_reached(command, tmp_path):
     def compute(x):
-        return {"good": -x, "bad": ops.RangeDataset(x, x, x, ["int64"], [[]], name="numbers")}
+        return {"good": -x, "bad": ops.NcclReduce([x], reduction="sum", name="numbers")}
 
     path = write_graph(tmp_path / "mixed.pb", compute, x=("int64", []))
-    assert "RangeDataset, in node numbers; tf.data is not supported" in command("check", path, code=1)
+    assert "NcclReduce, in node numbers; it needs an accelerator" in command("check", path, code=1)
     assert "ok" in command("check", path, "--outputs", "good_out")
-    with pytest.raises(pytfc.errors.Error, match=r"(?s)RangeDataset.*numbers|numbers.*RangeDataset"):
+    with pytest.raises(pytfc.errors.Error, match=r"(?s)NcclReduce.*numbers|numbers.*NcclReduce"):
         pytfc.load(path)(1)
 
 

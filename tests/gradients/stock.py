@@ -8,6 +8,7 @@ import sys
 import traceback
 
 import tensorflow as tf
+import tensorflow.python.ops.map_ops  # Registers the gradients of tensor maps.
 from tensorflow.python.framework import ops as ops_module
 
 from gradients.programs import build

@@ -92,7 +92,14 @@ def test_updates():
 
 @pytest.mark.parametrize(
     "op",
-    ["TensorScatterUpdate", "TensorScatterAdd", "TensorScatterSub", "TensorScatterMax", "TensorScatterMin"],
+    [
+        "TensorScatterUpdate",
+        "TensorScatterAdd",
+        "TensorScatterSub",
+        "TensorScatterMax",
+        "TensorScatterMin",
+        "ScatterNdNonAliasingAdd",
+    ],
 )
 def test_scatter(op):
     check_gradient(op, real(4, 2), [[3], [1]], real(2, 2))

@@ -116,6 +116,8 @@ def test_gradient_ops(op):
 
 def test_quantising():
     x, lows, highs = rand(f32, 5, 3), tensor([-1.0, 0.5, 0]), tensor([1.3, 2, 0])
+    check_gradient("QuantizeAndDequantize", x, skip=["stock", "differences"])
+    check_gradient("QuantizeAndDequantizeV3", x, -1.0, 1.3, 4, wrt=[0], skip=["differences"])
     check_gradient("FakeQuantWithMinMaxArgs", x, min=-1, max=1.3, num_bits=3)
     check_gradient("FakeQuantWithMinMaxVars", x, -1.0, 1.3, narrow_range=True)
     check_gradient("FakeQuantWithMinMaxVarsPerChannel", x, lows, highs)

@@ -89,3 +89,12 @@ def test_branches(outer, inner):
     nested = Op("Switch", Op("Mul", x[1], y[1]), Op("Switch", inner, outer)[1])
     taken = Op("Merge", [Op("Sign", nested[0]), Op("Sin", nested[1])])
     check_program(Op("Merge", [Op("Exp", x[0]), taken]), skip=["tape"])
+
+
+def test_maps():
+    entries = Op("EmptyTensorMap")
+    for key in 1, 2, 1, 3:
+        entries = Op("TensorMapInsert", entries, key, real(2))
+    entries = Op("TensorMapErase", entries, 3, value_dtype=f64)
+    first, second, again = (Op("TensorMapLookup", entries, key, value_dtype=f64) for key in (1, 2, 1))
+    check_program(Op("Mul", Op("Mul", first, second), again))

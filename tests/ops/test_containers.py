@@ -183,3 +183,44 @@ def test_gradient_of_a_tensor_array_that_grew_after_a_split():
     flow = Op("TensorArraySplitV3", gradient, rand(f32, 3), [1, 1, 1], gradient[1])
     joined, _ = on_ours(Op("TensorArrayConcatV3", gradient, flow, dtype=f32))
     assert joined.tolist() == flow.inputs[1][:2].tolist()
+
+
+def test_maps():
+    for keys in [1, 2, 1], ["a", "", "a"], [[1.0, 2.0], [2.0, 1.0], [1.0, 2.0]]:
+        maps = [Op("EmptyTensorMap")]
+        for key in keys:
+            maps.append(Op("TensorMapInsert", maps[-1], key, rand(f32, 2)))
+        maps.append(Op("TensorMapErase", maps[-1], keys[1], value_dtype=f32))
+        maps.append(Op("AddN", [maps[2], maps[1]]))
+        for each in maps[1:]:
+            queries = Op("TensorMapSize", each), Op("TensorMapHasKey", each, keys[1])
+            check_steps(*maps, *queries, Op("TensorMapLookup", each, keys[0], value_dtype=f32))
+        check("TensorMapStackKeys", maps[1], key_dtype=tensor(keys).dtype)
+        stacked = on_ours(Op("TensorMapStackKeys", maps[3], key_dtype=tensor(keys).dtype))[0]
+        assert sorted(stacked.tolist()) == sorted(tensor(keys[:2]).tolist())
+        refuse("TensorMapLookup", maps[1], keys[1], value_dtype=f32)
+        refuse("TensorMapErase", maps[1], keys[1], value_dtype=f32)
+    refuse("TensorMapStackKeys", maps[0], key_dtype=f32)
+
+
+def test_padding_queue():
+    types = {"component_types": [f32, string]}
+    queue = Op("PaddingFIFOQueueV2", shapes=[[None, 2], [None]], shared_name="padding", **types)
+    fills = [Op("QueueEnqueueV2", queue, [rand(f32, n, 2), rand(string, 3 - n)]) for n in (1, 3, 0, 2)]
+    takes = [Op("QueueDequeueManyV2", queue, count, **types) for count in (3, 0)]
+    check_steps(*fills, *takes, Op("QueueDequeueV2", queue, **types))
+    refuse("QueueEnqueueV2", queue, [rand(f32, 1, 3), rand(string, 1)])
+
+
+def test_shuffling_queue():
+    types = {"component_types": [i32, f32]}
+    attrs = {"shapes": [[], [2]], "seed": 1, "seed2": 2, **types}
+    queue = Op("RandomShuffleQueueV2", min_after_dequeue=4, shared_name="shuffling", **attrs)
+    check_steps(
+        Op("QueueEnqueueManyV2", queue, [tensor([*range(12)]), rand(f32, 12, 2)]),
+        Op("QueueDequeueV2", queue, **types),
+        Op("QueueDequeueManyV2", queue, 7, **types),
+        Op("QueueCloseV2", queue),
+        Op("QueueDequeueUpToV2", queue, 9, **types),
+    )
+    refuse("RandomShuffleQueueV2", min_after_dequeue=4, capacity=4, **attrs)

@@ -26,7 +26,7 @@ def test_required_ops_have_kernels():
 
 
 def test_kernels_with_outputs_have_shape_rules():
-    without_rule = matches(r'[{(]"([\w>]+)",\s+NULL\b', "c_api/ops", "*_ops.c") & served()
+    without_rule = matches(r'(?<!SUB_OP)[{(]"([\w>]+)",\s+NULL\b', "c_api/ops", "*_ops.c") & served()
     assert "NoOp" in without_rule
     assert sorted(op for op in without_rule - UNKNOWABLE if signature(op).outputs) == []
 

@@ -78,3 +78,36 @@ def test_to_and_from_integers(mode):
     check("Dequantize", rand(qint8, 20), -1.0, 1.0, dtype=bf16)
     refuse("QuantizeV2", rand(f32, 2), 1.0, 0.0, T=qint8, mode=mode)
     refuse("Dequantize", rand(qint8, 2), LOWS, HIGHS, mode=mode)
+
+
+def test_other_round_trips():
+    for bits in 3, 8, 0:
+        agree("QuantizeAndDequantizeV3", rand(f32, 40), -1.0, 2.3, bits, tol=2, zero_signs=False)
+    check(
+        "QuantizeAndDequantizeV3",
+        rand(f64, 4, 9),
+        0.0,
+        0.0,
+        5,
+        range_given=False,
+        axis=0,
+        tol=2,
+        zero_signs=False,
+    )
+    x = rand(f32, 40)
+    for given in False, True:
+        expected = on_stock(Op("QuantizeAndDequantizeV2", x, -1.0, 2.0, range_given=given))
+        deprecated = Op("QuantizeAndDequantize", x, range_given=given, input_min=-1, input_max=2)
+        check_against(expected, deprecated, tol=2, zero_signs=False)
+
+
+def test_gradient_ops():
+    dy, x = rand(f32, 5, 3, 4), rand(f32, 5, 3, 4)
+    for (low, high), narrow in itertools.product(RANGES, (False, True)):
+        attrs = {"num_bits": 4, "narrow_range": narrow, "tol": 8, "zero_signs": False}
+        agree("FakeQuantWithMinMaxArgsGradient", dy, x, min=low, max=high, **attrs)
+        check("FakeQuantWithMinMaxVarsGradient", dy, x, low, high, **attrs)
+        check("FakeQuantWithMinMaxVarsPerChannelGradient", dy, x, LOWS, HIGHS, **attrs)
+        check("QuantizeAndDequantizeV4Grad", dy, x, low, high)
+    check("QuantizeAndDequantizeV4Grad", dy, x, LOWS[:3], HIGHS[:3], axis=1)
+    refuse("FakeQuantWithMinMaxVarsGradient", dy, x[0], -1.0, 1.0)

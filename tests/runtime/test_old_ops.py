@@ -1,5 +1,7 @@
 """Ops of version 1 graphs that work only within a session's run, against stock."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -123,3 +125,58 @@ def test_table_from_a_file_by_reference(tmp_path):
     twins = Twins()
     twins.run(fill)
     twins.run(found)
+
+
+@pytest.mark.parametrize(
+    ("kind", "attrs"), [("FIFOQueue", {}), ("PaddingFIFOQueue", {}), ("RandomShuffleQueue", {"seed": 1})]
+)
+def test_queues_by_reference(kind, attrs):
+    types = {"component_types": [tf.float32]}
+    queue = getattr(raw_ops, kind)(shapes=[[2]], **types, **attrs)
+    steps = [
+        raw_ops.QueueEnqueue(handle=queue, components=[normal(2)]),
+        raw_ops.QueueEnqueueMany(handle=queue, components=[normal(5, 2)]),
+        raw_ops.QueueDequeue(handle=queue, **types),
+        raw_ops.QueueDequeueMany(handle=queue, n=2, **types),
+        raw_ops.QueueClose(handle=queue),
+        [raw_ops.QueueSize(handle=queue), raw_ops.QueueIsClosed(handle=queue)],
+        raw_ops.QueueDequeueUpTo(handle=queue, n=9, **types),
+    ]
+    twins = Twins()
+    for step in steps:
+        twins.run(step)
+
+
+def test_temporary_variable():
+    x = v1.placeholder(tf.float32, [2])
+    total = v1.assign(raw_ops.TemporaryVariable(shape=[2], dtype=tf.float32, var_name="total"), x)
+    result = raw_ops.DestroyTemporaryVariable(ref=v1.assign_add(total, x * x), var_name="total")
+    twins = Twins()
+    for _ in range(2):
+        twins.run(result, {x: normal(2)})
+
+
+def test_gradient_array_with_more_axes():
+    handle, flow = raw_ops.TensorArrayV3(size=2, dtype=tf.float32, element_shape=[3])
+    flow = raw_ops.TensorArrayScatterV3(handle=handle, indices=[0, 1], value=normal(2, 3), flow_in=flow)
+    twin, flow = raw_ops.TensorArrayGradWithShape(
+        handle=handle, flow_in=flow, shape_to_prepend=[4], source="a"
+    )
+    flow = raw_ops.TensorArrayWriteV3(handle=twin, index=1, value=normal(4, 3), flow_in=flow)
+    gathered = raw_ops.TensorArrayGatherV3(handle=twin, indices=[0, 1], flow_in=flow, dtype=tf.float32)
+    Twins().run(gathered)
+
+
+def test_critical_section():
+    counter = tf.Variable(0.0)
+    lock = raw_ops.MutexLock(mutex=raw_ops.MutexV2())
+    with tf.control_dependencies([lock]):
+        slowly = tf.reduce_min(tf.ones([300, 300]) * counter.read_value()) + 1
+        write = counter.assign(slowly, read_value=False)
+    with tf.control_dependencies([write]):
+        step = raw_ops.ConsumeMutexLock(mutex_lock=lock)
+    value = counter.read_value()
+    twins = Twins()
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: twins.run(step), range(100)))
+    assert twins.run(value) == 100

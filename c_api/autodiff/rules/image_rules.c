@@ -159,6 +159,10 @@ static void round_trip_rule(Grad *g) {
   clamping_rule(g, OP("Less", X(0), low), OP("Greater", X(0), high), low, high);
 }
 
+static void clamped_gradient_rule(Grad *g) {
+  DX(0) = OP_WITH(g->op, WITH(SAME_ATTRS), DY(0), X(1), X(2), X(3));
+}
+
 enum {
   BOTH_ENDS = KEEPS_X(0) | KEEPS_Y(0),
   FIRST_TWO = KEEPS_X(0) | KEEPS_X(1),
@@ -189,5 +193,7 @@ RULE_FAMILY(image_rules,  //
             {"FakeQuantWithMinMaxArgs", fake_quant_rule, KEEPS_INPUTS},
             {"FakeQuantWithMinMaxVars", fake_quant_rule, KEEPS_INPUTS},
             {"FakeQuantWithMinMaxVarsPerChannel", fake_quant_rule, KEEPS_INPUTS},
-            {"QuantizeAndDequantizeV2", pass_through},
+            {"QuantizeAndDequantize", pass_through}, {"QuantizeAndDequantizeV2", pass_through},
+            {"QuantizeAndDequantizeV3", pass_through},
+            {"QuantizeAndDequantizeV4Grad", clamped_gradient_rule, KEEPS_INPUTS},
             {"QuantizeAndDequantizeV4", round_trip_rule, KEEPS_INPUTS});

@@ -117,6 +117,25 @@ static void array_split_rule(Grad *g) {
                   ADD(DY(0), nth(gradients, 1)));
 }
 
+static Sym *map_of(Grad *g, Sym *key, Sym *value) {
+  return OP("TensorMapInsert", emit(g, "EmptyTensorMap", NULL, NULL, 0), key, value);
+}
+
+static void map_lookup_rule(Grad *g) { DX(0) = map_of(g, X(1), DY(0)); }
+
+// The gradient may lack the key, so it is inserted first.
+static void map_erase_rule(Grad *g) {
+  Sym *zero = scalar(g, attr_type(g->attrs, "value_dtype"), 0);
+  DX(0) = again_with(g, 0, OP("TensorMapInsert", DY(0), X(1), zero));
+}
+
+// The gradient lacks the key if nothing read it, so a zero is added under it first.
+static void map_insert_rule(Grad *g) {
+  Sym *whole = OP("AddN", DY(0), map_of(g, X(1), zeros_like(g, X(2))));
+  DX(0) = OP_WITH("TensorMapErase", WITH(SAME_ATTRS), whole, X(1));
+  DX(2) = OP_WITH("TensorMapLookup", WITH(SAME_ATTRS), whole, X(1));
+}
+
 RULE_FAMILY(list_rules,  //
             {"TensorListPushBack", push_rule}, {"TensorListPopBack", pop_rule},
             {"TensorListStack", stack_rule}, {"TensorListFromTensor", from_tensor_rule},
@@ -131,4 +150,6 @@ RULE_FAMILY(list_rules,  //
             {"TensorArrayConcatV3", array_concat_rule, KEEPS_X(1)},
             {"TensorArrayWriteV3", array_write_rule, KEEPS_Y(0)},
             {"TensorArrayScatterV3", array_write_rule, KEEPS_Y(0), true},
-            {"TensorArraySplitV3", array_split_rule, KEEPS_Y(0)});
+            {"TensorArraySplitV3", array_split_rule, KEEPS_Y(0)},
+            {"TensorMapLookup", map_lookup_rule, KEEPS_X(1)},
+            {"TensorMapInsert", map_insert_rule, KEEPS_X(1)}, {"TensorMapErase", map_erase_rule, KEEPS_X(1)});

@@ -215,9 +215,27 @@ static Status *run_split(OpContext *ctx) {
   return OK;
 }
 
+static Status *shape_parallel_concat(OpContext *ctx) {
+  Shape row = *attr_shape(ctx->attrs, "shape");
+  REQUIRE(shape_is_known(&row) && row.rank > 0 && row.dims[0] == ctx->num_inputs,
+          "Attr 'shape' must be fully defined, with a row for each input, but is %s", SHAPE_TEXT(&row));
+  *OUT_SHAPE(0) = row;
+  row.dims[0] = 1;
+  for (int i = 0; i < ctx->num_inputs; i++) TRY(require_shape(ctx, i, &row));
+  return OK;
+}
+
+static Status *run_parallel_concat(OpContext *ctx) {
+  int64_t size = tensor_count(IN(0));
+  for (int i = 0; i < ctx->num_inputs; i++)
+    TRY(copy_elements(IN(i)->dtype, tensor_at(OUT(0), i * size), IN(i)->data, size));
+  return OK;
+}
+
 OP_FAMILY(join_ops,  //
           {"Concat", shape_concat, run_concat, .variant = AXIS_FIRST}, {"ConcatV2", shape_concat, run_concat},
           {"ConcatOffset", shape_offsets, run_offsets}, {"Pack", shape_pack, run_pack},
           {"Unpack", shape_unpack, run_unpack, .flags = OP_OWN_OUTPUTS},
           {"Split", shape_split, run_split, .flags = OP_OWN_OUTPUTS, .variant = AXIS_FIRST},
-          {"SplitV", shape_split_unevenly, run_split, .flags = OP_OWN_OUTPUTS});
+          {"SplitV", shape_split_unevenly, run_split, .flags = OP_OWN_OUTPUTS},
+          {"ParallelConcat", shape_parallel_concat, run_parallel_concat});

@@ -80,10 +80,29 @@ static Status *run_variable_coordinates(OpContext *ctx) {
   TRY(require_rank_between(ctx, 1, 1, MAX_RANK));
   TRY(update_begin(&update, ctx->inputs, 1, IN(2)->dtype));
   TRY(check_updates(&update.values[0]->shape, IN_SHAPE(1), IN_SHAPE(2), by_coordinates(IN_SHAPE(1))));
+  if (ctx->num_outputs) op_share(ctx, 0, IN(0));
   return scatter_by_coordinates(ctx, update.values[0], IN(1), IN(2));
 }
 
 static Status *shape_variable(OpContext *ctx) { return ctx->num_outputs ? shape_unchanged(ctx) : OK; }
+
+static Status *shape_wrapped_rows(OpContext *ctx) {
+  TRY(at_run_time(require_rank(ctx, 1, 1)));
+  TRY(at_run_time(check_updates(IN_SHAPE(0), IN_SHAPE(1), IN_SHAPE(2), by_rows(IN_SHAPE(1)))));
+  return shape_unchanged(ctx);
+}
+
+// Indices wrap around. TensorFlow also changes the input itself, but here a tensor is a value.
+static Status *run_wrapped_rows(OpContext *ctx) {
+  TRY(op_forward(ctx, 0, 0));
+  if (!tensor_count(OUT(0))) return OK;
+  int64_t *indices = SCRATCH(int64_t, tensor_count(IN(1)));
+  TRY_ALLOC(indices);
+  Scatter scatter = {ctx->op->variant, tensor_dim(IN(0), 0), row_width(IN(0)), indices, tensor_count(IN(1))};
+  for (int64_t i = 0; i < scatter.count; i++)
+    indices[i] = (tensor_int(IN(1), i) % scatter.rows + scatter.rows) % scatter.rows;
+  return scatter_rows(ctx->run->threads, OUT(0)->dtype, OUT(0)->data, IN(2)->data, &scatter);
+}
 
 // A scalar update serves every element.
 static Status *run_variable_rows(OpContext *ctx) {
@@ -111,26 +130,39 @@ static Status *run_variable_rows(OpContext *ctx) {
 
 #define ARITHMETIC_TYPES (NUMBER_TYPES | TYPE(BOOL))
 #define COPY_ROW(name, op, served) {name, shape_into_copy, run_into_copy, served, OP_OWN_OUTPUTS, op}
-#define COORDINATES_ROW(name, op, served) {name, NULL, run_variable_coordinates, served, OP_OWN_OUTPUTS, op}
+#define COORDINATES_ROW(name, op, served) \
+  {name, shape_variable, run_variable_coordinates, served, OP_OWN_OUTPUTS, op}
+#define WRAPPED_ROW(name, op, served) {name, shape_wrapped_rows, run_wrapped_rows, served, OP_OWN_OUTPUTS, op}
 #define ROWS_ROW(name, op, served) {name, shape_variable, run_variable_rows, served, OP_OWN_OUTPUTS, op}
 
-OP_FAMILY(scatter_ops,  //
-          {"ScatterNd", shape_into_zeros, run_into_zeros, ARITHMETIC_TYPES | TYPE(STRING),
-           .variant = BINARY_ADD},
-          COPY_ROW("TensorScatterUpdate", SCATTER_ASSIGN, 0),
-          COPY_ROW("TensorScatterAdd", BINARY_ADD, ARITHMETIC_TYPES),
-          COPY_ROW("TensorScatterSub", BINARY_SUB, ARITHMETIC_TYPES),
-          COPY_ROW("TensorScatterMax", BINARY_MAX, REAL_TYPES | TYPE(BOOL)),
-          COPY_ROW("TensorScatterMin", BINARY_MIN, REAL_TYPES | TYPE(BOOL)),
-          COORDINATES_ROW("ResourceScatterNdUpdate", SCATTER_ASSIGN, 0),
-          COORDINATES_ROW("ResourceScatterNdAdd", BINARY_ADD, ARITHMETIC_TYPES),
-          COORDINATES_ROW("ResourceScatterNdSub", BINARY_SUB, ARITHMETIC_TYPES),
-          ROWS_ROW("ResourceScatterUpdate", SCATTER_ASSIGN, 0),
-          ROWS_ROW("ResourceScatterAdd", BINARY_ADD, NUMBER_TYPES),
-          ROWS_ROW("ResourceScatterSub", BINARY_SUB, NUMBER_TYPES),
-          ROWS_ROW("ResourceScatterMul", BINARY_MUL, NUMBER_TYPES),
-          ROWS_ROW("ResourceScatterDiv", BINARY_DIV, NUMBER_TYPES),
-          ROWS_ROW("ResourceScatterMax", BINARY_MAX, REAL_TYPES),
-          ROWS_ROW("ResourceScatterMin", BINARY_MIN, REAL_TYPES),
-          ROWS_ROW("ScatterUpdate", SCATTER_ASSIGN, 0), ROWS_ROW("ScatterAdd", BINARY_ADD, NUMBER_TYPES),
-          ROWS_ROW("ScatterSub", BINARY_SUB, NUMBER_TYPES));
+OP_FAMILY(
+    scatter_ops,  //
+    {"ScatterNd", shape_into_zeros, run_into_zeros, ARITHMETIC_TYPES | TYPE(STRING), .variant = BINARY_ADD},
+    COPY_ROW("TensorScatterUpdate", SCATTER_ASSIGN, 0),
+    COPY_ROW("TensorScatterAdd", BINARY_ADD, ARITHMETIC_TYPES),
+    COPY_ROW("TensorScatterSub", BINARY_SUB, ARITHMETIC_TYPES),
+    COPY_ROW("TensorScatterMax", BINARY_MAX, REAL_TYPES | TYPE(BOOL)),
+    COPY_ROW("TensorScatterMin", BINARY_MIN, REAL_TYPES | TYPE(BOOL)),
+    COORDINATES_ROW("ResourceScatterNdUpdate", SCATTER_ASSIGN, 0),
+    COORDINATES_ROW("ResourceScatterNdAdd", BINARY_ADD, ARITHMETIC_TYPES),
+    COORDINATES_ROW("ResourceScatterNdSub", BINARY_SUB, ARITHMETIC_TYPES),
+    ROWS_ROW("ResourceScatterUpdate", SCATTER_ASSIGN, 0),
+    ROWS_ROW("ResourceScatterAdd", BINARY_ADD, NUMBER_TYPES),
+    ROWS_ROW("ResourceScatterSub", BINARY_SUB, NUMBER_TYPES),
+    ROWS_ROW("ResourceScatterMul", BINARY_MUL, NUMBER_TYPES),
+    ROWS_ROW("ResourceScatterDiv", BINARY_DIV, NUMBER_TYPES),
+    ROWS_ROW("ResourceScatterMax", BINARY_MAX, REAL_TYPES),
+    ROWS_ROW("ResourceScatterMin", BINARY_MIN, REAL_TYPES), ROWS_ROW("ScatterUpdate", SCATTER_ASSIGN, 0),
+    ROWS_ROW("ScatterAdd", BINARY_ADD, NUMBER_TYPES), ROWS_ROW("ScatterSub", BINARY_SUB, NUMBER_TYPES),
+    ROWS_ROW("ScatterMul", BINARY_MUL, NUMBER_TYPES), ROWS_ROW("ScatterDiv", BINARY_DIV, NUMBER_TYPES),
+    ROWS_ROW("ScatterMax", BINARY_MAX, REAL_TYPES), ROWS_ROW("ScatterMin", BINARY_MIN, REAL_TYPES),
+    COORDINATES_ROW("ResourceScatterNdMax", BINARY_MAX, REAL_TYPES),
+    COORDINATES_ROW("ResourceScatterNdMin", BINARY_MIN, REAL_TYPES),
+    COORDINATES_ROW("ScatterNdUpdate", SCATTER_ASSIGN, 0),
+    COORDINATES_ROW("ScatterNdAdd", BINARY_ADD, NUMBER_TYPES),
+    COORDINATES_ROW("ScatterNdSub", BINARY_SUB, NUMBER_TYPES),
+    COORDINATES_ROW("ScatterNdMax", BINARY_MAX, REAL_TYPES),
+    COORDINATES_ROW("ScatterNdMin", BINARY_MIN, REAL_TYPES),
+    COPY_ROW("ScatterNdNonAliasingAdd", BINARY_ADD, ARITHMETIC_TYPES),
+    WRAPPED_ROW("InplaceUpdate", SCATTER_ASSIGN, 0), WRAPPED_ROW("InplaceAdd", BINARY_ADD, NUMBER_TYPES),
+    WRAPPED_ROW("InplaceSub", BINARY_SUB, NUMBER_TYPES));

@@ -1,16 +1,23 @@
-// FIFO queues.
+// Queues: first in and first out, with or without padding, or in random order. The ops of version 1 pass the
+// same queues along reference edges, and get no shape rule then, so every check is made in the run.
+#include "ops/random/philox.h"
 #include "ops/state/elements.h"
+
+typedef enum QueueKind { FIFO, PADDING, SHUFFLING } QueueKind;
 
 typedef struct Queue {
   Resource resource;
+  QueueKind kind;
   const Attr *types, *shapes;  // There may be no shapes.
   int64_t capacity;            // Negative for no limit.
+  int64_t reserve;             // How many elements stay in it until it is closed.
 
   Mutex mutex;
   Condition changed;
   Elements components;  // Those of each element in turn, of which the first `taken` have left.
   size_t taken;
   int64_t awaited;  // How many elements the consumers wait for: a batch may be larger than the capacity.
+  Words random;
   bool is_closed, refuses_waiting;
 } Queue;
 
@@ -28,26 +35,49 @@ static int64_t queue_size(const Queue *queue) {
   return (int64_t)(queue->components.count - queue->taken) / queue->types->count;
 }
 
-static Status *init_queue(void *resource, void *attrs) {
+static Status *init_queue(void *resource, void *context) {
   Queue *queue = resource;
+  Kernel *kernel = context;
+  const Attrs *attrs = &kernel->attrs;
+  Stream stream = {0};
+  TRY(prepare_stream(kernel, &stream));
+  queue->random.philox = stream.start;
+  queue->kind = (QueueKind)kernel->op->variant;
+  queue->reserve = attr_int(attrs, "min_after_dequeue");
   queue->types = attr_share(attrs_find(attrs, "component_types"));
   queue->shapes = attr_share(attrs_find(attrs, "shapes"));
   queue->capacity = attr_int(attrs, "capacity");
   REQUIRE(!queue->shapes->count || queue->shapes->count == queue->types->count,
           "Different number of component types (%d) and shapes (%d)", queue->types->count,
           queue->shapes->count);
-  for (int i = 0; i < queue->shapes->count; i++)
-    REQUIRE(shape_is_known(&queue->shapes->shapes[i]), "A queue's shapes must be fully defined");
+  REQUIRE(queue->reserve >= 0 &&
+              (queue->capacity < 0 || queue->kind != SHUFFLING || queue->reserve < queue->capacity),
+          "min_after_dequeue %ld must be >= 0, and below the capacity", queue->reserve);
+  REQUIRE(queue->kind != PADDING || queue->shapes->count, "A padding queue needs a shape for each component");
+  for (int i = 0; i < queue->shapes->count; i++) {
+    const Shape *shape = &queue->shapes->shapes[i];
+    REQUIRE(queue->kind == PADDING ? shape->rank != UNKNOWN : shape_is_known(shape),
+            "A queue's shapes must be fully defined, or have a rank if it pads, but one is %s",
+            SHAPE_TEXT(shape));
+  }
   return OK;
 }
 
 static Status *prepare_queue(Kernel *kernel, void *state) {
-  TRY(kernel_resource(kernel, false, &queue_type, init_queue, &kernel->attrs, state));
+  TRY(kernel_resource(kernel, false, &queue_type, init_queue, kernel, state));
   const Queue *queue = *(Queue **)state;
-  REQUIRE(queue->capacity == attr_int(&kernel->attrs, "capacity") &&
+  REQUIRE(queue->kind == (QueueKind)kernel->op->variant &&
+              queue->reserve == attr_int(&kernel->attrs, "min_after_dequeue") &&
+              queue->capacity == attr_int(&kernel->attrs, "capacity") &&
               attr_equal(queue->types, attrs_find(&kernel->attrs, "component_types")) &&
               attr_equal(queue->shapes, attrs_find(&kernel->attrs, "shapes")),
-          "Shared queue '%s' has another capacity, or other types or shapes", queue->resource.name);
+          "Shared queue '%s' has another kind or capacity, or other types or shapes", queue->resource.name);
+  return OK;
+}
+
+// The handle of version 1 is declared as a pair of strings.
+static Status *shape_queue(OpContext *ctx) {
+  *OUT_SHAPE(0) = str_ends_with(str_of(ctx->op->name), "V2") ? SCALAR_SHAPE : SHAPE(2);
   return OK;
 }
 
@@ -64,7 +94,7 @@ static Status *open_queue(const OpContext *ctx, const char *types_attr, bool is_
 
 static bool may_enqueue(void *context) {
   const Queue *queue = context;
-  return queue->capacity < 0 || queue_size(queue) < MAX(queue->capacity, queue->awaited) ||
+  return queue->capacity < 0 || queue_size(queue) < MAX(queue->capacity, queue->awaited + queue->reserve) ||
          queue->refuses_waiting;
 }
 
@@ -79,7 +109,7 @@ static Status *gather_components(const OpContext *ctx, const Queue *queue, Eleme
     REQUIRE((int64_t)rows->count == *count * i,
             "All input tensors must have the same size in the 0th dimension");
     Shape shape = shape_slice(&kept.shape, is_batch, tensor_rank(&kept));
-    REQUIRE(!queue->shapes->count || shape_equal(&shape, &queue->shapes->shapes[i - 1]),
+    REQUIRE(!queue->shapes->count || shapes_compatible(&shape, &queue->shapes->shapes[i - 1]),
             "Shape mismatch in tuple component %d. Expected %s, got %s", i - 1,
             SHAPE_TEXT(&queue->shapes->shapes[i - 1]), SHAPE_TEXT(&shape));
   }
@@ -93,7 +123,7 @@ static Status *run_enqueue(OpContext *ctx) {
   TRY(open_queue(ctx, "Tcomponents", false, &queue));
   TRY(gather_components(ctx, queue, &rows, &count));
   LOCK(&queue->mutex);
-  REQUIRE_OR(CANCELLED, !queue->is_closed, "FIFOQueue '%s' is closed.", queue->resource.name);
+  REQUIRE_OR(CANCELLED, !queue->is_closed, "Queue '%s' is closed.", queue->resource.name);
   for (int64_t row = 0; row < count; row++) {
     TRY(stop_wait(ctx->run->stop, &queue->mutex, &queue->changed, may_enqueue, queue));
     REQUIRE_OR(CANCELLED, !queue->refuses_waiting, "Enqueue operation was cancelled");
@@ -115,19 +145,47 @@ typedef struct Demand {
 
 static bool may_dequeue(void *context) {
   const Demand *demand = context;
-  return queue_size(demand->queue) >= demand->count || demand->queue->is_closed;
+  const Queue *queue = demand->queue;
+  return !demand->count || queue_size(queue) - queue->reserve >= demand->count || queue->is_closed;
+}
+
+// The components of the element that leaves after so many others. A shuffling queue gives from its back.
+static Tensor *leaving(const Queue *queue, int64_t turn) {
+  int64_t place = queue->kind == SHUFFLING ? queue_size(queue) - 1 - turn : turn;
+  return queue->components.items + queue->taken + place * queue->types->count;
+}
+
+static void choose_at_random(Queue *queue, int64_t count) {
+  for (int64_t turn = 0; turn < count; turn++) {
+    int64_t size = queue_size(queue);
+    Tensor *chosen = leaving(queue, size - 1 - next_word(&queue->random) % (size - turn));
+    for (int i = 0; i < queue->types->count; i++) SWAP(chosen[i], leaving(queue, turn)[i]);
+  }
+}
+
+static Status *output_padded(OpContext *ctx, int output, const Elements *column, Shape shape) {
+  for (int axis = 0; axis < shape.rank; axis++) {
+    shape.dims[axis] = MAX(shape.dims[axis], 0);
+    VEC_EACH (row, column) shape.dims[axis] = MAX(shape.dims[axis], tensor_dim(row, axis));
+  }
+  TRY(shape_insert(&shape, 0, (int64_t)column->count));
+  TRY(op_alloc_zeros(ctx, output, &shape));
+  for (size_t row = 0; row < column->count; row++)
+    TRY(copy_into_row(OUT(output), (int64_t)row, &column->items[row]));
+  return OK;
 }
 
 static Status *give_elements(OpContext *ctx, const Queue *queue, int64_t count) {
-  const Tensor *first = queue->components.items + queue->taken;
   for (int i = 0; i < ctx->num_outputs; i++) {
     if (ctx->op->variant == ONE) {
-      op_share(ctx, i, &first[i]);
+      op_share(ctx, i, &leaving(queue, 0)[i]);
       continue;
     }
     SCOPED(elements_free) Elements column = {0};
-    for (int64_t row = 0; row < count; row++) TRY(elements_push(&column, &first[row * ctx->num_outputs + i]));
-    TRY(elements_stack(ctx, i, column.items, column.count, queue->shapes->shapes[i]));
+    for (int64_t row = 0; row < count; row++) TRY(elements_push(&column, &leaving(queue, row)[i]));
+    Shape shape = queue->shapes->shapes[i];
+    TRY(queue->kind == PADDING ? output_padded(ctx, i, &column, shape)
+                               : elements_stack(ctx, i, column.items, column.count, shape));
   }
   return OK;
 }
@@ -135,7 +193,7 @@ static Status *give_elements(OpContext *ctx, const Queue *queue, int64_t count) 
 static void drop_elements(Queue *queue, int64_t count) {
   Elements *components = &queue->components;
   for (int64_t i = 0; i < count * queue->types->count; i++)
-    tensor_release(&components->items[queue->taken++]);
+    tensor_release(queue->kind == SHUFFLING ? &VEC_POP(components) : &components->items[queue->taken++]);
   if (queue->taken > components->count / 2) {
     components->count -= queue->taken;
     memmove(components->items, components->items + queue->taken, components->count * sizeof(Tensor));
@@ -152,6 +210,7 @@ static Status *run_dequeue(OpContext *ctx) {
   Amount amount = (Amount)ctx->op->variant;
   Queue *queue;
   TRY(open_queue(ctx, "component_types", amount != ONE, &queue));
+  TRY(shape_dequeue(ctx));
   Demand demand = {queue, amount == ONE ? 1 : tensor_int(IN(1), 0)};
   REQUIRE(demand.count >= 0, "DequeueManyOp requested %ld < 0 elements", demand.count);
   LOCK(&queue->mutex);
@@ -162,8 +221,9 @@ static Status *run_dequeue(OpContext *ctx) {
   TRY(status);
   int64_t count = MIN(demand.count, queue_size(queue));
   REQUIRE_OR(OUT_OF_RANGE, count == demand.count || (amount == UP_TO && count),
-             "FIFOQueue '%s' is closed and has insufficient elements (requested %ld, current size %ld)",
+             "Queue '%s' is closed and has insufficient elements (requested %ld, current size %ld)",
              queue->resource.name, demand.count, count);
+  if (queue->kind == SHUFFLING) choose_at_random(queue, count);
   TRY(give_elements(ctx, queue, count));
   drop_elements(queue, count);
   return OK;
@@ -182,21 +242,28 @@ static Status *run_close(OpContext *ctx) {
 static Status *run_query(OpContext *ctx) {
   Queue *queue;
   TRY(tensor_object(IN(0), &queue_type, &queue));
+  TRY(op_alloc(ctx, 0, &SCALAR_SHAPE));
   LOCK(&queue->mutex);
   tensor_set_int(OUT(0), 0, OUT(0)->dtype == DT_BOOL ? queue->is_closed : queue_size(queue));
   return OK;
 }
 
-enum { WAITS = OP_BLOCKS | OP_READS_RESOURCES | OP_OWN_OUTPUTS };
+enum { READS = OP_READS_RESOURCES | OP_OWN_OUTPUTS | OP_IMPURE, WAITS = READS | OP_BLOCKS };
+
+#define BOTH_VERSIONS(name, ...) \
+  {name, __VA_ARGS__}, { name "V2", __VA_ARGS__ }
+#define QUEUE(name, kind)                                                                 \
+  BOTH_VERSIONS(name, shape_queue, run_queue, .flags = OP_OWN_OUTPUTS, .variant = (kind), \
+                .state_size = sizeof(Queue *), .prepare = prepare_queue, .destroy = object_release_scoped)
 
 OP_FAMILY(queue_ops,  //
-          {"FIFOQueueV2", shape_scalars, run_queue, .flags = OP_OWN_OUTPUTS, .state_size = sizeof(Queue *),
-           .prepare = prepare_queue, .destroy = object_release_scoped},
-          {"QueueEnqueueV2", shape_scalars, run_enqueue, .flags = WAITS},
-          {"QueueEnqueueManyV2", shape_scalars, run_enqueue, .flags = WAITS, .variant = true},
-          {"QueueDequeueV2", shape_dequeue, run_dequeue, .flags = WAITS, .variant = ONE},
-          {"QueueDequeueManyV2", shape_dequeue, run_dequeue, .flags = WAITS, .variant = MANY},
-          {"QueueDequeueUpToV2", shape_dequeue, run_dequeue, .flags = WAITS, .variant = UP_TO},
-          {"QueueCloseV2", shape_scalars, run_close, .flags = OP_READS_RESOURCES},
-          {"QueueSizeV2", shape_scalars, run_query, .flags = OP_READS_RESOURCES},
-          {"QueueIsClosedV2", shape_scalars, run_query, .flags = OP_READS_RESOURCES});
+          QUEUE("FIFOQueue", FIFO), QUEUE("PaddingFIFOQueue", PADDING),
+          QUEUE("RandomShuffleQueue", SHUFFLING),
+          BOTH_VERSIONS("QueueEnqueue", shape_scalars, run_enqueue, .flags = WAITS),
+          BOTH_VERSIONS("QueueEnqueueMany", shape_scalars, run_enqueue, .flags = WAITS, .variant = true),
+          BOTH_VERSIONS("QueueDequeue", shape_dequeue, run_dequeue, .flags = WAITS, .variant = ONE),
+          BOTH_VERSIONS("QueueDequeueMany", shape_dequeue, run_dequeue, .flags = WAITS, .variant = MANY),
+          BOTH_VERSIONS("QueueDequeueUpTo", shape_dequeue, run_dequeue, .flags = WAITS, .variant = UP_TO),
+          BOTH_VERSIONS("QueueClose", shape_scalars, run_close, .flags = READS),
+          BOTH_VERSIONS("QueueSize", shape_scalars, run_query, .flags = READS),
+          BOTH_VERSIONS("QueueIsClosed", shape_scalars, run_query, .flags = READS));

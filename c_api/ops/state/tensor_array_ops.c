@@ -102,6 +102,13 @@ static Status *run_new(OpContext *ctx) {
   return output_handle(ctx, array);
 }
 
+// A third input gives axes that the gradient's elements have in front, as those of a Jacobian do.
+static Status *gradient_shape(OpContext *ctx, const Shape *forward, Shape *shape) {
+  *shape = SCALAR_SHAPE;
+  if (ctx->num_inputs > 2) TRY(shape_from_input(ctx, 2, shape));
+  return shape_extend(shape, forward, 0);
+}
+
 static Status *run_gradient(OpContext *ctx) {
   OPEN_ARRAY(forward);
   Str source = attr_str(ctx->attrs, "source");
@@ -112,14 +119,14 @@ static Status *run_gradient(OpContext *ctx) {
   TRY(device_step(ctx->kernel->device, &array->step));
   forward->grows = false;
   array->dtype = forward->dtype;
-  array->element_shape = forward->element_shape;
+  TRY(gradient_shape(ctx, &forward->element_shape, &array->element_shape));
   array->has_identical_shapes = forward->has_identical_shapes;
   array->split_count = forward->split_count;
   array->clears_after_read = true;
   array->is_gradient = true;
   TRY(grow(array, (int64_t)forward->elements.count));
   for (size_t i = 0; i < array->states.count; i++)
-    array->states.items[i].shape = forward->states.items[i].shape;
+    TRY(gradient_shape(ctx, &forward->states.items[i].shape, &array->states.items[i].shape));
   SCOPED(mem_free_scoped) char *name = mem_text(source.data, source.size);
   TRY_ALLOC(name && VEC_RESERVE(&forward->gradients, forward->gradients.count + 1));
   forward->gradients.items[forward->gradients.count++] = (Gradient){TAKE(name), object_share(array)};
@@ -342,6 +349,7 @@ enum { OWN = OP_READS_RESOURCES | OP_OWN_OUTPUTS };
 OP_FAMILY(tensor_array_ops,  //
           {"TensorArrayV3", shape_handle, run_new},
           {"TensorArrayGradV3", shape_handle, run_gradient, .flags = OP_READS_RESOURCES},
+          {"TensorArrayGradWithShape", shape_handle, run_gradient, .flags = OP_READS_RESOURCES},
           {"TensorArrayWriteV3", shape_flow, run_write, .flags = OWN, .variant = 0},
           {"TensorArrayScatterV3", shape_flow, run_scatter, .flags = OWN, .variant = 1},
           {"TensorArraySplitV3", shape_flow, run_split, .flags = OWN, .variant = UNKNOWN},

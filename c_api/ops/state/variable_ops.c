@@ -131,6 +131,33 @@ static Status *run_disable_copy(OpContext *ctx) {
   return variable_read(variable, DT_INVALID, &value);
 }
 
+static Status *shape_count_up(OpContext *ctx) {
+  TRY(require_rank(ctx, 0, 0));
+  return shape_scalars(ctx);
+}
+
+static Status *run_count_up(OpContext *ctx) {
+  SCOPED(update_end) Update update = {0};
+  TRY(update_begin(&update, ctx->inputs, 1, OUT(0)->dtype));
+  Tensor *counter = update.values[0];
+  int64_t limit = attr_int(ctx->attrs, "limit");
+  REQUIRE(tensor_rank(counter) == 0, "input is not a scalar: %s", SHAPE_TEXT(&counter->shape));
+  REQUIRE_OR(OUT_OF_RANGE, tensor_int(counter, 0) < limit, "Reached limit of %ld", limit);
+  TRY(tensor_copy(OUT(0), counter));
+  tensor_set_int(counter, 0, tensor_int(counter, 0) + 1);
+  return OK;
+}
+
+// Each run makes a variable of its own, which goes with its last reference.
+static Status *run_temporary(OpContext *ctx) {
+  SCOPED(object_release_scoped) Variable *variable = NULL;
+  SCOPED(tensor_release) Tensor zeros = {0};
+  TRY(variable_find(ctx->kernel->device, ctx->attrs, "", &variable));
+  TRY(tensor_zeros(&zeros, attr_type(ctx->attrs, "dtype"), attr_shape(ctx->attrs, "shape")));
+  TRY(variable_assign(variable, &zeros, false));
+  return op_output_object(ctx, 0, variable);
+}
+
 static Status *shape_nothing(OpContext *ctx) { return OK; }
 
 enum { READS = OP_OWN_OUTPUTS | OP_READS_RESOURCES };
@@ -150,4 +177,8 @@ OP_FAMILY(variable_ops,  //
           {"AssignAdd", shape_assign, run_update, NUMBER_TYPES, OP_OWN_OUTPUTS, BINARY_ADD},
           {"AssignSub", shape_assign, run_update, NUMBER_TYPES, OP_OWN_OUTPUTS, BINARY_SUB},
           {"AssignAddVariableOp", shape_assign, run_update, NUMBER_TYPES, .variant = BINARY_ADD},
-          {"AssignSubVariableOp", shape_assign, run_update, NUMBER_TYPES, .variant = BINARY_SUB});
+          {"AssignSubVariableOp", shape_assign, run_update, NUMBER_TYPES, .variant = BINARY_SUB},
+          {"CountUpTo", shape_count_up, run_count_up, .flags = OP_OWN_OUTPUTS},
+          {"ResourceCountUpTo", shape_count_up, run_count_up, .flags = OP_OWN_OUTPUTS},
+          {"TemporaryVariable", shape_declared, run_temporary, .flags = OP_OWN_OUTPUTS},
+          {"DestroyTemporaryVariable", shape_unchanged, run_read, .flags = READS});

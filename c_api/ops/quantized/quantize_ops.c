@@ -6,6 +6,7 @@
 #include "ops/drivers/convert.h"
 #include "ops/drivers/elementwise.h"
 #include "ops/drivers/reduce.h"
+#include "ops/quantized/nudging.h"
 
 // out = (round((clamp(x, low, high) - origin) * scale + shift) + offset) * step, each in the loop's own
 // precision.
@@ -98,7 +99,8 @@ static Status *shape_quantize(OpContext *ctx) {
   int axis = UNKNOWN;
   TRY(range_axis(ctx, &axis));
   Shape range = axis == UNKNOWN ? SCALAR_SHAPE : SHAPE(tensor_dim(IN(0), axis));
-  for (int i = 1; i < ctx->num_inputs && !finds_range(ctx); i++) {
+  TRY(require_scalars(ctx, 3, ctx->num_inputs));
+  for (int i = 1; i < MIN(ctx->num_inputs, 3) && !finds_range(ctx); i++) {
     // The ops to and from integers take a whole tensor's range in a vector, too.
     if (axis == UNKNOWN && attrs_find(ctx->attrs, "mode"))
       TRY(require_single(ctx, i));
@@ -116,14 +118,16 @@ static Status *read_ranges(OpContext *ctx, Ranges *ranges) {
   TRY_ALLOC(bounds);
   for (int side = 0; side < 2; side++) {
     double *bound = bounds + side * ranges->count;
-    if (ctx->num_inputs == 1) {
-      *bound = attr_float(ctx->attrs, side ? "max" : "min");
-    } else if (finds_range(ctx)) {
+    if (finds_range(ctx)) {
       void *found = op_scratch(ctx, ranges->count, dtype_size(IN(0)->dtype));
       TRY_ALLOC(found);
       TRY(reduce_axes(ctx, side ? BINARY_MAX : BINARY_MIN, IN(0)->dtype, found, IN(0)->data, IN_SHAPE(0),
                       ranges->axis == UNKNOWN ? ~0U : ~(1U << ranges->axis)));
       convert_row(DT_DOUBLE, bound, IN(0)->dtype, found, ranges->count);
+    } else if (attrs_find(ctx->attrs, "input_min")) {
+      *bound = attr_float(ctx->attrs, side ? "input_max" : "input_min");
+    } else if (ctx->num_inputs == 1) {
+      *bound = attr_float(ctx->attrs, side ? "max" : "min");
     } else {
       convert_row(DT_DOUBLE, bound, IN(1 + side)->dtype, IN(1 + side)->data, ranges->count);
     }
@@ -133,25 +137,19 @@ static Status *read_ranges(OpContext *ctx, Ranges *ranges) {
   return OK;
 }
 
-// The range is nudged so that zero is one of its steps.
 static Status *fake_terms(const OpContext *ctx, double low, double high, double *terms) {
-  int64_t bits = attr_int(ctx->attrs, "num_bits");
-  REQUIRE(bits >= 2 && bits <= 16, "num_bits must be between 2 and 16, inclusive");
-  REQUIRE(ctx->num_inputs > 1 || low < high, "min has to be smaller than max, was: %g >= %g", low, high);
-  if (low == 0 && high == 0) {
+  Nudged nudged;
+  TRY(nudge_range(ctx, (float)low, (float)high, &nudged));
+  if (nudged.is_empty) {
     terms[LOW] = terms[HIGH] = terms[SHIFT] = 0;
     return OK;
   }
-  float least = attr_bool(ctx->attrs, "narrow_range"), most = (float)((1 << bits) - 1),
-        width = (float)high - (float)low;
-  float step = width / (most - least), scale = (most - least) / width, zero = least - (float)low / step;
-  zero = zero < least ? least : zero > most ? most : round(zero);
-  terms[LOW] = terms[ORIGIN] = (least - zero) * step;
-  terms[HIGH] = (most - zero) * step;
-  terms[SCALE] = scale;
+  terms[LOW] = terms[ORIGIN] = nudged.low;
+  terms[HIGH] = nudged.high;
+  terms[SCALE] = nudged.scale;
   terms[SHIFT] = 0.5;
-  terms[OFFSET] = least - zero;
-  terms[STEP] = step;
+  terms[OFFSET] = nudged.low_in_steps;
+  terms[STEP] = nudged.step;
   return OK;
 }
 
@@ -169,7 +167,7 @@ static double fitting_scale(double low, double high, double least, double most, 
 }
 
 static Status *round_trip_terms(const OpContext *ctx, double low, double high, double *terms) {
-  int64_t bits = attr_int(ctx->attrs, "num_bits");
+  int64_t bits = ctx->num_inputs > 3 ? tensor_int(IN(3), 0) : attr_int(ctx->attrs, "num_bits");
   bool is_signed = attr_bool(ctx->attrs, "signed_input"), is_double = IN(0)->dtype == DT_DOUBLE;
   REQUIRE(bits > 0 && bits < 63 - is_signed, "num_bits is out of range: %ld", bits);
   REQUIRE(finds_range(ctx) || low <= high, "Invalid range: input_min %g > input_max %g", low, high);
@@ -293,13 +291,14 @@ static Status *run_dequantize(OpContext *ctx) {
   return apply_terms(ctx, &ranges, dequantize_terms, NONE, OUT(0), OUT(0));
 }
 
-OP_FAMILY(quantize_ops,  //
-          {"FakeQuantWithMinMaxArgs", shape_quantize, run_fake},
-          {"FakeQuantWithMinMaxVars", shape_quantize, run_fake},
-          {"FakeQuantWithMinMaxVarsPerChannel", shape_quantize, run_fake, .variant = LAST_AXIS},
-          {"QuantizeAndDequantizeV2", shape_quantize, run_round_trip, .flags = OP_WIDEN_HALVES,
-           .variant = BY_ATTR},
-          {"QuantizeAndDequantizeV4", shape_quantize, run_round_trip, .flags = OP_WIDEN_HALVES,
-           .variant = BY_ATTR},
-          {"QuantizeV2", shape_quantize, run_quantize, .variant = BY_ATTR},
-          {"Dequantize", shape_quantize, run_dequantize, .flags = OP_WIDEN_HALVES, .variant = BY_ATTR});
+OP_FAMILY(
+    quantize_ops,  //
+    {"FakeQuantWithMinMaxArgs", shape_quantize, run_fake},
+    {"FakeQuantWithMinMaxVars", shape_quantize, run_fake},
+    {"FakeQuantWithMinMaxVarsPerChannel", shape_quantize, run_fake, .variant = LAST_AXIS},
+    {"QuantizeAndDequantizeV2", shape_quantize, run_round_trip, .flags = OP_WIDEN_HALVES, .variant = BY_ATTR},
+    {"QuantizeAndDequantize", shape_quantize, run_round_trip, .flags = OP_WIDEN_HALVES},
+    {"QuantizeAndDequantizeV3", shape_quantize, run_round_trip, .flags = OP_WIDEN_HALVES, .variant = BY_ATTR},
+    {"QuantizeAndDequantizeV4", shape_quantize, run_round_trip, .flags = OP_WIDEN_HALVES, .variant = BY_ATTR},
+    {"QuantizeV2", shape_quantize, run_quantize, .variant = BY_ATTR},
+    {"Dequantize", shape_quantize, run_dequantize, .flags = OP_WIDEN_HALVES, .variant = BY_ATTR});

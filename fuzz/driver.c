@@ -18,6 +18,7 @@ static const Target targets[] = {
     {"bmp", fuzz_decoder},
     {"graph", fuzz_graph, pb_GraphDef},
     {"kernels", fuzz_kernels, pb_GraphDef},
+    {"stablehlo", fuzz_stablehlo},
     {"cluster", fuzz_cluster, cluster_conversation},
 };
 

@@ -16,6 +16,7 @@ void fuzz_op_spec(Str input);
 void fuzz_checkpoint(Str input);
 void fuzz_graph(Str input);
 void fuzz_kernels(Str input);
+void fuzz_stablehlo(Str input);
 void fuzz_cluster(Str input);
 const PbType *cluster_conversation(void);
 // Feeds the input to the graph NAME.pb that seeds.py wrote, under the target's name.

@@ -26,6 +26,7 @@ LONGEST_INPUT = {
     "bmp": 512,
     "graph": 32768,
     "kernels": 8192,
+    "stablehlo": 8192,
     "cluster": 8192,
 }
 SANITIZERS = {

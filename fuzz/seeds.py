@@ -126,6 +126,14 @@ def conversations() -> Iterator[bytes]:
         ).stdout
 
 
+def stablehlo_modules() -> Iterator[bytes]:
+    """Those of the tests."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "stablehlo.seeds", folder]
+        subprocess.run(command, cwd=HERE.parent / "tests", env=os.environ | {"PYTHONPATH": ".."}, check=True)
+        yield from (path.read_bytes() for path in sorted(Path(folder).iterdir()))
+
+
 def record_tests() -> None:
     """The tests give no results under the recorder, so many of them fail."""
     paths = os.pathsep.join(map(str, [HERE, HERE.parent, HERE.parent / "tests"]))
@@ -146,6 +154,7 @@ def main() -> None:
         "wav": [tf.audio.encode_wav(tf.ones([7, channels]) / 3, 8000).numpy() for channels in (1, 2)],
         "bmp": [*bitmaps()],
         "cluster": [*conversations()],
+        "stablehlo": [*stablehlo_modules()],
         "graph": [],
         "kernels": [],
     }

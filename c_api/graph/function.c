@@ -59,15 +59,33 @@ Function *function_share(Function *function) {
   return function;
 }
 
+void function_body_free(FunctionBody *body) {
+  graph_release(TAKE(body->graph));
+  vec_free(&body->arguments);
+  vec_free(&body->results);
+  vec_free(&body->effects);
+}
+
 static void instance_free(Instance *instance) {
   attrs_free(&instance->attrs);
-  graph_release(instance->body.graph);
-  vec_free(&instance->body.arguments);
-  vec_free(&instance->body.results);
-  vec_free(&instance->body.effects);
+  function_body_free(&instance->body);
   mem_free(instance);
 }
 DEFINE_SCOPED(Instance, instance_free)
+
+Status *function_from_body(const char *name, FunctionBody *body, Function **function) {
+  SCOPED(builder_free) StrBuilder encoded = {0};
+  size_t signature = wire_begin(&encoded, SIGNATURE_FIELD);
+  wire_write_bytes(&encoded, NAME_FIELD, str_of(name));
+  wire_end(&encoded, signature);
+  SCOPED(instance_free_scoped) Instance *instance = NEW(Instance);
+  TRY_ALLOC(instance && !encoded.failed);
+  TRY(function_from_encoded(builder_str(&encoded), function));
+  SWAP(instance->body, *body);
+  instance->body.owner = *function;
+  (*function)->instances = TAKE(instance);
+  return OK;
+}
 
 static void function_free(Function *function) {
   for (Instance *instance = function->instances, *next; instance; instance = next) {

@@ -8,6 +8,10 @@
 MUST_USE Status *function_from_encoded(Str function_def, Function **function);
 // The same, but if there is an `owner`, which holds the bytes, the function shares it and copies nothing.
 MUST_USE Status *function_within(Str function_def, Buffer *owner, Function **function);
+// A function that has no encoding but its name, and so cannot be exported. The body is moved, unless this
+// fails.
+MUST_USE Status *function_from_body(const char *name, FunctionBody *body, Function **function);
+void function_body_free(FunctionBody *body);  // Leaves it empty.
 Str function_encoded(const Function *function);
 // Fails if any message in it is malformed.
 MUST_USE Status *function_check_encoding(const Function *function);

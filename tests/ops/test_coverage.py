@@ -9,7 +9,7 @@ from support.signatures import signature
 
 REQUIRED = set((Path(__file__).parent / "required_ops.txt").read_text(encoding="utf-8").split())
 # Not even their outputs' ranks follow from their inputs.
-UNKNOWABLE = {"PartitionedCall", "StatefulPartitionedCall", "LookupTableExport"}
+UNKNOWABLE = {"PartitionedCall", "StatefulPartitionedCall", "LookupTableExport", "XlaIf"}
 
 
 def served():

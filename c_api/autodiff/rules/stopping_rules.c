@@ -50,4 +50,4 @@ RULE_FAMILY(
     NO_GRADIENT("TensorListElementShape"), NO_GRADIENT("TensorListLength"),
     NO_GRADIENT("TensorListPushBackBatch"), NO_GRADIENT("TensorSummaryV2"), NO_GRADIENT("Timestamp"),
     NO_GRADIENT("TruncateDiv"), NO_GRADIENT("TruncatedNormal"), NO_GRADIENT("VarIsInitializedOp"),
-    NO_GRADIENT("VariableShape"), NO_GRADIENT("ZerosLike"));
+    NO_GRADIENT("VariableShape"), NO_GRADIENT("XlaVariadicReduce"), NO_GRADIENT("ZerosLike"));

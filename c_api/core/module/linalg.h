@@ -42,4 +42,18 @@ typedef struct LinalgModule {
   Status *(*eigen)(DenseMatrix *a, double *values, bool with_vectors);
   // The least solution of least error replaces the top of `b`, which has as many rows as a's longer side.
   Status *(*least_squares)(DenseMatrix *a, double rank_tolerance, DenseMatrix *b);
+
+  // These leave reflections in `a`, and their factors, of its type, in `factors`: as geqrf, gehrd and sytrd
+  // do.
+  Status *(*householder)(DenseMatrix *a, void *factors);
+  Status *(*hessenberg)(DenseMatrix *a, int low, int high, void *factors);
+  Status *(*tridiagonal)(DenseMatrix *a, bool lower, double *diagonal, double *beside, void *factors);
+  // Replaces the first `count` reflections of `householder` by their product.
+  Status *(*multiply_reflections)(DenseMatrix *a, const void *factors, int count);
+  // The values of a real matrix are their real parts and then their imaginary ones, and its vectors are as in
+  // dgeev. `left` and `right` may be NULL.
+  Status *(*general_eigen)(DenseMatrix *a, double *values, DenseMatrix *left, DenseMatrix *right);
+  Status *(*schur)(DenseMatrix *a, double *values, DenseMatrix *vectors);
+  // The columns are the diagonals below, on and above the main one, by rows. False if the matrix is singular.
+  bool (*solve_diagonals)(DenseMatrix *diagonals, DenseMatrix *b);
 } LinalgModule;

@@ -6,6 +6,9 @@ typedef void Getrf(Int, Int, void *, Int, int *, int *);
 typedef void Getrs(Char, Int, Int, const void *, Int, Int, void *, Int, int *, size_t);
 typedef void Geqrf(Int, Int, void *, Int, void *, void *, Int, int *);
 typedef void Orgqr(Int, Int, Int, void *, Int, const void *, void *, Int, int *);
+typedef void Gehrd(Int, Int, Int, void *, Int, void *, void *, Int, int *);
+typedef void Sytrd(Char, Int, void *, Int, double *, double *, void *, void *, Int, int *, size_t);
+typedef void Gtsv(Int, Int, void *, void *, void *, void *, Int, int *);
 Gemm zgemm_;
 Trsm ztrsm_;
 Potrf dpotrf_, dpotf2_, zpotrf_;
@@ -13,6 +16,17 @@ Getrf dgetrf_, dgetf2_, zgetrf_;
 Getrs dgetrs_, zgetrs_;
 Geqrf dgeqrf_, zgeqrf_;
 Orgqr dorgqr_, zungqr_;
+Gehrd dgehrd_, zgehrd_;
+Sytrd dsytrd_, zhetrd_;
+Gtsv dgtsv_, zgtsv_;
+void dgeev_(Char, Char, Int, void *, Int, double *, double *, void *, Int, void *, Int, void *, Int, int *,
+            size_t, size_t);
+void zgeev_(Char, Char, Int, void *, Int, void *, void *, Int, void *, Int, void *, Int, double *, int *,
+            size_t, size_t);
+void dgees_(Char, Char, void *, Int, void *, Int, int *, double *, double *, void *, Int, void *, Int, int *,
+            int *, size_t, size_t);
+void zgees_(Char, Char, void *, Int, void *, Int, int *, void *, void *, Int, void *, Int, double *, int *,
+            int *, size_t, size_t);
 void dgesdd_(Char, Int, Int, void *, Int, double *, void *, Int, void *, Int, void *, Int, int *, int *,
              size_t);
 void zgesdd_(Char, Int, Int, void *, Int, double *, void *, Int, void *, Int, void *, Int, double *, int *,
@@ -49,7 +63,7 @@ static bool factor_lu(DenseMatrix *a, int *pivots) {
   int info = 0;
   (a->is_complex ? zgetrf_
    : is_small(a) ? dgetf2_
-                 : dgetrf_)(&a->rows, &a->rows, a->data, &a->rows, pivots, &info);
+                 : dgetrf_)(&a->rows, &a->columns, a->data, &a->rows, pivots, &info);
   return !info;
 }
 
@@ -100,27 +114,94 @@ static Status *work_result(const Work *work) {
   return work->info ? host->fail(INVALID_ARGUMENT, "The decomposition did not converge") : OK;
 }
 
-static Status *form_q(const DenseMatrix *a, const double *factors, DenseMatrix *q) {
-  int side = MIN(a->rows, a->columns);
+static Status *householder(DenseMatrix *a, void *factors) {
   SCOPED(work_free) Work w = {0};
   if (!work_begin(&w, 0, 0)) return host->out_of_memory();
-  memcpy(q->data, a->data, (size_t)a->rows * (size_t)side * element_size(a));
   do {
-    (a->is_complex ? zungqr_ : dorgqr_)(&q->rows, &q->columns, &side, q->data, &q->rows, factors, w.memory,
+    (a->is_complex ? zgeqrf_ : dgeqrf_)(&a->rows, &a->columns, a->data, &a->rows, factors, w.memory, &w.size,
+                                        &w.info);
+  } while (work_continues(&w, a));
+  return work_result(&w);
+}
+
+static Status *multiply_reflections(DenseMatrix *a, const void *factors, int count) {
+  SCOPED(work_free) Work w = {0};
+  if (!work_begin(&w, 0, 0)) return host->out_of_memory();
+  do {
+    (a->is_complex ? zungqr_ : dorgqr_)(&a->rows, &a->columns, &count, a->data, &a->rows, factors, w.memory,
                                         &w.size, &w.info);
   } while (work_continues(&w, a));
   return work_result(&w);
 }
 
 static Status *qr(DenseMatrix *a, DenseMatrix *q) {
+  int side = MIN(a->rows, a->columns);
   SCOPED(work_free) Work w = {0};
-  if (!work_begin(&w, 2 * (int64_t)MIN(a->rows, a->columns), 0)) return host->out_of_memory();
+  if (!work_begin(&w, 2 * (int64_t)side, 0)) return host->out_of_memory();
+  TRY(householder(a, w.reals));
+  memcpy(q->data, a->data, (size_t)a->rows * (size_t)side * element_size(a));
+  return multiply_reflections(q, w.reals, side);
+}
+
+static Status *hessenberg(DenseMatrix *a, int low, int high, void *factors) {
+  SCOPED(work_free) Work w = {0};
+  if (!work_begin(&w, 0, 0)) return host->out_of_memory();
   do {
-    (a->is_complex ? zgeqrf_ : dgeqrf_)(&a->rows, &a->columns, a->data, &a->rows, w.reals, w.memory, &w.size,
+    (a->is_complex ? zgehrd_ : dgehrd_)(&a->rows, &low, &high, a->data, &a->rows, factors, w.memory, &w.size,
                                         &w.info);
   } while (work_continues(&w, a));
-  TRY(work_result(&w));
-  return form_q(a, w.reals, q);
+  return work_result(&w);
+}
+
+static Status *tridiagonal(DenseMatrix *a, bool lower, double *diagonal, double *beside, void *factors) {
+  SCOPED(work_free) Work w = {0};
+  if (!work_begin(&w, 0, 0)) return host->out_of_memory();
+  do {
+    (a->is_complex ? zhetrd_ : dsytrd_)(lower ? "L" : "U", &a->rows, a->data, &a->rows, diagonal, beside,
+                                        factors, w.memory, &w.size, &w.info, 1);
+  } while (work_continues(&w, a));
+  return work_result(&w);
+}
+
+static Status *general_eigen(DenseMatrix *a, double *values, DenseMatrix *left, DenseMatrix *right) {
+  int n = a->rows;
+  Char left_job = left ? "V" : "N", right_job = right ? "V" : "N";
+  void *left_data = (left ? left : a)->data, *right_data = (right ? right : a)->data;
+  SCOPED(work_free) Work w = {0};
+  if (!work_begin(&w, 2 * (int64_t)n, 0)) return host->out_of_memory();
+  do {
+    if (a->is_complex)
+      zgeev_(left_job, right_job, &n, a->data, &n, values, left_data, &n, right_data, &n, w.memory, &w.size,
+             w.reals, &w.info, 1, 1);
+    else
+      dgeev_(left_job, right_job, &n, a->data, &n, values, values + n, left_data, &n, right_data, &n,
+             w.memory, &w.size, &w.info, 1, 1);
+  } while (work_continues(&w, a));
+  return work_result(&w);
+}
+
+static Status *schur(DenseMatrix *a, double *values, DenseMatrix *vectors) {
+  int n = a->rows, sorted = 0;
+  SCOPED(work_free) Work w = {0};
+  if (!work_begin(&w, n, n)) return host->out_of_memory();
+  do {
+    if (a->is_complex)
+      zgees_("V", "N", NULL, &n, a->data, &n, &sorted, values, vectors->data, &n, w.memory, &w.size, w.reals,
+             w.ints, &w.info, 1, 1);
+    else
+      dgees_("V", "N", NULL, &n, a->data, &n, &sorted, values, values + n, vectors->data, &n, w.memory,
+             &w.size, w.ints, &w.info, 1, 1);
+  } while (work_continues(&w, a));
+  return work_result(&w);
+}
+
+static bool solve_diagonals(DenseMatrix *diagonals, DenseMatrix *b) {
+  int info = 0;
+  char *below = diagonals->data;
+  size_t size = element_size(b), column = (size_t)b->rows * size;
+  (b->is_complex ? zgtsv_ : dgtsv_)(&b->rows, &b->columns, below + size, below + column, below + 2 * column,
+                                    b->data, &b->rows, &info);
+  return !info;
 }
 
 static Status *svd(DenseMatrix *a, double *values, DenseMatrix *u, DenseMatrix *v_adjoint) {
@@ -172,9 +253,26 @@ static Status *least_squares(DenseMatrix *a, double rank_tolerance, DenseMatrix 
 }
 
 const ModuleHeader *pytfc_module_entry(const ModuleHost *given) {
-  static const LinalgModule table = {{MODULE_VERSION}, lend_product,   multiply, cholesky, factor_lu,
-                                     solve_lu,         solve_triangle, qr,       svd,      eigen,
-                                     least_squares};
+  static const LinalgModule table = {
+      .header = {MODULE_VERSION},
+      .lend_product = lend_product,
+      .multiply = multiply,
+      .cholesky = cholesky,
+      .factor_lu = factor_lu,
+      .solve_lu = solve_lu,
+      .solve_triangle = solve_triangle,
+      .qr = qr,
+      .svd = svd,
+      .eigen = eigen,
+      .least_squares = least_squares,
+      .householder = householder,
+      .hessenberg = hessenberg,
+      .tridiagonal = tridiagonal,
+      .multiply_reflections = multiply_reflections,
+      .general_eigen = general_eigen,
+      .schur = schur,
+      .solve_diagonals = solve_diagonals,
+  };
   host = given;
   return &table.header;
 }

@@ -125,6 +125,7 @@ MUST_USE Status *lower_expanded(Builder *builder, Site *site);
 
 MUST_USE Status *lower_call(Builder *builder, Site *site);
 MUST_USE Status *lower_symbolic_gradient(Builder *builder, Site *site);
+MUST_USE Status *lower_xla(Builder *builder, Site *site);
 MUST_USE Status *lower_if(Builder *builder, Site *site);
 MUST_USE Status *lower_case(Builder *builder, Site *site);
 MUST_USE Status *lower_while(Builder *builder, Site *site);

@@ -208,6 +208,17 @@ Status *lower_symbolic_gradient(Builder *builder, Site *site) {
   return status ? status : lower_choice(builder, site, &ref, 1, 0, false);
 }
 
+Status *lower_xla(Builder *builder, Site *site) {
+  Tensor *known = ARENA_NEW(&builder->scratch, Tensor, site->node->num_inputs);
+  TRY_ALLOC(known);
+  for (int i = 0; i < site->node->num_inputs; i++) known[i] = site->inputs[i]->tensor;
+  FunctionRef lowered = {0};
+  const FunctionRef *ref = &lowered;
+  Status *status = rewriter_lower(program_rewriter(builder->owner), site->node, known, &lowered.name);
+  builder->plan->is_provisional |= status && status->code == NOT_FOUND;
+  return status ? status : lower_choice(builder, site, &ref, 1, 0, false);
+}
+
 static Status *two_functions(const Node *node, const char *first, const char *second,
                              const FunctionRef **refs) {
   refs[0] = attr_function(&node->attrs, first);

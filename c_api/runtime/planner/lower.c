@@ -1,6 +1,7 @@
 // Turning each node into steps, constants, or nothing at all.
 #include "runtime/eager/handle.h"
 #include "runtime/planner/builder.h"
+#include "stablehlo/stablehlo.h"
 
 static Status *lower_identity(Builder *builder, Site *site) {
   for (int i = 0; i < site->node->num_outputs; i++)
@@ -79,6 +80,7 @@ static const Lowering lowerings[] = {
 
 static Status *lower_op(Builder *builder, Site *site) {
   if (site->node->function) return lower_call(builder, site);
+  if (stablehlo_lowers(site->node)) return lower_xla(builder, site);
   if (is_expanded(site->node)) return lower_expanded(builder, site);
   for (size_t i = 0; i < COUNT_OF(lowerings); i++)
     if (node_is(site->node, lowerings[i].op)) return lowerings[i].lower(builder, site);

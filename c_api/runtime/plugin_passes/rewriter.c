@@ -3,6 +3,7 @@
 #include "graph/function.h"
 #include "runtime/plugin_passes/graph_optimizers.h"
 #include "runtime/plugin_passes/registry.h"
+#include "stablehlo/stablehlo.h"
 
 // A function, for one set of attrs.
 typedef struct Instance {
@@ -20,6 +21,7 @@ typedef struct Origin {
 
 struct Rewriter {
   FunctionLibrary *library;
+  FunctionLibrary *lowered;  // For the Xla* nodes that are in no function.
   Rewrites settings;
   bool has_passes;  // It had when it was made. If not, nothing below is used.
 
@@ -33,7 +35,7 @@ struct Rewriter {
 };
 
 Status *rewriter_new(Runtime *runtime, const Subject *subject, Rewriter **rewriter) {
-  Rewriter made = {runtime->library, runtime->config.rewrites};
+  Rewriter made = {.library = runtime->library, .settings = runtime->config.rewrites};
   if (subject->node) TRY(rewrites_parse(attr_str(&subject->node->attrs, "config_proto"), &made.settings));
   SCOPED(passes_free) Passes passes = {0};
   TRY(passes_list(&passes));
@@ -60,6 +62,7 @@ void rewriter_free(Rewriter *rewriter) {
   vec_free(&rewriter->instances);
   vec_free(&rewriter->origins);
   optimized_free(&rewriter->optimized);
+  library_free(rewriter->lowered);
   mem_free(rewriter);
 }
 
@@ -97,9 +100,30 @@ static FunctionLibrary *origin_of(Rewriter *rewriter, const Graph *graph) {
   return NULL;
 }
 
+static bool is_lowered(const char *name) { return str_starts_with(str_of(name), LOWERED_PREFIX); }
+
+// A function's body has a library of its own, so all programs share what is lowered there.
+static FunctionLibrary *home_of_lowered(Rewriter *rewriter, const Node *node) {
+  if (node->graph && node->graph->library != rewriter->library) return node->graph->library;
+  LOCK(&rewriter->mutex);
+  if (!rewriter->lowered) status_free(library_new(&rewriter->lowered));
+  return rewriter->lowered;
+}
+
+Status *rewriter_lower(Rewriter *rewriter, const Node *node, const Tensor *known, const char **name) {
+  FunctionLibrary *home = home_of_lowered(rewriter, node);
+  TRY_ALLOC(home);
+  SCOPED(function_release_scoped) Function *function = NULL;
+  TRY(stablehlo_function(node, known, rewriter->library, home, &function));
+  *name = function_name(function);
+  return OK;
+}
+
 Function *rewriter_find_function(Rewriter *rewriter, const Node *node, const FunctionRef *ref,
                                  FunctionLibrary **library) {
   *library = rewriter->library;
+  FunctionLibrary *home = ref && is_lowered(ref->name) ? home_of_lowered(rewriter, node) : NULL;
+  if (home) return library_find(home, str_of(ref->name));
   FunctionLibrary *origin = origin_of(rewriter, node->graph);
   if (!ref && !origin) return function_share(node->function);
   Str name = str_of(ref ? ref->name : node->op);
@@ -177,6 +201,7 @@ static Status *rewrite_body(Rewriter *rewriter, Function *function, FunctionLibr
 Status *rewriter_instantiate(Rewriter *rewriter, Function *function, FunctionLibrary *library,
                              const Attrs *attrs, const FunctionBody **body, bool *is_refused) {
   TRY(instantiate(function, library, attrs, body));
+  if (is_lowered(function_name(function))) return OK;
   Status *status = rewriter->has_passes ? rewrite_body(rewriter, function, library, attrs, body) : OK;
   *is_refused |= status != OK;
   return status;

@@ -14,6 +14,8 @@ const Rewrites *rewriter_settings(const Rewriter *rewriter);
 // Replaces a subject that is a graph by its optimized form. For one thread at a time.
 MUST_USE Status *rewriter_subject(Rewriter *rewriter, const Subject **subject);
 
+// Names the function that an Xla* node stands for, as stablehlo_function has it. Passes do not see into it.
+MUST_USE Status *rewriter_lower(Rewriter *rewriter, const Node *node, const Tensor *known, const char **name);
 // A new reference to the function that `ref`, or else the node's op, names; or NULL. An optimizer may have
 // brought it, so this also tells in which library the names in its body are found.
 Function *rewriter_find_function(Rewriter *rewriter, const Node *node, const FunctionRef *ref,

@@ -1,0 +1,202 @@
+// General dots and convolutions.
+#include "stablehlo/building/primitives.h"
+
+// Sums are kept in the wider of the operands' type and the result's.
+static DType summing_type(Port operand, DType result) {
+  DType given = dtype_of(operand);
+  bool is_wider = dtype_size(given) > dtype_size(result) && dtype_in(given, FLOAT_TYPES | COMPLEX_TYPES);
+  if (is_wider) return given;
+  return result == DT_BOOL ? DT_INT32 : result;
+}
+
+Port build_einsum(Emitter *e, const Port *operands, int count, Str equation, DType dtype) {
+  Port converted[2];
+  for (int i = 0; i < count; i++) converted[i] = cast_to(e, operands[i], summing_type(operands[0], dtype));
+  return cast_to(e, emit_op(e, "Einsum", SETTINGS(SET_STRING("equation", equation)), converted, count),
+                 dtype);
+}
+
+Port build_dot(Emitter *e, Port left, Port right, const DotAxes *axes, DType dtype) {
+  static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEF";
+  const Port operands[] = {left, right};
+  int num_batch = axes->batch[0].count, next = num_batch + axes->contracted[0].count;
+  EXPECT(e, num_batch == axes->batch[1].count && axes->contracted[0].count == axes->contracted[1].count,
+         "The operands have different numbers of batch or contracting dimensions");
+  SCOPED(builder_free) StrBuilder equation = {0};
+  SCOPED(builder_free) StrBuilder result = {0};
+  builder_append(&result, letters, (size_t)MIN(num_batch, MAX_RANK));
+  for (int i = 0; i < 2; i++) {
+    Ints shared = ints_joined(&axes->batch[i], &axes->contracted[i]);
+    EXPECT(e, are_axes(&shared, rank_of(operands[i])), "The dimensions do not fit an operand of shape %s",
+           SHAPE_TEXT(known_shape(operands[i])));
+    for (int axis = 0; axis < rank_of(operands[i]); axis++) {
+      int label = ints_find(&shared, axis);
+      if (label == UNKNOWN) builder_add_char(&result, letters[next]);
+      builder_add_char(&equation, letters[label == UNKNOWN ? next++ : label]);
+    }
+    builder_add_text(&equation, i ? "->" : ",");
+  }
+  builder_add(&equation, builder_str(&result));
+  if (equation.failed || result.failed) emitter_try(e, out_of_memory());
+  return build_einsum(e, operands, 2, builder_str(&equation), dtype);
+}
+
+// --- Convolutions, once the batch is first and the features are last ---
+
+// What is constant of a Sliding.
+typedef struct Steps {
+  Ints strides, base_dilations, window_dilations, padding;
+  bool has_padding;
+} Steps;
+
+static bool are_modest(const Ints *ints, int count, int64_t lowest) {
+  for (int i = 0; i < ints->count; i++)
+    if (ints->at[i] < lowest || ints->at[i] > INT16_MAX) return false;
+  return ints->count == count;
+}
+
+static bool read_steps(const Sliding *sliding, int spatial, Steps *steps) {
+  steps->has_padding =
+      constant_ints(sliding->padding, &steps->padding) && are_modest(&steps->padding, 2 * spatial, 0);
+  return constant_ints(sliding->strides, &steps->strides) && are_modest(&steps->strides, spatial, 1) &&
+         constant_ints(sliding->base_dilations, &steps->base_dilations) &&
+         are_modest(&steps->base_dilations, spatial, 1) &&
+         constant_ints(sliding->window_dilations, &steps->window_dilations) &&
+         are_modest(&steps->window_dilations, spatial, 1);
+}
+
+static Port around_spatial(Emitter *e, Port vector, int64_t edge) {
+  Port end = ints_constant(e, &INTS(edge));
+  return concatenate(e, PORTS(end, vector, end), 0);
+}
+
+static Port pad_images(Emitter *e, Port x, const Sliding *sliding) {
+  Port sides = transpose(e, as_sizes(e, sliding->padding), &INTS(1, 0));
+  Port gaps = EMIT(e, "Sub", as_sizes(e, sliding->base_dilations), size_constant(e, 1));
+  return build_pad(e, x, number_like(e, x, 0), around_spatial(e, element_of(e, sides, 0), 0),
+                   around_spatial(e, element_of(e, sides, 1), 0), around_spatial(e, gaps, 0));
+}
+
+// As Conv2D and Conv3D list them. One axis counts as the width of images one pixel high.
+static Ints for_images(const Ints *spatial, int per_axis, int64_t neutral) {
+  Ints before = ints_filled(spatial->count == per_axis ? 2 * per_axis : per_axis, neutral);
+  Ints after = ints_filled(per_axis, neutral), front = ints_joined(&before, spatial);
+  return ints_joined(&front, &after);
+}
+
+static int64_t span_of(Port filter, const Steps *steps, int axis) {
+  return (shape_dim(known_shape(filter), axis) - 1) * steps->window_dilations.at[axis] + 1;
+}
+
+// The gradient of a convolution skips the zeros that dilating its input would make.
+static Port convolve_transposed(Emitter *e, Port x, Port filter, const Steps *steps) {
+  int spatial = steps->strides.count;
+  Ints padding = {0}, axes = ints_range(0, spatial);
+  Port sizes[4] = {axis_size(e, x, 0), size_constant(e, 1)};
+  for (int axis = 0; axis < spatial; axis++) {
+    int64_t span = span_of(filter, steps, axis), step = steps->base_dilations.at[axis], extra = span - step;
+    for (int side = 0; side < 2; side++) {
+      ints_add(&padding, span - 1 - steps->padding.at[2 * axis + side]);
+      if (padding.at[padding.count - 1] < 0) return NO_PORT;
+      extra -= padding.at[padding.count - 1];
+    }
+    int64_t size = shape_dim(known_shape(x), 1 + axis);
+    if (size != UNKNOWN && dim_multiply(size, step) <= -extra) return NO_PORT;
+    Port spread = EMIT(e, "Mul", axis_size(e, x, 1 + axis), size_constant(e, step));
+    sizes[3 - spatial + axis] = EMIT(e, "AddV2", spread, size_constant(e, extra));
+  }
+  sizes[3] = axis_size(e, filter, spatial + 1);
+  filter = move_axis(e, EMIT(e, "ReverseV2", filter, ints_constant(e, &axes)), spatial + 1, spatial);
+  Ints strides = for_images(&steps->base_dilations, 1, 1),
+       dilations = for_images(&steps->window_dilations, 1, 1);
+  padding = for_images(&padding, 2, 0);
+  Port y =
+      EMIT_WITH(e, "Conv2DBackpropInput",
+                SETTINGS(SET_INTS("strides", &strides), SET_INTS("dilations", &dilations),
+                         SET_STRING("padding", str_of("EXPLICIT")), SET_INTS("explicit_paddings", &padding)),
+                cast_to(e, vector_of(e, sizes, 4), DT_INT32),
+                spatial == 1 ? insert_axis(e, filter, 0) : filter, spatial == 1 ? insert_axis(e, x, 1) : x);
+  return spatial == 1 ? remove_axis(e, y, 1) : y;
+}
+
+// TensorFlow's ops refuse some empty tensors, and windows that have no room.
+static bool suits_layers(Port x, Port filter, const Steps *steps) {
+  if (!dtype_in(dtype_of(x), FLOAT_TYPES) || shape_count(known_shape(filter)) == 0) return false;
+  for (int axis = 0; axis < rank_of(x); axis++)
+    if (known_shape(x)->dims[axis] == 0 || known_shape(filter)->dims[axis] > INT32_MAX) return false;
+  for (int axis = 0; axis < steps->strides.count; axis++) {
+    int64_t size = shape_dim(known_shape(x), 1 + axis);
+    if (size == UNKNOWN || size > INT32_MAX || shape_dim(known_shape(filter), axis) == UNKNOWN) continue;
+    int64_t padding = steps->padding.at[2 * (size_t)axis] + steps->padding.at[2 * axis + 1];
+    if ((size - 1) * steps->base_dilations.at[axis] + 1 + padding < span_of(filter, steps, axis))
+      return false;
+  }
+  return steps->strides.count >= 1 && steps->strides.count <= 3;
+}
+
+static Port convolve_by_layer(Emitter *e, Port x, Port filter, const Sliding *sliding, const Steps *steps) {
+  int spatial = steps->strides.count;
+  bool is_dilated = !ints_are_all(&steps->base_dilations, 1), has_list = steps->has_padding && spatial < 3;
+  if (is_dilated && has_list && ints_are_all(&steps->strides, 1) && shape_is_known(known_shape(filter)) &&
+      shape_dim(known_shape(x), -1) == shape_dim(known_shape(filter), -2)) {
+    Port y = convolve_transposed(e, x, filter, steps);
+    if (y.node) return y;
+  }
+  Ints padding = {0}, strides = for_images(&steps->strides, 1, 1),
+       dilations = for_images(&steps->window_dilations, 1, 1);
+  if (is_dilated || !has_list)
+    x = pad_images(e, x, sliding);
+  else if (!ints_are_all(&steps->padding, 0))
+    padding = for_images(&steps->padding, 2, 0);
+  Port y =
+      EMIT_WITH(e, spatial == 3 ? "Conv3D" : "Conv2D",
+                SETTINGS(SET_INTS("strides", &strides), SET_INTS("dilations", &dilations),
+                         SET_STRING("padding", str_of(padding.count ? "EXPLICIT" : "VALID")),
+                         SET_INTS("explicit_paddings", &padding)),
+                spatial == 1 ? insert_axis(e, x, 1) : x, spatial == 1 ? insert_axis(e, filter, 0) : filter);
+  return spatial == 1 ? remove_axis(e, y, 1) : y;
+}
+
+// Serves every type and rank, as a product of the filter with a copy of each window.
+static Port convolve_by_patches(Emitter *e, Port x, Port filter, const Sliding *sliding) {
+  int spatial = rank_of(x) - 2;
+  Port one = size_constant(e, 1), taps[MAX_RANK];
+  for (int axis = 0; axis < spatial; axis++) taps[axis] = axis_size(e, filter, axis);
+  Port groups = EMIT(e, "FloorDiv", axis_size(e, x, spatial + 1),
+                     EMIT(e, "Maximum", axis_size(e, filter, spatial), one));
+  groups = EMIT(e, "Maximum", groups, one);
+  Port inputs[] = {pad_images(e, x, sliding), vector_of(e, taps, spatial), as_sizes(e, sliding->strides),
+                   as_sizes(e, sliding->window_dilations)};
+  Port patches = emit_own(e, "_HloPatches", NULL, inputs, 4, &(DType){dtype_of(x)}, 1);
+  Port operands[] = {split_axis(e, patches, spatial + 2, groups),
+                     split_axis(e, merge_axes(e, filter, 0, spatial), 2, groups)};
+  Port grouped = build_einsum(e, operands, 2, str_of("...tgc,tcgo->...go"), dtype_of(x));
+  return merge_axes(e, grouped, spatial + 1, spatial + 3);
+}
+
+// The number of feature groups follows from the shapes.
+Port build_convolution(Emitter *e, Port x, Port filter, const Convolution *convolution, DType dtype) {
+  int rank = rank_of(x);
+  EXPECT(e, rank >= 2 && rank == rank_of(filter) && convolution->batch_groups >= 1,
+         "Cannot convolve a tensor of shape %s with one of shape %s", SHAPE_TEXT(known_shape(x)),
+         SHAPE_TEXT(known_shape(filter)));
+  DType summed = summing_type(x, dtype);
+  x = cast_to(e, transpose(e, x, &convolution->input_order), summed);
+  filter = cast_to(e, transpose(e, filter, &convolution->filter_order), summed);
+  if (convolution->reversed.count)
+    filter = EMIT(e, "ReverseV2", filter, ints_constant(e, &convolution->reversed));
+  if (convolution->batch_groups > 1) {
+    Port grouped = split_axis(e, x, 0, size_constant(e, convolution->batch_groups));
+    x = merge_axes(e, move_axis(e, grouped, 0, rank - 1), rank - 1, rank + 1);
+  }
+  if (e->error) return NO_PORT;
+  Steps steps;
+  const Sliding *sliding = &convolution->sliding;
+  Port y = read_steps(sliding, rank - 2, &steps) &&
+                   (!value_of(sliding->padding) || steps.padding.count == 2 * (rank - 2)) &&
+                   suits_layers(x, filter, &steps)
+               ? convolve_by_layer(e, x, filter, sliding, &steps)
+               : convolve_by_patches(e, x, filter, sliding);
+  Ints order = inverse_order(&convolution->output_order);
+  return transpose(e, cast_to(e, y, dtype), &order);
+}

@@ -1,3 +1,5 @@
+"""`python -m pytfc`."""
+
 import sys
 
 from pytfc.cli import main

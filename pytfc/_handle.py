@@ -34,7 +34,8 @@ class TensorHandle(Value, Owner):
         self, value: TensorLike, dtype: TypeLike | None = None, *, context: Context | None = None
     ) -> None:
         made = tensor(value, dtype, context=context)
-        self._pointer, self._context = made.pointer, made._context
+        self._pointer = made.pointer
+        self._context = made._context
 
     @property
     def context(self) -> Context:
@@ -119,8 +120,12 @@ class TensorHandle(Value, Owner):
 
 def _add_fast_path(method: str, op_name: str) -> None:
     """Makes an operator one call into C, once the slow path has prepared its op in the context."""
-    slow_path, current, top, run = getattr(Value, method), _scope.current, _scope.TOP, lib.TFC_OpRunSimple
-    new, no_status = object.__new__, ffi.NULL
+    slow_path = getattr(Value, method)
+    current = _scope.current
+    top = _scope.TOP
+    run = lib.TFC_OpRunSimple
+    new = object.__new__
+    no_status = ffi.NULL
 
     def operator(x: TensorHandle, y: TensorLike) -> Any:
         if current() is top:
@@ -132,7 +137,8 @@ def _add_fast_path(method: str, op_name: str) -> None:
                 result = None
             if result:
                 handle = new(TensorHandle)
-                handle._pointer, handle._context = _untracked(_gc(result, _delete)), context
+                handle._pointer = _untracked(_gc(result, _delete))
+                handle._context = context
                 return handle
         # These ops have no side effect, so the slow path can find out what went wrong.
         return slow_path(x, y)

@@ -38,8 +38,8 @@ class Variable(Value):
     """
 
     initializer: Operation | None = None
-    # For the stand-in of a traced function's argument: the argument, and that function's body.
-    _stands_for: tuple[Variable, Body] | None = None
+    # For a parameter of a traced function: the variable that was passed, and that function's body.
+    _argument: tuple[Variable, Body] | None = None
 
     def __init__(
         self,
@@ -60,7 +60,9 @@ class Variable(Value):
             (first,) = as_values([value], None if dtype is None else as_dtype(dtype))
             if dtype is not None and first.dtype != as_dtype(dtype):
                 first = first.astype(dtype)
-            self.name, self._dtype, self._shape = name, first.dtype, first.shape
+            self.name = name
+            self._dtype = first.dtype
+            self._shape = first.shape
             self.trainable = trainable and first.dtype.has_gradient
             with choose_place([first]).as_default():
                 # In a graph, the empty name stands for that of the node, and is exported as such.
@@ -74,8 +76,11 @@ class Variable(Value):
     def _over(cls, handle: Value, spec: TensorSpec, trainable: bool) -> Variable:
         """For a resource that exists already."""
         variable = cls.__new__(cls)
-        variable._handle, variable.trainable = handle, trainable
-        variable.name, variable._dtype, variable._shape = spec.name, spec.dtype, spec.shape
+        variable._handle = handle
+        variable.trainable = trainable
+        variable.name = spec.name
+        variable._dtype = spec.dtype
+        variable._shape = spec.shape
         return variable
 
     @property
@@ -143,18 +148,18 @@ class Variable(Value):
 
     __iadd__ = __isub__ = __imul__ = __itruediv__ = _refuse_in_place
 
-    def _stand_in(self, body: Body) -> Variable:
+    def _as_parameter(self, body: Body) -> Variable:
         spec = TensorSpec(self._shape, self._dtype, self.name)
-        twin = Variable._over(body.add_parameter(DType.resource, ()), spec, self.trainable)
-        twin._stands_for = self, body
-        return twin
+        parameter = Variable._over(body.add_parameter(DType.resource, ()), spec, self.trainable)
+        parameter._argument = self, body
+        return parameter
 
     def _identity(self) -> Variable:
-        """The variable behind any stand-ins. A trace that asks for it then serves that variable alone."""
-        if self._stands_for is None:
+        """The variable behind any parameters. A trace that asks for it then serves that variable alone."""
+        if self._argument is None:
             return self
-        original, body = self._stands_for
-        body.is_for_its_variables = True
+        original, body = self._argument
+        body.depends_on_variable_identity = True
         return original._identity()
 
     @property

@@ -10,6 +10,7 @@ from pytfc import errors, ops
 from pytfc._binding import _proto
 from pytfc._binding._calls import buffer_of, c_text, call, call_for_bytes, ffi, lib, milliseconds
 from pytfc._binding._status import Status
+from pytfc._cluster._reductions import reduction_ops
 from pytfc._cluster._server import ClusterSpec, Tls, set_security, task_name
 from pytfc._eager import _scope
 from pytfc._eager._context import Context, default_context
@@ -19,13 +20,6 @@ from pytfc._graph._graph import Output
 
 __all__ = ["Group"]
 
-_REDUCTIONS = {
-    "sum": ("Add", "Id"),
-    "mean": ("Add", "Div"),
-    "product": ("Mul", "Id"),
-    "min": ("Min", "Id"),
-    "max": ("Max", "Id"),
-}
 _GROUP_KEY = 1
 
 
@@ -48,9 +42,11 @@ class Group:
         tls: Tls | None = None,
         insecure: bool = False,
     ) -> None:
-        self.cluster, self._timeout_ms = cluster, milliseconds(timeout)
+        self.cluster = cluster
+        self._timeout_ms = milliseconds(timeout)
         self.context = context or _scope.current().context or default_context()
-        self.size, self.rank = len(cluster.tasks), cluster.tasks.index(cluster.name)
+        self.size = len(cluster.tasks)
+        self.rank = cluster.tasks.index(cluster.name)
         self._numbers = itertools.count(1)
         self._instances: dict[Hashable, int] = {}
         service = {
@@ -83,9 +79,7 @@ class Group:
     def all_reduce(
         self, value: TensorLike, reduction: Literal["sum", "mean", "product", "min", "max"] = "sum"
     ) -> Value:
-        if reduction not in _REDUCTIONS:
-            raise ValueError(f"reduction must be one of {', '.join(_REDUCTIONS)}, but is {reduction!r}")
-        merge, final = _REDUCTIONS[reduction]
+        merge, final = reduction_ops(reduction)
         return self._run(
             ops.CollectiveReduceV2, value, reduction, ordering_token=[], merge_op=merge, final_op=final
         )

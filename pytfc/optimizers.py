@@ -153,7 +153,8 @@ class Optimizer:
             if not steps:
                 raise InvalidArgumentError(f"{message}: was the loss computed inside the tape's block?")
             warnings.warn(message, stacklevel=2)
-        variables, gradients = [variable for variable, _ in steps], [gradient for _, gradient in steps]
+        variables = [variable for variable, _ in steps]
+        gradients = [gradient for _, gradient in steps]
         for kind, limit in self._clipping:
             gradients = _CLIPPERS[kind](gradients, limit)
         rate = self.learning_rate
@@ -253,7 +254,8 @@ class SGD(Optimizer):
         **options: float | None,
     ) -> None:
         super().__init__(learning_rate, **options)
-        self._momentum, self._nesterov = _fraction("momentum", momentum), nesterov
+        self._momentum = _fraction("momentum", momentum)
+        self._nesterov = nesterov
 
     def _slot_names(self) -> Sequence[str]:
         return ("velocity",) if self._momentum else ()
@@ -288,7 +290,8 @@ class Adam(Optimizer):
     ) -> None:
         super().__init__(learning_rate, **options)
         self._betas = _fraction("beta_1", beta_1), _fraction("beta_2", beta_2)
-        self._epsilon, self._amsgrad = epsilon, amsgrad
+        self._epsilon = epsilon
+        self._amsgrad = amsgrad
 
     def _slot_names(self) -> Sequence[str]:
         return ("mean", "square", "largest_square") if self._amsgrad else ("mean", "square")
@@ -299,7 +302,8 @@ class Adam(Optimizer):
 
     def _update(self, variable: Variable, gradient: Value, scalars: Sequence[Value]) -> None:
         rate, power_1, power_2, beta_1, beta_2, epsilon = scalars
-        mean, square = self.slot(variable, "mean"), self.slot(variable, "square")
+        mean = self.slot(variable, "mean")
+        square = self.slot(variable, "square")
         arguments = power_1, power_2, rate, beta_1, beta_2, epsilon, gradient
         if self._amsgrad:
             largest = self.slot(variable, "largest_square")
@@ -339,8 +343,10 @@ class RMSprop(Optimizer):
         **options: float | None,
     ) -> None:
         super().__init__(learning_rate, **options)
-        self._rho, self._momentum = _fraction("rho", rho), _fraction("momentum", momentum)
-        self._epsilon, self._centered = epsilon, centered
+        self._rho = _fraction("rho", rho)
+        self._momentum = _fraction("momentum", momentum)
+        self._epsilon = epsilon
+        self._centered = centered
 
     def _slot_names(self) -> Sequence[str]:
         is_used = {"square": True, "mean": self._centered, "velocity": self._momentum > 0}
@@ -356,7 +362,8 @@ class RMSprop(Optimizer):
         return value
 
     def _update(self, variable: Variable, gradient: Value, scalars: Sequence[Value]) -> None:
-        (rate,), rho = scalars, self._rho
+        (rate,) = scalars
+        rho = self._rho
         square = self._accumulate(variable, "square", rho, (1 - rho) * ops.Square(gradient))
         if self._centered:
             square = square - ops.Square(self._accumulate(variable, "mean", rho, (1 - rho) * gradient))

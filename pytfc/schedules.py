@@ -83,7 +83,9 @@ class CosineDecay(_Decay):
         return peak * ((1 - self.alpha) * cosine + self.alpha)
 
     def __call__(self, step: TensorLike) -> Value:
-        steps, start, peak = _as_float(step), self.initial_learning_rate, self.warmup_target
+        steps = _as_float(step)
+        start = self.initial_learning_rate
+        peak = self.warmup_target
         if peak is None:
             return self._falling(steps, start)
         rising = start + (peak - start) * steps / self.warmup_steps

@@ -98,3 +98,11 @@ Status *graph_add_node(Graph *graph, const NodeSpec *spec, Node **node) {
     *node = made;
   return status;
 }
+
+Status *graph_emit(Graph *graph, const char *scope, NodeSpec spec, Node **node) {
+  SCOPED(builder_free) StrBuilder wanted = {0};
+  builder_format(&wanted, "%s/%s", scope, spec.op);
+  TRY_ALLOC(!wanted.failed);
+  TRY(graph_unique_name(graph, builder_str(&wanted), &spec.name));
+  return graph_add_node(graph, &spec, node);
+}

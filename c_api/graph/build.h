@@ -22,6 +22,8 @@ MUST_USE Status *guess_lengths(const OpDef *def, const Attrs *attrs, int num_inp
 
 // Checks the node and infers its shapes. A failure leaves the graph as it was.
 MUST_USE Status *graph_add_node(Graph *graph, const NodeSpec *spec, Node **node);
+// The same, under the first free name of the form "scope/Op". The spec's own name is not read.
+MUST_USE Status *graph_emit(Graph *graph, const char *scope, NodeSpec spec, Node **node);
 // `base`, or else the first of "base_1", "base_2", ... that no node has. It lasts as long as the graph.
 MUST_USE Status *graph_unique_name(Graph *graph, Str base, const char **name);
 // Undoes the adding of all nodes but the first `count`, which must not use them.

@@ -14,12 +14,9 @@ typedef struct Loop {
 
 static Status *add(Loop *loop, const char *op, const Port *inputs, int num_inputs, const Attrs *attrs,
                    Port *output) {
-  const char *name = arena_format(&loop->arena, "%s/%s", loop->name, op);
-  TRY_ALLOC(name);
-  TRY(graph_unique_name(loop->graph, str_of(name), &name));
   *output = (Port){0};
-  NodeSpec spec = {.name = name, .op = op, .attrs = attrs, .inputs = inputs, .num_inputs = num_inputs};
-  return graph_add_node(loop->graph, &spec, &output->node);
+  NodeSpec spec = {.op = op, .attrs = attrs, .inputs = inputs, .num_inputs = num_inputs};
+  return graph_emit(loop->graph, loop->name, spec, &output->node);
 }
 
 // The part's nodes run only after `pivot`, which keeps even its constants inside the loop.

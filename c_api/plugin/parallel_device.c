@@ -215,15 +215,8 @@ static Status *execute(CustomDevice *base, const EagerOp *op, const Inputs *inpu
   return OK;
 }
 
-static Status *identity_on(Context *context, const DeviceName *device, Handle *handle, Handle **copy) {
-  SCOPED(eager_op_free) EagerOp identity = {0};
-  TRY(eager_op_init(&identity, context, "Identity"));
-  identity.device = device;
-  return eager_execute(&identity, &(Inputs){&handle, &(int){SINGLE_INPUT}, 1, 1}, copy, &(int){1});
-}
-
 static Status *copy_in(CustomDevice *device, Handle *handle, Handle **copy) {
-  return identity_on(device->context, device->name, handle, copy);
+  return eager_identity(device->context, handle, device->name, copy);
 }
 
 static Status *copy_out(CustomDevice *device, Handle *handle, const char *target, Handle **copy) {
@@ -294,7 +287,7 @@ Status *parallel_pack(Context *context, const char *name, Handle *const *handles
   Handle *parts[MAX_COMPONENTS] = {0};
   Status *status = OK;
   for (int i = 0; !status && i < count; i++)
-    status = identity_on(context, device->components[i].name, handles[i], &parts[i]);
+    status = eager_identity(context, handles[i], device->components[i].name, &parts[i]);
   if (!status) status = join(device, parts, 1, packed);
   for (int i = 0; i < count; i++) handle_release(parts[i]);
   return status;

@@ -107,7 +107,7 @@ class _GraphRecorder:
         yield
         self._recorded.update(range(start, self._count()))
 
-    def _own(self, value: Value) -> Output:
+    def _as_output(self, value: Value) -> Output:
         if isinstance(value, TensorHandle) and type(self.place) is Graph:
             raise TypeError(f"{value!r} is not a tensor of the graph")
         result = convert(value, DType.resource, self.place)
@@ -117,10 +117,10 @@ class _GraphRecorder:
     def _differentiate(
         self, function: Any, ys: Sequence[Value], xs: Sequence[Value], given: MaybeValues, count: int
     ) -> MaybeValues:
-        y_ports, x_ports = ([port_of(self._own(value)) for value in side] for side in (ys, xs))
+        y_ports, x_ports = ([port_of(self._as_output(value)) for value in side] for side in (ys, xs))
         given_ports = [_NO_PORT if value is None else port_of(self.place._adopt(value)) for value in given]
         before = self.place._all_nodes()[: self._start]
-        stops = [node for place, node in enumerate(before) if place not in self._recorded]
+        stops = [node for number, node in enumerate(before) if number not in self._recorded]
         found = ffi.new("TF_Output[]", count)
         call(
             function,
@@ -154,9 +154,9 @@ class GraphTape(_GraphRecorder):
         """The ports that are watched, and the recorded nodes that come from them."""
         mine = [value for value in self._watched if getattr(value, "graph", None) in (None, self.place)]
         outer = [value for value in self._watched if value in getattr(self.place, "captures", ())]
-        found: set[Any] = {port_of(self._own(value)) for value in (*mine, *outer)}
-        for place, node in enumerate(self.place._all_nodes()):
-            if place in self._recorded or (self._start is not None and place >= self._start):
+        found: set[Any] = {port_of(self._as_output(value)) for value in (*mine, *outer)}
+        for number, node in enumerate(self.place._all_nodes()):
+            if number in self._recorded or (self._start is not None and number >= self._start):
                 ports = (lib.TF_OperationInput((node, i)) for i in range(lib.TF_OperationNumInputs(node)))
                 if any(port.oper in found or (port.oper, port.index) in found for port in ports):
                     found.add(node)
@@ -173,7 +173,7 @@ class GraphTape(_GraphRecorder):
         wanted = [
             value
             for value in sources
-            if value in self._watched or self._own(value).operation._node in tracked
+            if value in self._watched or self._as_output(value).operation._node in tracked
         ]
         found = self._differentiate(lib.TFC_AddGradientsWithStops, targets, wanted, seeds, len(wanted))
         self._is_spent = is_last and not self._persistent

@@ -40,7 +40,7 @@ class Recording(Owner):
     _recorder: Any
 
     def __enter__(self: _Self) -> _Self:
-        self._open().begin()
+        self._open_recorder().begin()
         _scope.enter({"observers": (*_scope.current().observers, self)})
         return self
 
@@ -53,7 +53,7 @@ class Recording(Owner):
         self._recorder = recorder
         self._pointer = recorder.pointer
 
-    def _open(self) -> Any:
+    def _open_recorder(self) -> Any:
         recorder = self._recorder
         self.pointer  # noqa: B018 (raises if closed)
         return recorder
@@ -66,11 +66,12 @@ class Recording(Owner):
         pass
 
     def _tensor(self, value: Any, dtype: DType | None = None) -> Value:
-        return convert(value, dtype, self._open().place)
+        return convert(value, dtype, self._open_recorder().place)
 
-    def _like(
+    def _completed(
         self, values: Sequence[Value], found: MaybeValues, unconnected: Unconnected
     ) -> list[Value | None]:
+        """Gives each derivative the static shape of its value, and zeros for the absent ones if asked."""
         if unconnected not in ("none", "zero"):
             raise ValueError(f'unconnected_gradients is "none" or "zero", but got {unconnected!r}')
         for value, result in zip(values, found, strict=True):
@@ -107,7 +108,7 @@ class GradientTape(Recording):
     def watch(self, values: Any) -> None:
         """Takes a tensor or a variable, or lists, tuples and dicts of them."""
         for value in _tree.flatten(values)[0]:
-            self._open().watch(as_source(value))
+            self._open_recorder().watch(as_source(value))
             if isinstance(value, Variable):
                 self._variables[value] = None
 
@@ -117,14 +118,14 @@ class GradientTape(Recording):
     @contextlib.contextmanager
     def stop_recording(self) -> Iterator[None]:
         """Within the tape's own block: hides the ops of a `with` block from it."""
-        self._open().end()
+        self._open_recorder().end()
         try:
             with _scope.changed(
                 observers=tuple(other for other in _scope.current().observers if other is not self)
             ):
                 yield
         finally:
-            self._open().begin()
+            self._open_recorder().begin()
 
     def gradient(
         self,
@@ -150,8 +151,10 @@ class GradientTape(Recording):
                 s if s is None else self._tensor(s, t.dtype) for s, t in zip(given, targets, strict=True)
             ]
         leaves, layout = _tree.flatten(sources)
-        found = self._open().gradient(targets, seeds, [as_source(leaf) for leaf in leaves], is_last=True)
-        return _tree.build(layout, self._like(leaves, found, unconnected_gradients))
+        found = self._open_recorder().gradient(
+            targets, seeds, [as_source(leaf) for leaf in leaves], is_last=True
+        )
+        return _tree.build(layout, self._completed(leaves, found, unconnected_gradients))
 
     def _target(self, value: Value) -> Value:
         as_source(value)
@@ -177,8 +180,8 @@ class GradientTape(Recording):
         rows = []
         for index in range(max(count, 1)):
             seed = self._tensor((np.arange(count) == index).reshape(shape), target.dtype)
-            found = self._open().gradient([target], [seed], handles, is_last=index >= count - 1)
-            rows.append(self._like(leaves, found, unconnected_gradients))
+            found = self._open_recorder().gradient([target], [seed], handles, is_last=index >= count - 1)
+            rows.append(self._completed(leaves, found, unconnected_gradients))
         results = [
             None
             if column[0] is None
@@ -203,7 +206,8 @@ class ForwardAccumulator(Recording):
         outer = [getattr(observer, "_recorder", None) for observer in _scope.current().observers]
         self._start(GraphAccumulator(place, outer) if isinstance(place, Graph) else EagerAccumulator(place))
         for primal, value in zip(sources, given, strict=True):
-            source, tangent = as_source(primal), self._tensor(value, primal.dtype)
+            source = as_source(primal)
+            tangent = self._tensor(value, primal.dtype)
             if tangent.dtype != primal.dtype or not shapes_fit(tangent.shape, primal.shape):
                 raise InvalidArgumentError(
                     f"The tangent is {describe(tangent.dtype, tangent.shape)}, "
@@ -214,8 +218,9 @@ class ForwardAccumulator(Recording):
     def jvp(self, values: Any, unconnected_gradients: Unconnected = "none") -> Any:
         """The tangent of each of `values`, in their form. Without a primal behind it: None, or zeros."""
         leaves, layout = _tree.flatten(values)
-        recorder, sources = self._open(), [as_source(leaf) for leaf in leaves]
+        recorder = self._open_recorder()
+        sources = [as_source(leaf) for leaf in leaves]
         if isinstance(recorder, GraphAccumulator):
             with recorder.resumed():
                 sources = [self._tensor(leaf) for leaf in leaves]
-        return _tree.build(layout, self._like(leaves, recorder.tangents(sources), unconnected_gradients))
+        return _tree.build(layout, self._completed(leaves, recorder.tangents(sources), unconnected_gradients))

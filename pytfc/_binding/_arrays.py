@@ -71,7 +71,8 @@ def _refuse_overflow(array: Array, result: Array, dtype: DType) -> None:
 
 
 def _cast(value: Any, array: Array, dtype: DType) -> Array:
-    source, target = from_numpy(array.dtype), to_numpy(dtype)
+    source = from_numpy(array.dtype)
+    target = to_numpy(dtype)
     if array.dtype == target:
         return array
     if not array.size:

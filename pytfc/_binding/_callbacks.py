@@ -53,14 +53,14 @@ def report(status: Pointer, error: BaseException) -> None:
 def callback(c_type: Any, function: Callable[..., Any], failure: Any = None) -> Pointer:
     """For a C function with a status among its parameters, which `function` does not take."""
     c_type = ffi.typeof(c_type) if isinstance(c_type, str) else c_type
-    place = c_type.args.index(ffi.typeof("TF_Status *"))
+    position = c_type.args.index(ffi.typeof("TF_Status *"))
 
     def guarded(*arguments: Any) -> Any:
         try:
-            lib.TF_SetStatus(arguments[place], Code.OK, b"")
-            return function(*arguments[:place], *arguments[place + 1 :])
+            lib.TF_SetStatus(arguments[position], Code.OK, b"")
+            return function(*arguments[:position], *arguments[position + 1 :])
         except BaseException as error:
-            report(arguments[place], error)
+            report(arguments[position], error)
             return failure
 
     return ffi.callback(c_type, guarded)

@@ -37,7 +37,8 @@ def new_tensor(array: Array, dtype: DType, share: bool) -> Pointer:
         for index, item in enumerate(array.flat):
             lib.TF_StringCopy(cells + index, item, len(item))
         return tensor
-    data, size = raw_bytes(array), array.nbytes
+    data = raw_bytes(array)
+    size = array.nbytes
     if share and size and int(ffi.cast("uintptr_t", data)) % _ALIGNMENT == 0:
         loan = ffi.cast("void *", _capi.lend(data))
         return own(
@@ -54,8 +55,11 @@ def tensor_shape(tensor: Pointer) -> tuple[int, ...]:
 
 def _array_over(tensor: Pointer, writable: bool) -> Array:
     """Numbers share the memory of `tensor`, which comes from own(), and keep it alive. Strings are copied."""
-    dtype, shape, data = BY_NUMBER[lib.TF_TensorType(tensor)], tensor_shape(tensor), lib.TF_TensorData(tensor)
-    element, count = to_numpy(dtype), math.prod(shape)
+    dtype = BY_NUMBER[lib.TF_TensorType(tensor)]
+    shape = tensor_shape(tensor)
+    data = lib.TF_TensorData(tensor)
+    element = to_numpy(dtype)
+    count = math.prod(shape)
     if not count:
         return np.empty(shape, element)
     if dtype is DType.string:

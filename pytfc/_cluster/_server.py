@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ipaddress
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -41,7 +40,8 @@ class ClusterSpec:
             raise ValueError(
                 f"Say which job this process belongs to: one of {', '.join(self.jobs) or 'none'}"
             )
-        self.job, self.task = job or next(iter(self.jobs)), task
+        self.job = job or next(iter(self.jobs))
+        self.task = task
         if task not in self.jobs.get(self.job, ()):
             raise ValueError(f"The cluster has no task {task!r} in job {self.job!r}")
 
@@ -72,15 +72,6 @@ class ClusterSpec:
     def tasks(self) -> list[str]:
         """The names of all tasks, in the order of their ranks in a collective."""
         return sorted(task_name(job, task) for job, tasks in self.jobs.items() for task in tasks)
-
-    @property
-    def is_loopback(self) -> bool:
-        """Whether only this machine can reach this task's address."""
-        host = self.address.rpartition(":")[0].strip("[]")
-        try:
-            return ipaddress.ip_address(host).is_loopback
-        except ValueError:
-            return host == "localhost"
 
     def for_task(self, job: str, task: int = 0) -> ClusterSpec:
         return ClusterSpec(self.jobs, job, task)

@@ -137,11 +137,14 @@ class Op:
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         # The usual eager op takes this fast path: one call into C, with an op that the slow path prepared.
         if len(args) == self._simple_arity and not keywords:
-            x, y = args[0], args[-1]
+            x = args[0]
+            y = args[-1]
             if type(x) is TensorHandle and type(y) is TensorHandle:
                 scope = _scope.current()
                 context = scope.context or x._context
-                op, first, second = context._ops.get(self.__name__), x._pointer, y._pointer
+                op = context._ops.get(self.__name__)
+                first = x._pointer
+                second = y._pointer
                 if op and first and second and not (scope.graph or scope.device or scope.cancellation):
                     try:
                         status = spare_statuses.pop()
@@ -171,7 +174,8 @@ class Op:
         return given
 
     def _input_type(self, argument: Argument, groups: list[list[Any]]) -> DType | None:
-        signature, attr = self._signature, argument.type_attr
+        signature = self._signature
+        attr = argument.type_attr
         if not attr:
             return DType(argument.type) if argument.type else None
         pairs = zip(signature.inputs, groups, strict=True)
@@ -181,7 +185,8 @@ class Op:
         allowed = signature.allowed_types.get(attr)
         if dtype and allowed and dtype not in allowed and not any(map(has_own_type, values)):
             # Python's numbers take a wider type if the op needs one, as in Sqrt(4).
-            wider = [DType.int64] * dtype.is_integer + [DType.float32, DType.float64, DType.complex64]
+            wider = [DType.int64] if dtype.is_integer else []
+            wider += [DType.float32, DType.float64, DType.complex64]
             return next((other for other in wider if other in allowed), dtype)
         return dtype
 
@@ -192,7 +197,8 @@ class Op:
             if argument.is_list and not isinstance(value, list | tuple | np.ndarray | Value):
                 raise TypeError(f"The input {argument.name} of {self.__name__} is a list of tensors")
             groups.append(list(value) if argument.is_list else [value])
-        place, converted = choose_place(groups), []
+        place = choose_place(groups)
+        converted = []
         for argument, group in zip(self._signature.inputs, groups, strict=True):
             try:
                 is_ready = all(type(value) is TensorHandle for value in group)
@@ -246,7 +252,8 @@ class Op:
             results = _execute.run(
                 place, op, [v for group in groups for v in group], list_lengths, sum(lengths)
             )
-        grouped, start = [], 0
+        grouped = []
+        start = 0
         for argument, length in zip(signature.outputs, lengths, strict=True):
             grouped.append(list(results[start : start + length]) if argument.is_list else results[start])
             start += length

@@ -48,7 +48,9 @@ def _is_array(item: Any) -> bool:
 def _axes_taken(item: Any) -> int:
     if _is_mask(item) and item.ndim is None:
         raise IndexError("A mask must have a known rank")
-    return 0 if item is None or item is Ellipsis else item.ndim if _is_mask(item) else 1
+    if item is None or item is Ellipsis:
+        return 0
+    return item.ndim if _is_mask(item) else 1
 
 
 def _bound(bound: Any) -> Any:
@@ -65,8 +67,8 @@ def _slice(x: Value, items: list[Any]) -> Value:
     for position, item in enumerate(items):
         bit = 1 << position
         if isinstance(item, slice):
-            masks["begin_mask"] |= bit * (item.start is None)
-            masks["end_mask"] |= bit * (item.stop is None)
+            masks["begin_mask"] |= bit if item.start is None else 0
+            masks["end_mask"] |= bit if item.stop is None else 0
             ranges.append(
                 (_bound(item.start), _bound(item.stop), 1 if item.step is None else _bound(item.step))
             )
@@ -84,8 +86,16 @@ def _slice(x: Value, items: list[Any]) -> Value:
     return ops.StridedSlice(x, *columns, **masks)
 
 
+def _extremes(item: Any) -> list[int]:
+    """The smallest and the largest index of an int or an array."""
+    if isinstance(item, int):
+        return [item]
+    return [item.min(), item.max()] if item.size else []
+
+
 def _check_bounds(shape: tuple[int | None, ...], items: list[Any]) -> None:
-    spare, axis = len(shape) - sum(map(_axes_taken, items)), 0
+    spare = len(shape) - sum(map(_axes_taken, items))
+    axis = 0
     if spare < 0:
         raise IndexError(f"Too many indices for a tensor of rank {len(shape)}")
     for item in items:
@@ -94,7 +104,7 @@ def _check_bounds(shape: tuple[int | None, ...], items: list[Any]) -> None:
             if not shapes_fit(sizes, item.shape):
                 raise IndexError(f"A mask of shape {list(item.shape)} does not fit the sizes {list(sizes)}")
         elif isinstance(item, int | np.ndarray) and sizes[0] is not None:
-            for end in [item] if isinstance(item, int) else [item.min(), item.max()] if item.size else []:
+            for end in _extremes(item):
                 if not -sizes[0] <= end < sizes[0]:
                     raise IndexError(f"Index {end} is out of range for axis {axis} of size {sizes[0]}")
         axis += spare if item is Ellipsis else len(sizes)
@@ -104,14 +114,14 @@ def _gather(x: Value, rank: int, items: list[Any]) -> Value:
     """Slices first. Then the axes with arrays go to the front, for one GatherNd."""
     sliced: list[Any] = []
     indices: dict[int, Value] = {}
-    places = []
-    for place, item in enumerate(items):
+    positions = []
+    for position, item in enumerate(items):
         if item is Ellipsis:
             sliced += [slice(None)] * (rank - sum(map(_axes_taken, items)))
         elif item is None or isinstance(item, slice):
             sliced.append(item)
         else:
-            places.append(place)
+            positions.append(position)
             (value,) = as_values([item], beside=x)
             # A scalar mask adds an axis of size 1, and picks from it.
             is_scalar_mask = _is_mask(value) and value.ndim == 0
@@ -136,12 +146,13 @@ def _gather(x: Value, rank: int, items: list[Any]) -> Value:
     else:
         result = ops.GatherNd(ops.Transpose(x, order), ops.Pack(wrapped, axis=-1))
     first = order[0]
-    if first == 0 or places[-1] - places[0] >= len(places):
+    if first == 0 or positions[-1] - positions[0] >= len(positions):
         return result
     # When the arrays stand together, their axes take the place of those that they index.
     if zeros.ndim is None:
         raise IndexError("An array of indices must have a known rank")
-    count, total = zeros.ndim, zeros.ndim + len(sliced) - len(indices)
+    count = zeros.ndim
+    total = zeros.ndim + len(sliced) - len(indices)
     return ops.Transpose(result, [*range(count, count + first), *range(count), *range(count + first, total)])
 
 

@@ -112,8 +112,10 @@ class Value:
     __xor__, __rxor__ = _both_ways(_named("BitwiseXor", "NotEqual"))
     __lshift__, __rlshift__ = _both_ways(_named("LeftShift"))
     __rshift__, __rrshift__ = _both_ways(_named("RightShift"))
-    __lt__, __le__ = _named("Less"), _named("LessEqual")
-    __gt__, __ge__ = _named("Greater"), _named("GreaterEqual")
+    __lt__ = _named("Less")
+    __le__ = _named("LessEqual")
+    __gt__ = _named("Greater")
+    __ge__ = _named("GreaterEqual")
 
     def __eq__(self, other: TensorLike) -> Any:
         return ops.Equal(self, other) if _is_tensor_like(other) else NotImplemented

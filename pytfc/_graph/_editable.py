@@ -83,7 +83,8 @@ class Body:
         return node
 
     def constant(self, value: int | list[int]) -> Edge:
-        node, array = self.add("constant", "Const", dtype=DType.int32), np.array(value, "<i4")
+        node = self.add("constant", "Const", dtype=DType.int32)
+        array = np.array(value, "<i4")
         shape = _proto.shape_message(array.shape)
         tensor = {"dtype": DType.int32, "tensor_shape": shape, "tensor_content": array.tobytes()}
         node.attrs["value"] = _proto.encode("AttrValue", {"tensor": tensor})
@@ -98,7 +99,8 @@ class Body:
         self, roots: Iterable[str], before: Callable[[Node], Iterable[str]] = Node.before
     ) -> list[Node]:
         """What the roots reach, each node after those before it, except around a TensorFlow 1 loop."""
-        order, seen = list[Node](), set[str]()
+        order = list[Node]()
+        seen = set[str]()
         stack: list[tuple[Node | None, Iterator[str]]] = [(None, iter(roots))]
         while stack:
             name = next((name for name in stack[-1][1] if name not in seen and name in self.nodes), None)
@@ -114,7 +116,8 @@ class Library:
     """The main body of a graph, and fresh copies of its functions on demand."""
 
     def __init__(self, graph: Graph) -> None:
-        self._graph, self._signatures = graph, dict[str, OpSignature]()
+        self._graph = graph
+        self._signatures = dict[str, OpSignature]()
         self._message = _proto.decode("RawGraph", graph.to_graph_def())
         self._functions: dict[str, bytes] = {}
         for data in self._message.get("library", {}).get("function", ()):
@@ -135,7 +138,8 @@ class Library:
 
     def outputs(self, node: Node) -> list[tuple[str, DType]]:
         """The type of each output, and its name within a function, such as "y:0"."""
-        signature, found = self.signature(node.op), []
+        signature = self.signature(node.op)
+        found = []
 
         def attr(name: str) -> Any:
             return (
@@ -156,7 +160,8 @@ class Library:
     def _nodes(self, messages: Iterable[_proto.Message], path: NodePath) -> dict[str, Node]:
         nodes = {}
         for message in messages:
-            name, attrs = message["name"], message.get("attr", {})
+            name = message["name"]
+            attrs = message.get("attr", {})
             nodes[name] = Node(
                 name,
                 message["op"],
@@ -174,7 +179,8 @@ class Library:
         return body
 
     def function(self, name: str, caller: NodePath) -> Body:
-        message, signature = _proto.decode("RawFunction", self._functions[name]), self.signature(name)
+        message = _proto.decode("RawFunction", self._functions[name])
+        signature = self.signature(name)
         body = Body(self._nodes(message.get("node_def", ()), (*caller, name)))
         body.arguments = [argument.name for argument in signature.inputs]
         edges = {argument: Edge(argument) for argument in body.arguments}
@@ -192,7 +198,8 @@ class Library:
 
     def function_def(self, original: str, name: str, body: Body, added: Sequence[DType]) -> bytes:
         """`body` came from `original`. It has more arguments of the `added` types, and maybe such results."""
-        message, signature = _proto.decode("RawFunction", self._functions[original]), self.signature(original)
+        message = _proto.decode("RawFunction", self._functions[original])
+        signature = self.signature(original)
 
         def spell(edge: Edge) -> str:
             node = body.nodes.get(edge.node)

@@ -54,7 +54,9 @@ class _Inlined(NamedTuple):
 
 class _Rewriter:
     def __init__(self, tensors: InnerTensors, wanted: Collection[_Wanted], prefix: str) -> None:
-        self.library, self.functions, self._prefix = tensors.library, list[bytes](), prefix
+        self.library = tensors.library
+        self.functions = list[bytes]()
+        self._prefix = prefix
         self.within: dict[NodePath, list[_Wanted]] = collections.defaultdict(list)
         for item in wanted:
             for length in range(1, len(item.tensor.path), 2):
@@ -62,7 +64,9 @@ class _Rewriter:
 
     def inline(self, body: Body) -> _Inlined:
         """Inlines the calls that hold a wanted tensor."""
-        pending, replaced, done = list(body.nodes.values()), dict[Edge, Edge](), _Inlined({}, [])
+        pending = list(body.nodes.values())
+        replaced = dict[Edge, Edge]()
+        done = _Inlined({}, [])
         for node in pending:  # It grows meanwhile.
             edges = [Edge(node.name, slot) for slot in range(len(self.library.outputs(node)))]
             if node.path in self.within and is_call(node):
@@ -79,7 +83,8 @@ class _Rewriter:
         """Gives the function's nodes and results. The call's name goes to a node that follows its effects."""
         ((_, name),) = callees(self.library, call)
         function = self.library.function(name, call.path)
-        arguments, names = dict(zip(function.arguments, call.inputs, strict=True)), {}
+        arguments = dict(zip(function.arguments, call.inputs, strict=True))
+        names = {}
         for node in function.nodes.values():
             names[node.name] = body.free_name(f"{call.name}/{node.name}")
             body.nodes[names[node.name]] = node
@@ -112,7 +117,8 @@ class _Rewriter:
                 carriers.update({item: Edge(node.name, first + i) for i, item in enumerate(wanted)})
 
     def _widen(self, node: Node, wanted: list[_Wanted]) -> None:
-        types, copies = [item.carrier_type for item in wanted], collections.defaultdict(list)
+        types = [item.carrier_type for item in wanted]
+        copies = collections.defaultdict(list)
         for attr, name in callees(self.library, node):
             copies[attr].append(self._copy(name, node, wanted, gives_carriers=attr != "cond"))
         for attr, names in copies.items():
@@ -125,11 +131,13 @@ class _Rewriter:
                 node.set_attr(attr, "list(shape)", shapes + [None] * len(wanted))
 
     def _copy(self, name: str, caller: Node, wanted: list[_Wanted], gives_carriers: bool) -> str:
-        body, carriers = self.library.function(name, caller.path), {}
+        body = self.library.function(name, caller.path)
+        carriers = {}
         for index, item in enumerate(wanted):
             body.arguments.append(body.free_name(f"carried_{index}"))
             carriers[item] = Edge(body.arguments[-1])
-        edges, fed = self.inline(body).edges, {}
+        edges = self.inline(body).edges
+        fed = {}
         self.pass_through(body, carriers)
         for item in wanted:
             edge = edges.get((item.tensor.path, item.tensor.slot))
@@ -162,7 +170,8 @@ def _stacked(body: Body, collected: Edge, dtype: DType) -> Edge:
         return Edge(body.add("stack", op, inputs, **types).name)
 
     # An empty list must be told the shape of its elements. This is [] for it, and else -1, for any shape.
-    one, unknown = body.constant([1]), body.constant(-1)
+    one = body.constant([1])
+    unknown = body.constant(-1)
     count = add("Minimum", add("TensorListLength", collected), one, T=_INT)
     sizes = add("Fill", count, unknown, T=_INT)
     layout = add("Fill", add("Sub", one, count, T=_INT), body.constant(0), T=_INT)
@@ -203,7 +212,8 @@ def expose(
     starts = {item: _new_carrier(body, item) for item in wanted if item.tensor.loop}
     ends = dict(starts)
     rewriter.pass_through(body, ends)
-    results, fed = list[Edge](), list[Edge]()
+    results = list[Edge]()
+    fed = list[Edge]()
     for item in wanted:
         tensor = item.tensor
         edge = (starts if item.is_fed else ends).get(item) or inlined.edges[tensor.path, tensor.slot]

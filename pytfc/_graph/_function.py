@@ -32,7 +32,9 @@ class _Definition:
     """Shared by a Function and those that call it. When it goes, contexts drop their copies."""
 
     def __init__(self, pointer: Pointer, name: bytes, callees: Iterable[_Definition]) -> None:
-        self.pointer, self.name, self.callees = pointer, name, list(callees)
+        self.pointer = pointer
+        self.name = name
+        self.callees = list(callees)
         self.calls: weakref.WeakKeyDictionary[Context, Pointer] = weakref.WeakKeyDictionary()
 
     def add_to_context(self, context: Context) -> Pointer:
@@ -137,7 +139,8 @@ class Function(Owner):
 
     def _call(self, place: Graph | Context, inputs: Sequence[Value]) -> Sequence[Value]:
         definition = self._definition  # noqa: F841 (keeps it in the context, if another thread closes this)
-        op, signature = self._add_to(place), self._signature
+        op = self._add_to(place)
+        signature = self._signature
         if isinstance(place, Graph):
             return place._add_op(signature, [[value] for value in inputs], {}, None).outputs
         scope = _scope.current()
@@ -148,7 +151,8 @@ class Function(Owner):
     def __call__(self, *inputs: TensorLike) -> Any:
         from pytfc._eager._dispatch import choose_place, convert
 
-        types, place = self.input_types, choose_place(inputs)
+        types = self.input_types
+        place = choose_place(inputs)
         if len(inputs) != len(types):
             raise TypeError(f"{self!r} takes {len(types)} tensors, but got {len(inputs)}")
         results = self._call(place, [convert(*pair, place) for pair in zip(inputs, types, strict=True)])

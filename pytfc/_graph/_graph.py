@@ -35,7 +35,9 @@ class Operation:
     """A node of a graph, which owns it."""
 
     def __init__(self, graph: Graph, node: Pointer, keeps_alive: Pointer) -> None:
-        self.graph, self._node, self._keeps_alive = graph, node, keeps_alive
+        self.graph = graph
+        self._node = node
+        self._keeps_alive = keeps_alive
         self.name = text(lib.TF_OperationName(node))
         self.type = text(lib.TF_OperationOpType(node))
 
@@ -84,7 +86,9 @@ class Output(Value):
     """A tensor of a graph. It has a value only while a session or a function runs."""
 
     def __init__(self, operation: Operation, index: int) -> None:
-        self.operation, self.index, self.graph = operation, index, operation.graph
+        self.operation = operation
+        self.index = index
+        self.graph = operation.graph
         self.name = f"{operation.name}:{index}"
 
     @property
@@ -255,7 +259,8 @@ class Graph(_scope.Selectable):
         ordered: bool = True,
     ) -> Operation:
         """`inputs` has a list of this graph's outputs for each argument."""
-        graph, device = self.pointer, _scope.current().device
+        graph = self.pointer
+        device = _scope.current().device
         # Whatever may raise comes first: a description cannot be given up.
         settings: list[tuple[Any, ...]] = []
         for key, value in attrs.items():

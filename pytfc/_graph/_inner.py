@@ -83,7 +83,8 @@ class InnerTensors:
     """What `outputs` need once `inputs` are fed. `tensors` is in an order in which they could be computed."""
 
     def __init__(self, graph: Graph, inputs: Iterable[str], outputs: Iterable[str]) -> None:
-        self._graph, self.library = graph, Library(graph)
+        self._graph = graph
+        self.library = Library(graph)
         self.inputs = {Edge.named(name) for name in inputs}
         main = self.library.main()
         reached = main.in_order(
@@ -166,7 +167,8 @@ def _names(path: NodePath) -> list[str]:
 
 def _nearest(given: str, names: list[str]) -> str:
     """Compares only as many parts of each name as were given, since people leave out the first ones."""
-    wanted, count = given.lower(), given.count("/") + 1
+    wanted = given.lower()
+    count = given.count("/") + 1
 
     def likeness(name: str) -> float:
         parts = name.lower().split("/")

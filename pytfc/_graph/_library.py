@@ -27,7 +27,8 @@ def with_private_callees(function_def: bytes, graph: Graph, known: set[bytes]) -
     functions = [own(function, lib.TF_DeleteFunction) for function in slots[0:count]]
     by_name = {ffi.string(lib.TF_FunctionName(function)): function for function in functions}
     by_name = {name: function for name, function in by_name.items() if name not in known}
-    any_name, suffix = re.compile(b"|".join(map(re.escape, by_name))), b"_%d" % next(_serial)
+    any_name = re.compile(b"|".join(map(re.escape, by_name)))
+    suffix = b"_%d" % next(_serial)
     reached: list[bytes] = []
     callees: list[set[bytes]] = []  # Of each function that has been copied, or is being copied.
 
@@ -54,7 +55,8 @@ def with_private_callees(function_def: bytes, graph: Graph, known: set[bytes]) -
         callees.append(set())
         return edit(data, {3: edit_node, 5: edit_attr})
 
-    caller, copies = copy(function_def), {}
+    caller = copy(function_def)
+    copies = {}
     for name in reached:  # It grows meanwhile.
         data = copy(call_for_bytes(lib.TF_FunctionToFunctionDef, by_name[name]))
         copies[name] = edit(data, {1: lambda head: edit(head, {1: lambda own_name: own_name + suffix})})

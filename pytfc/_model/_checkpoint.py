@@ -33,7 +33,8 @@ class CheckpointReader(Owner, Mapping[str, Array]):
     `path` is the checkpoint's prefix or one of its files, a folder of checkpoints, or a SavedModel.
     """
 
-    __eq__, __hash__ = object.__eq__, object.__hash__
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._pointer = own(
@@ -62,7 +63,8 @@ class CheckpointReader(Owner, Mapping[str, Array]):
 
     def spec(self, name: str) -> TensorSpec:
         """The shape and type of a tensor, without reading it."""
-        reader, key = self.pointer, self._key(name)
+        reader = self.pointer
+        key = self._key(name)
         dims = ffi.new("int64_t[]", lib.TF_CheckpointReaderGetVariableNumDims(reader, key))
         call(lib.TF_CheckpointReaderGetVariableShape, reader, key, dims, len(dims))
         return TensorSpec(list(dims), lib.TF_CheckpointReaderGetVariableDataType(reader, key), name)

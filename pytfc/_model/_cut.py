@@ -28,7 +28,8 @@ def _is_in(graph: Graph, name: str) -> bool:
 def _upstream(outputs: Iterable[Output], fed: set[Output]) -> set[Output]:
     """The tensors that a run of `outputs` takes or computes."""
     pending = list(outputs)
-    found, seen = set(pending), set()
+    found = set(pending)
+    seen = set()
     nodes = [output.operation for output in pending if output not in fed]
     while nodes:
         node = nodes.pop()
@@ -82,7 +83,8 @@ def cut_signatures(
 
     Exposing those adds nodes to `graph`.
     """
-    feeds, fetches = names_by_key(inputs or ()), names_by_key(outputs or ())
+    feeds = names_by_key(inputs or ())
+    fetches = names_by_key(outputs or ())
     has_signature = bool(key) or len(infos) == 1 or DEFAULT_SIGNATURE in infos
     if all(_is_in(graph, name) for name in (*feeds.values(), *fetches.values())) and (
         fetches or not has_signature

@@ -91,7 +91,7 @@ class _ObjectGraph:
                 )
             owner = self._numbers[id(variable)]
             number = self._number(_slot_path(self.objects[owner][0], optimizer_path, name), slot)
-            self.nodes += [{}] * (number == len(self.nodes))
+            self.nodes += [{}] if number == len(self.nodes) else []
             references.append(
                 {"original_variable_node_id": owner, "slot_name": name, "slot_variable_node_id": number}
             )

@@ -32,7 +32,8 @@ class _Stat(NamedTuple):
 class UrlPath:
     def __init__(self, url: str, mount: Mount | None = None) -> None:
         scheme, _, rest = url.partition("://")
-        self._url, self._mount = f"{scheme}://{rest.rstrip('/')}", mount
+        self._url = f"{scheme}://{rest.rstrip('/')}"
+        self._mount = mount
         self.name = posixpath.basename(rest.rstrip("/"))
         self.stem, self.suffix = posixpath.splitext(self.name)
 

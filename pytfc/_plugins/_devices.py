@@ -14,6 +14,7 @@ from pytfc._binding import _attrs, _proto
 from pytfc._binding._arrays import TypeLike
 from pytfc._binding._callbacks import RELEASE, borrowed, callback, lend
 from pytfc._binding._calls import NULL, Pointer, c_text, call, call_for_bytes, ffi, lib, own, text
+from pytfc._cluster._reductions import reduction_ops
 from pytfc._eager import _scope
 from pytfc._eager._context import Context, default_context
 from pytfc._eager._value import TensorLike, Value
@@ -69,7 +70,9 @@ class DeviceOp:
     """An op, or a call of a function, that a custom device is to execute."""
 
     def __init__(self, device: Device, op: Pointer, max_outputs: int) -> None:
-        self._device, self._op, self._max_outputs = device, op, max_outputs
+        self._device = device
+        self._op = op
+        self._max_outputs = max_outputs
         self._cancellation = _scope.current().cancellation
         self.name = text(call(lib.TFE_OpGetName, op))
         count = call(lib.TFE_OpGetFlatInputCount, op)
@@ -89,7 +92,8 @@ class DeviceOp:
 
     def run(self, inputs: Sequence[TensorLike], device: str = "") -> list[TensorHandle]:
         """Runs the same op on other inputs, and on another device."""
-        attrs, context = self._c_attrs(), self._device.context
+        attrs = self._c_attrs()
+        context = self._device.context
         op = own(call(lib.TFE_NewOp, context.pointer, c_text(self.name)), lib.TFE_DeleteOp)
         lib.TFE_OpAddAttrs(op, attrs)
         with _scope.device(device):
@@ -98,10 +102,8 @@ class DeviceOp:
             call(lib.TFE_OpSetCancellationManager, op, self._cancellation.pointer)
         for value in inputs:
             call(lib.TFE_OpAddInput, op, self._device._handle(value).pointer)
-        outputs, count = (
-            ffi.new("TFE_TensorHandle *[]", self._max_outputs),
-            ffi.new("int *", self._max_outputs),
-        )
+        outputs = ffi.new("TFE_TensorHandle *[]", self._max_outputs)
+        count = ffi.new("int *", self._max_outputs)
         call(lib.TFE_Execute, op, outputs, count)
         return [wrap(outputs[index], context) for index in range(count[0])]
 
@@ -171,7 +173,7 @@ class CustomDevice(Device):
         return self._handle(self.unwrap(handle)).to_device(device)
 
 
-def _given_away(handle: TensorHandle) -> Pointer:
+def _new_reference(handle: TensorHandle) -> Pointer:
     return call(lib.TFE_TensorHandleCopySharingTensor, handle.pointer)
 
 
@@ -187,14 +189,14 @@ def _execute(c_op: Pointer, count: Pointer, outputs: Pointer, device: CustomDevi
             f"{device.name} gave {len(results)} results for {op.name}, but {count[0]} fit"
         )
     count[0] = len(results)
-    outputs[0 : len(results)] = [_given_away(result) for result in results]
+    outputs[0 : len(results)] = [_new_reference(result) for result in results]
 
 
 def _copy(handle: Pointer, target: str | None, device: CustomDevice) -> Pointer:
     with _scope.at_top(device.context):
         given = device._shared(handle)
         copy = device.copy_to_device(given) if target is None else device.copy_from_device(given, target)
-        return _given_away(device._handle(copy))
+        return _new_reference(device._handle(copy))
 
 
 def _member(name: str, function: Callable[..., Any], failure: Any) -> Pointer:
@@ -234,18 +236,21 @@ class ParallelDevice(Device):
         self.components = [name if name.startswith("/") else f"/device:{name}" for name in given]
         names = [ffi.new("char[]", c_text(name)) for name in self.components]
         call(lib.TFC_RegisterParallelDevice, context.pointer, c_text(self.name), names, len(names))
-        self._group_key, self._instance_keys = _FIRST_GROUP_KEY + next(_numbers), itertools.count()
+        self._group_key = _FIRST_GROUP_KEY + next(_numbers)
+        self._instance_keys = itertools.count()
 
     def pack(self, values: Sequence[TensorLike]) -> TensorHandle:
         """One tensor, from a value for each component."""
-        handles, context = [self._handle(value).pointer for value in values], self.context
+        handles = [self._handle(value).pointer for value in values]
+        context = self.context
         return wrap(
             call(lib.TFC_ParallelPack, context.pointer, c_text(self.name), handles, len(handles)), context
         )
 
     def unpack(self, value: TensorLike) -> list[TensorHandle]:
         """The value on each component, of a tensor or a variable."""
-        handle, parts = self._handle(value), ffi.new("TFE_TensorHandle *[]", len(self.components))
+        handle = self._handle(value)
+        parts = ffi.new("TFE_TensorHandle *[]", len(self.components))
         if handle.device != self.name:
             handle = self.pack([handle] * len(parts))
         call(lib.TFC_ParallelUnpack, handle.pointer, parts, len(parts))
@@ -253,10 +258,7 @@ class ParallelDevice(Device):
 
     def all_reduce(self, value: TensorLike, reduction: str = "sum") -> Value:
         """Gives each component the "sum", "mean", "product", "min" or "max" of them all."""
-        merges = {"sum": "Add", "mean": "Add", "product": "Mul", "min": "Min", "max": "Max"}
-        if reduction not in merges:
-            raise ValueError(f"reduction must be one of {', '.join(merges)}, but is {reduction!r}")
+        merge, final = reduction_ops(reduction)
         keys = len(self.components), self._group_key, next(self._instance_keys) % _FIRST_GROUP_KEY
         with contextlib.nullcontext() if _scope.current().graph else self:
-            final = "Div" if reduction == "mean" else "Id"
-            return ops.CollectiveReduceV2(value, *keys, [], merge_op=merges[reduction], final_op=final)
+            return ops.CollectiveReduceV2(value, *keys, [], merge_op=merge, final_op=final)

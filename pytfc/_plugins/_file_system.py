@@ -52,7 +52,8 @@ class FileSystem:
 
     def register(self, scheme: str) -> None:
         """Serves every path that begins with `scheme://`, for the rest of the process."""
-        name, callbacks = c_text(scheme), list[Pointer]()
+        name = c_text(scheme)
+        callbacks = list[Pointer]()
         ops = _allocated("TF_FilesystemPluginOps")
         ops.scheme = _c_string(name)
         for field, (kind, functions) in _tables(self).items():

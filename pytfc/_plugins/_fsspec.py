@@ -13,6 +13,12 @@ from typing import IO, Any
 
 from pytfc._plugins._file_system import FileInfo, FileSystem
 
+_SMALL_FILE_SIZE = 1 << 20
+_registered: dict[str, Any] = {}
+_serial = itertools.count()
+_lock = threading.Lock()
+_mounts: weakref.WeakValueDictionary[str, Mount] = weakref.WeakValueDictionary()
+
 
 class FsspecFileSystem(FileSystem):
     """Serves `scheme://PATH` as `PATH` of an fsspec file system."""
@@ -92,7 +98,8 @@ class Mount:
         _drop_listings(self.system)
         # A load reads its graph and its small files twice. None once the load is over.
         self.cached_files: dict[str, bytes] | None = {}
-        self.root, number = "/" if path.startswith("/") else "", str(next(_serial))
+        self.root = "/" if path.startswith("/") else ""
+        number = str(next(_serial))
         if isinstance(self.system, AbstractArchiveFileSystem):
             path = posixpath.normpath(f"/{path}")
             # As `tar -C folder .` writes them.
@@ -129,9 +136,3 @@ class _Mounted(FsspecFileSystem):
             with super().open(path, mode) as file:
                 cache[path] = file.read()
         return io.BytesIO(cache[path])
-
-
-_SMALL_FILE_SIZE = 1 << 20
-_registered: dict[str, Any] = {}
-_serial, _lock = itertools.count(), threading.Lock()
-_mounts: weakref.WeakValueDictionary[str, Mount] = weakref.WeakValueDictionary()

@@ -51,13 +51,12 @@ class GraphOptimizer(Owner):
 
 
 def _names(item: Pointer, get_size: Any, get_list: Any) -> list[str]:
-    count, size = ffi.new("int *"), ffi.new("size_t *")
+    count = ffi.new("int *")
+    size = ffi.new("size_t *")
     call(get_size, item, count, size)
-    starts, lengths, storage = (
-        ffi.new("char *[]", count[0]),
-        ffi.new("size_t[]", count[0]),
-        ffi.new("char[]", size[0]),
-    )
+    starts = ffi.new("char *[]", count[0])
+    lengths = ffi.new("size_t[]", count[0])
+    storage = ffi.new("char[]", size[0])
     call(get_list, item, starts, lengths, count[0], storage, size[0])
     return [ffi.unpack(start, length).decode() for start, length in zip(starts, lengths, strict=True)]
 
@@ -76,10 +75,9 @@ def _optimize(loan: Pointer, graph_def: Pointer, c_item: Pointer, optimized: Poi
         # The library goes on without a failed optimizer, unless it was told otherwise.
         warnings.warn(f"{type(optimizer).__name__} failed: {error!r}", RuntimeWarning, stacklevel=1)
         raise
-    data = (
-        item.graph_def if result is None else result.to_graph_def() if isinstance(result, Graph) else result
-    )
-    _callbacks.fill(optimized, data)
+    if isinstance(result, Graph):
+        result = result.to_graph_def()
+    _callbacks.fill(optimized, item.graph_def if result is None else result)
 
 
 @functools.cache

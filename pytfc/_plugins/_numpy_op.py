@@ -77,7 +77,8 @@ def _input_shape(context: Pointer, index: int) -> Shape:
     shape = own(lib.TF_NewShapeHandle(), lib.TF_DeleteShapeHandle)
     dimension = own(lib.TF_NewDimensionHandle(), lib.TF_DeleteDimensionHandle)
     call(lib.TF_ShapeInferenceContextGetInput, context, index, shape)
-    rank, sizes = lib.TF_ShapeInferenceContextRank(context, shape), []
+    rank = lib.TF_ShapeInferenceContextRank(context, shape)
+    sizes = []
     for axis in range(rank):
         lib.TF_ShapeInferenceContextDim(context, shape, axis, dimension)
         sizes.append(lib.TF_DimensionHandleValue(dimension))
@@ -134,7 +135,8 @@ def numpy_op(
     ]
 
     def register(function: Callable[..., Any]) -> Callable[..., Any]:
-        kernel, c_types = _Kernel(function), ffi.typeof(lib.TF_NewKernelBuilder).args
+        kernel = _Kernel(function)
+        c_types = ffi.typeof(lib.TF_NewKernelBuilder).args
         infer = NULL
         if shapes:
             infer = _callbacks.callback(
@@ -148,7 +150,8 @@ def numpy_op(
         call(lib.TF_RegisterOpDefinition, definition)
         op: Any = getattr(ops, name)
         kernel.signature = op._signature
-        create, compute = ffi.callback(c_types[2], kernel.create), ffi.callback(c_types[3], kernel.compute)
+        create = ffi.callback(c_types[2], kernel.create)
+        compute = ffi.callback(c_types[3], kernel.compute)
         _kept.extend([infer, create, compute])
         builder = lib.TF_NewKernelBuilder(name.encode(), b"CPU", create, compute, _callbacks.RELEASE)
         call(lib.TF_RegisterKernelBuilder, name.encode(), builder)

@@ -34,7 +34,7 @@ class Body(Graph):
         self.parameters: list[Output] = []
         self.captures: dict[Value, Output] = {}
         self.new_variables = 0
-        self.is_for_its_variables = False
+        self.depends_on_variable_identity = False
         self._last_write: list[Operation] = []
         self._reads_since: list[Operation] = []
 

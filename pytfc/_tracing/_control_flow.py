@@ -50,7 +50,8 @@ def cond(
     condition = _condition(condition, place)
     if isinstance(place, Context):
         return if_true() if condition else if_false()
-    first, second = Body("if_true", place), Body("if_false", place)
+    first = Body("if_true", place)
+    second = Body("if_false", place)
     try:
         with first.as_default():
             given, form = flatten_results(if_true())
@@ -58,7 +59,8 @@ def cond(
             other_given, other_form = flatten_results(if_false())
         if form != other_form:
             raise InvalidArgumentError("The two branches must give the same number and nesting of tensors")
-        results, other_results = [], []
+        results = []
+        other_results = []
         for a, b in zip(given, other_given, strict=True):
             dtype = next((side.dtype for side in (a, b) if isinstance(side, Value)), None)
             results.append(convert(a, dtype, first))

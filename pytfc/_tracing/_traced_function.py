@@ -52,7 +52,7 @@ class _Trace(NamedTuple):
     shapes: list[Shape]
     variables: list[Variable]
     """The variables that the function captured."""
-    only_for: list[Variable]
+    bound_variables: list[Variable]
     """The variables among the arguments, if others of the same type and shape would not do."""
 
 
@@ -106,7 +106,8 @@ class TracedFunction:
     def _declared(self, args: tuple[Any, ...], place: Graph | Context) -> tuple[tuple[Any, ...], list[Value]]:
         """Puts the input signature in place of the last arguments, and so not of a method's `self`."""
         specs = tuple(self.input_signature or ())
-        start, inputs = len(args) - len(specs), []
+        start = len(args) - len(specs)
+        inputs = []
         if start < 0:
             raise TypeError(f"{self._name} takes {len(specs)} tensors, but got {len(args)}")
         for given, spec in zip(args[start:], specs, strict=True):
@@ -124,14 +125,16 @@ class TracedFunction:
         if keywords or len(args) != self._plain_count:
             bound = self._parameters.bind(*args, **keywords)
             bound.apply_defaults()
-            args, keywords = bound.args, bound.kwargs
+            args = bound.args
+            keywords = bound.kwargs
         leaves, layout = _tree.flatten((args, keywords))
         place = choose_place(leaves)
         declared: list[Value] = []
         if self.input_signature is not None:
             args, declared = self._declared(args, place)
             leaves, layout = _tree.flatten((args, keywords))
-        inputs, keys = [], []
+        inputs = []
+        keys = []
         for position, leaf in enumerate(leaves):
             if isinstance(leaf, Variable):
                 inputs.append(convert(leaf, DType.resource, place))
@@ -146,7 +149,7 @@ class TracedFunction:
         return self._find(key, leaves) or self._trace(key, layout, leaves, place), place, inputs
 
     def _find(self, key: Hashable, leaves: list[Any]) -> _Trace | None:
-        return self._traces.get(key) or self._traces.get(_narrowed(key, leaves))
+        return self._traces.get(key) or self._traces.get(_with_variable_ids(key, leaves))
 
     def _key(self, leaf: Any) -> object:
         kind: Any = type(leaf)
@@ -185,7 +188,7 @@ class TracedFunction:
                 self._in_progress.discard(key)
             # A tensor of an enclosing graph is of no use to later calls.
             if not any(isinstance(value, Output) for value in trace.captures):
-                key = _narrowed(key, leaves) if trace.only_for else key
+                key = _with_variable_ids(key, leaves) if trace.bound_variables else key
                 self._traces[key] = trace
                 for leaf in leaves:
                     if self._key(leaf) == id(leaf):
@@ -199,18 +202,22 @@ class TracedFunction:
             _scope.changed(context=context, observers=(log,)),
             Body(self._name, place if isinstance(place, Graph) else None) as body,
         ):
-            args, keywords = _tree.build(layout, [_stand_in(body, leaf) for leaf in leaves])
+            args, keywords = _tree.build(layout, [_as_parameter(body, leaf) for leaf in leaves])
             given, results = flatten_results(self.python_function(*args, **keywords))
             outputs = [convert(value, None, body) for value in given]
             captures = list(body.captures)
             shapes = [output.shape for output in outputs]
             variables = [variable for variable, handle in log.items() if handle in body.captures]
-            only_for = [leaf for leaf in leaves if body.is_for_its_variables and isinstance(leaf, Variable)]
-            trace = _Trace(body.finish(captures, outputs), captures, results, shapes, variables, only_for)
+            bound_variables = [
+                leaf for leaf in leaves if body.depends_on_variable_identity and isinstance(leaf, Variable)
+            ]
+            trace = _Trace(
+                body.finish(captures, outputs), captures, results, shapes, variables, bound_variables
+            )
             return trace, body.new_variables
 
 
-def _narrowed(key: Hashable, leaves: list[Any]) -> Hashable:
+def _with_variable_ids(key: Hashable, leaves: list[Any]) -> Hashable:
     """The key of a trace that serves only these very variables."""
     return key, tuple([id(leaf) for leaf in leaves if isinstance(leaf, Variable)])
 
@@ -220,9 +227,9 @@ def _drop_trace(owner: weakref.ref[TracedFunction], key: Hashable) -> None:
         traced._traces.pop(key, None)
 
 
-def _stand_in(body: Body, leaf: Any) -> Any:
+def _as_parameter(body: Body, leaf: Any) -> Any:
     if isinstance(leaf, Variable):
-        return leaf._stand_in(body)
+        return leaf._as_parameter(body)
     return body.add_parameter(leaf.dtype, leaf.shape) if isinstance(leaf, Value | TensorSpec) else leaf
 
 

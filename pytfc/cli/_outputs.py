@@ -136,14 +136,17 @@ class _Spool:
     """The batches of one output, kept in a temporary file until their count and their type are known."""
 
     def __init__(self, key: str, file: IO[bytes]) -> None:
-        self._key, self._file, self._batches = key, file, 0
+        self._key = key
+        self._file = file
+        self._batches = 0
         self._shape: tuple[int, ...] = ()
         self._dtype: np.dtype[Any] = np.dtype(bool)
 
     def add(self, given: Array) -> None:
         array = _storable(self._key, given)
         if not self._batches:
-            self._shape, self._dtype = array.shape, array.dtype
+            self._shape = array.shape
+            self._dtype = array.dtype
         elif array.shape[1:] == self._shape[1:]:
             self._shape = self._shape[0] + len(array), *self._shape[1:]
             self._dtype = np.promote_types(self._dtype, array.dtype)

@@ -71,7 +71,8 @@ def _reference(given: str | None) -> str:
 
 
 def _model_files(job: Job, options: argparse.Namespace) -> ModelFiles:
-    model, threads = job.model, thread_count(options.threads)
+    model = job.model
+    threads = thread_count(options.threads)
     if not isinstance(model.path, Path):
         raise ValueError("Another library cannot read that URL. Copy the model to a local folder")
     config = {
@@ -93,7 +94,10 @@ def _model_files(job: Job, options: argparse.Namespace) -> ModelFiles:
 
 class _Comparison:
     def __init__(self, job: Job, sides: list[Process], options: argparse.Namespace, progress: Any) -> None:
-        self._job, self._sides, self._options, self._progress = job, sides, options, progress
+        self._job = job
+        self._sides = sides
+        self._options = options
+        self._progress = progress
         self._fetches = {key: spec.name for key, spec in job.signature.outputs.items()}
         self.cases: dict[str, _Case] = {}
         self.is_made_up = False
@@ -102,7 +106,8 @@ class _Comparison:
         self._first_to_differ: tuple[dict[str, Array], list[str]] | None = None
 
     def _all_inputs(self) -> Iterator[dict[str, Array]]:
-        signature, shapes = self._job.signature, dict(self._options.shape or ())
+        signature = self._job.signature
+        shapes = dict(self._options.shape or ())
         for batch in self._job.batches():
             made_up = [key for key in (*signature.required_inputs(), *shapes) if key not in batch.inputs]
             self.is_made_up |= bool(made_up)
@@ -158,7 +163,8 @@ class _Comparison:
 
     def time(self) -> None:
         """The sides take turns, so that a change in the machine's load falls on both."""
-        progress, fetches = self._progress, list(self._fetches.values())
+        progress = self._progress
+        fetches = list(self._fetches.values())
         progress.reset(total=len(self._to_time) * _ROUNDS)
         progress.set_description("Timing")
         for case, feeds in self._to_time:
@@ -231,7 +237,8 @@ def main(options: argparse.Namespace) -> int:
     for name in "seconds", "tolerance":
         if not 0 <= getattr(options, name) < math.inf:
             raise ValueError(f"--{name} cannot be {getattr(options, name)}")
-    reference, job = _reference(options.reference), Job(options)
+    reference = _reference(options.reference)
+    job = Job(options)
     files = _model_files(job, options)
     limited = files._replace(grants=job.model._source.grants)
     with contextlib.ExitStack() as stack:

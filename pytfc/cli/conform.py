@@ -19,7 +19,8 @@ from pytfc.conformance.runner import LibraryError, Result, Runner
 
 
 def _run_case(runner: Runner, name: str, is_stock: bool) -> Result:
-    result, difference = runner.run(name), all_cases()[name].stock
+    result = runner.run(name)
+    difference = all_cases()[name].stock
     if is_stock and difference and result.outcome != "passed":
         return Result("excused", f"TensorFlow {difference}", "", result.seconds)
     return result

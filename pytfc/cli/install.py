@@ -28,7 +28,8 @@ def copy_tree(source: Path, prefix: Path) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    source, prefix = Path(_paths.LIBRARY_DIR).parent, Path(options.prefix).expanduser()
+    source = Path(_paths.LIBRARY_DIR).parent
+    prefix = Path(options.prefix).expanduser()
     core = prefix / "lib/libtensorflow.so.2"
     if not source.is_dir():
         raise ValueError("pytfc is not built: run `make build`")

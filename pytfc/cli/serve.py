@@ -25,7 +25,8 @@ def _cluster(options: argparse.Namespace) -> ClusterSpec:
 
 
 def main(options: argparse.Namespace) -> int:
-    cluster, files = _cluster(options), (options.tls_authority, options.tls_certificate, options.tls_key)
+    cluster = _cluster(options)
+    files = (options.tls_authority, options.tls_certificate, options.tls_key)
     if any(files) and not all(files):
         raise ValueError("TLS needs all of --tls-authority, --tls-certificate and --tls-key")
     tls = Tls(*files) if all(files) else None

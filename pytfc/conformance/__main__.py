@@ -1,3 +1,5 @@
+"""`python -m pytfc.conformance`."""
+
 import sys
 
 from pytfc.cli import main

@@ -45,7 +45,9 @@ class Port(NamedTuple):
 class CallFailed(Exception):
     def __init__(self, function: str, code: int, message: str, result: Any) -> None:
         super().__init__(f"{function} gave {Code(code).name}: {message}")
-        self.code, self.message, self.result = code, message, result
+        self.code = code
+        self.message = message
+        self.result = result
 
 
 class MissingSymbol(Exception):
@@ -129,7 +131,8 @@ class Api:
         except CallFailed as error:
             if code not in (None, error.code) or text not in error.message:
                 raise AssertionError(f"expected {expected} {text!r}, but {error}") from error
-            failure.message, failure.result = error.message, error.result
+            failure.message = error.message
+            failure.result = error.result
         else:
             raise AssertionError(f"expected {expected}, but the calls succeeded")
 
@@ -178,7 +181,8 @@ class Api:
         function = self._symbol(name)
         self.called.add(name)
         signature = self.ffi.typeof(function)
-        arguments, status = list(given), None
+        arguments = list(given)
+        status = None
         if len(given) == len(signature.args) - 1 and self._status_type in signature.args:
             status = self._symbol("TF_NewStatus")()
             arguments.insert(signature.args.index(self._status_type), status)

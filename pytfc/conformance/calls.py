@@ -52,7 +52,8 @@ def is_comparable(op_def: _proto.Message) -> bool:
 
 class _Guesser:
     def __init__(self, op_def: _proto.Message) -> None:
-        self.signature, self.attr_defs = OpSignature(op_def), {a["name"]: a for a in op_def.get("attr", ())}
+        self.signature = OpSignature(op_def)
+        self.attr_defs = {a["name"]: a for a in op_def.get("attr", ())}
         self.random = np.random.default_rng(zlib.crc32(self.signature.c_name))
 
     def pick(self, choices: Sequence[Any]) -> Any:
@@ -72,7 +73,8 @@ class _Guesser:
         return np.array(real + 1j * imaginary if dtype.is_complex else real, dtype.dtype)
 
     def attr(self, name: str) -> Any:
-        kind, allowed = self.signature.attr_types[name], self.attr_defs[name].get("allowed_values", {})
+        kind = self.signature.attr_types[name]
+        allowed = self.attr_defs[name].get("allowed_values", {})
         choices: dict[str, Sequence[Any]] = {
             "bool": [False, True],
             "int": [1, 2, 0],
@@ -85,7 +87,8 @@ class _Guesser:
         return self.dtype(name) if kind == "type" else self.pick(choices.get(kind, [[]]))
 
     def call(self) -> Call:
-        signature, shape = self.signature, self.pick(_SHAPES)
+        signature = self.signature
+        shape = self.pick(_SHAPES)
         types = {name: self.dtype(name) for name, kind in signature.attr_types.items() if "type" in kind}
 
         def value(argument: Argument) -> Any:

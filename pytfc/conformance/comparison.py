@@ -44,7 +44,8 @@ def list_ops(c: Api, folder: str) -> None:
 
 def run_calls(c: Api, folder: str) -> None:
     op, calls = pickle.loads(Path(folder, "request").read_bytes())
-    context, accepted = Context(c), 0
+    context = Context(c)
+    accepted = 0
     with Path(folder, "answers").open("wb", buffering=0) as file:
         for call in calls:
             outcome: Any
@@ -74,7 +75,8 @@ def _in_worker(runner: Runner, task: str, request: object) -> tuple[Result, list
     with tempfile.TemporaryDirectory(prefix="pytfc-calls-") as folder:
         Path(folder, "request").write_bytes(pickle.dumps(request))
         Path(folder, "answers").touch()
-        result, answers = runner.run(f"{task} {folder}"), []
+        result = runner.run(f"{task} {folder}")
+        answers = []
         with Path(folder, "answers").open("rb") as file, contextlib.suppress(EOFError):
             while True:
                 answers.append(pickle.load(file))
@@ -119,7 +121,8 @@ def compare(runner: Runner, reference: Runner, op_def: _proto.Message) -> Result
     for pattern, reason in _LEFT_OUT.items():
         if re.fullmatch(pattern, op_def["name"]):
             return Result("skipped", f"Not compared, since {reason}", "", 0)
-    name, accepted = op_def["name"], list(_accepted(reference, op_def))[:_ENOUGH]
+    name = op_def["name"]
+    accepted = list(_accepted(reference, op_def))[:_ENOUGH]
     if not accepted:
         return Result("skipped", f"The reference accepts none of {_GUESSES} guessed calls", "", 0)
     result, outcomes = _in_worker(runner, "run_calls", (name, [call for call, _ in accepted]))

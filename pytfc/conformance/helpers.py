@@ -15,7 +15,8 @@ from pytfc.dtypes import DType, from_numpy
 
 FLOAT, INT32, INT64, BOOL, STRING = DType.float32, DType.int32, DType.int64, DType.bool_, DType.string
 TASK = "/job:localhost/replica:0/task:0"
-CPU0, CPU1 = f"{TASK}/device:CPU:0", f"{TASK}/device:CPU:1"
+CPU0 = f"{TASK}/device:CPU:0"
+CPU1 = f"{TASK}/device:CPU:1"
 
 
 def as_array(value: Any) -> Any:
@@ -56,7 +57,8 @@ def tensor_shape(c: Api, tensor: Any) -> list[int]:
 
 
 def tensor_array(c: Api, tensor: Any) -> Any:
-    dtype, count = DType(c.TF_TensorType(tensor)), c.TF_TensorElementCount(tensor)
+    dtype = DType(c.TF_TensorType(tensor))
+    count = c.TF_TensorElementCount(tensor)
     array = np.empty(count, dtype.dtype)
     if dtype is STRING:
         array[:] = [cell_text(c, cells(c, tensor) + index) for index in range(count)]
@@ -377,7 +379,8 @@ class Context:
         return op
 
     def execute(self, op: Any, room: int = 8) -> list[Any]:
-        results, count = self.c.new("TFE_TensorHandle *[]", room), self.c.new("int *", room)
+        results = self.c.new("TFE_TensorHandle *[]", room)
+        count = self.c.new("int *", room)
         self.c.TFE_Execute(op, results, count)
         return [self.c.own(results[index]) for index in range(count[0])]
 

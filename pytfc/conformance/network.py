@@ -17,7 +17,9 @@ def isolate_network(with_new_user: bool = True) -> bool:
 
     A process without privileges needs a new user namespace for that, and must have only one thread.
     """
-    unshare, user, group = ctypes.CDLL(None).unshare, os.getuid(), os.getgid()
+    unshare = ctypes.CDLL(None).unshare
+    user = os.getuid()
+    group = os.getgid()
     if unshare(_NEW_NETWORK) != 0:
         if not with_new_user or unshare(_NEW_USER | _NEW_NETWORK) != 0:
             return False

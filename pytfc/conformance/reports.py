@@ -32,7 +32,8 @@ def _counted(results: Iterable[Result]) -> str:
 class Report:
     def __init__(self, library: str, more_options: Sequence[str]) -> None:
         self.results: dict[str, Result] = {}
-        self._library, self._command = library, ["pytfc", "conform", library, *more_options]
+        self._library = library
+        self._command = ["pytfc", "conform", library, *more_options]
 
     @property
     def passed(self) -> bool:

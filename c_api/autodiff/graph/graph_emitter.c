@@ -26,13 +26,11 @@ static Status *add_node(Emitter *base, const char *op, const Attrs *attrs, Sym *
                         Sym **outputs) {
   GraphEmitter *emitter = (GraphEmitter *)base;
   Port *ports = ARENA_NEW(&base->arena, Port, count);
-  const char *wanted = arena_format(&base->arena, "%s/%s", emitter->prefix, op);
-  TRY_ALLOC(ports && wanted);
+  TRY_ALLOC(ports);
   for (int i = 0; i < count; i++) ports[i] = inputs[i]->port;
   NodeSpec spec = {.op = op, .device = emitter->device, .attrs = attrs, .inputs = ports, .num_inputs = count};
   Node *node;
-  TRY(graph_unique_name(emitter->graph, str_of(wanted), &spec.name));
-  TRY(graph_add_node(emitter->graph, &spec, &node));
+  TRY(graph_emit(emitter->graph, emitter->prefix, spec, &node));
   TRY_ALLOC(*outputs = emitter_new_syms(base, node->num_outputs));
   (*outputs)->port.node = node;
   for (int i = 0; i < node->num_outputs; i++) TRY(describe((Port){node, i}, &(*outputs)[i]));

@@ -160,8 +160,5 @@ Status *cluster_copy(Context *context, Handle *handle, const char *device_name, 
     *copy = handle_share(handle);
     return OK;
   }
-  SCOPED(eager_op_free) EagerOp identity = {0};
-  TRY(eager_op_init(&identity, context, "Identity"));
-  identity.device = place.device;
-  return eager_execute(&identity, &(Inputs){&handle, &(int){SINGLE_INPUT}, 1, 1}, copy, &(int){1});
+  return eager_identity(context, handle, place.device, copy);
 }

@@ -260,13 +260,17 @@ Status *eager_execute_in_step(const EagerOp *op, const Inputs *inputs, const str
   return status;
 }
 
+Status *eager_identity(Context *context, Handle *handle, const DeviceName *device, Handle **copy) {
+  SCOPED(eager_op_free) EagerOp identity = {0};
+  TRY(eager_op_init(&identity, context, "Identity"));
+  identity.device = device;
+  Inputs inputs = {.handles = &handle, .groups = &(int){SINGLE_INPUT}, .count = 1, .num_groups = 1};
+  return eager_execute(&identity, &inputs, copy, &(int){1});
+}
+
 Status *eager_copy(Context *context, Handle *handle, const Device *device, Handle **copy) {
-  if (handle->state == HANDLE_PENDING && handle->tensor.dtype != DT_RESOURCE) {
-    SCOPED(eager_op_free) EagerOp identity = {0};
-    TRY(eager_op_init(&identity, context, "Identity"));
-    identity.device = device->name;
-    return eager_execute(&identity, &(Inputs){&handle, &(int){SINGLE_INPUT}, 1, 1}, copy, &(int){1});
-  }
+  if (handle->state == HANDLE_PENDING && handle->tensor.dtype != DT_RESOURCE)
+    return eager_identity(context, handle, device->name, copy);
   TRY(handle_wait(handle));
   Tensor shared;
   tensor_share(&shared, &handle->tensor);

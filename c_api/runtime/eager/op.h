@@ -41,5 +41,7 @@ MUST_USE Status *eager_execute(const EagerOp *op, const Inputs *inputs, Handle *
 MUST_USE Status *eager_execute_in_step(const EagerOp *op, const Inputs *inputs,
                                        const struct Rendezvous *rendezvous, const Stop *stop,
                                        Handle **results);
+// Runs an Identity op on that device, which may be a remote or a custom one.
+MUST_USE Status *eager_identity(Context *context, Handle *handle, const DeviceName *device, Handle **copy);
 // A new handle on that device, with the same memory.
 MUST_USE Status *eager_copy(Context *context, Handle *handle, const Device *device, Handle **copy);

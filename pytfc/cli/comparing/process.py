@@ -23,8 +23,11 @@ _LOG_SHOWN = 2000
 
 class Process(contextlib.AbstractContextManager["Process"]):
     def __init__(self, name: str, library: str, model: ModelFiles) -> None:
-        self.name, self.library, self.model = name, library, model
-        self.version, self.seconds_to_load = "", 0.0
+        self.name = name
+        self.library = library
+        self.model = model
+        self.version = ""
+        self.seconds_to_load = 0.0
         environment = worker_environment()
         if os.sep in library:
             # Or a search path that leads to pytfc would give TensorFlow our libtensorflow_framework.

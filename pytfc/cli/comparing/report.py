@@ -17,10 +17,10 @@ def _error(about: Mapping[str, Any]) -> str:
 
 
 def _print_errors(report: Mapping[str, Any]) -> None:
-    origin = ", on made-up inputs" * report["is_made_up"]
+    origin = ", on made-up inputs" if report["is_made_up"] else ""
     print(f"\nThe largest difference over the largest magnitude{origin} (tolerance {report['tolerance']:g})")
     for case in report["cases"]:
-        print(f"  {_inputs(case)}" + f" ({case['runs']} runs)" * (case["runs"] > 1))
+        print(f"  {_inputs(case)}" + (f" ({case['runs']} runs)" if case["runs"] > 1 else ""))
         for message in case["failures"]:
             print(f"    {plain(message.splitlines()[0])}")
         outputs = case["outputs"].items()
@@ -28,7 +28,8 @@ def _print_errors(report: Mapping[str, Any]) -> None:
 
 
 def _side_by_side(name: str, pair: Mapping[str, float], spell: Callable[[Any], str]) -> tuple[str, ...]:
-    ours, theirs = pair["ours"], pair["reference"]
+    ours = pair["ours"]
+    theirs = pair["reference"]
     return name, spell(ours), spell(theirs), f"{theirs / ours:.2f}" if ours else ""
 
 
@@ -51,8 +52,8 @@ def _print_costs(report: Mapping[str, Any]) -> None:
 def _first_node(node: Mapping[str, Any] | None) -> str:
     if node is None:
         return "No node differs when the model runs afresh. The difference may come from its earlier runs."
-    where = f", in the function {node['function']}" * bool(node["function"])
-    when = f", in its execution {node['execution']}" * bool(node["execution"])
+    where = f", in the function {node['function']}" if node["function"] else ""
+    when = f", in its execution {node['execution']}" if node["execution"] else ""
     lines = [
         plain(f"The first node that differs is {node['name']} ({node['op']}){where}{when}: {_error(node)}")
     ]

@@ -53,7 +53,9 @@ class Search:
         outputs: Sequence[str],
         on_run: Callable[[], object],
     ) -> None:
-        self._sides, self._feeds, self._on_run = sides, feeds, on_run
+        self._sides = sides
+        self._feeds = feeds
+        self._on_run = on_run
         self._tensors = InnerTensors(graph, feeds, outputs)
         wanted = list(filter(_is_worth_fetching, self._tensors.tensors))
         exposure = expose(self._tensors, wanted)
@@ -87,7 +89,8 @@ class Search:
             yield self._wanted[name], ours, theirs
 
     def _finding(self, tensor: InnerTensor, ours: Array, theirs: Array, tolerance: float) -> Finding | None:
-        name, whole = self._tensors.name(tensor), difference(ours, theirs)
+        name = self._tensors.name(tensor)
+        whole = difference(ours, theirs)
         if whole.error <= tolerance:
             return None
         if not tensor.loop:

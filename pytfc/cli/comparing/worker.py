@@ -36,9 +36,11 @@ class ModelFiles(NamedTuple):
 
 class Worker:
     def __init__(self, library: str) -> None:
-        before, start = resident_memory(), time.perf_counter()
+        before = resident_memory()
+        start = time.perf_counter()
         ctypes.CDLL(library)
-        self._seconds_to_open, opened = time.perf_counter() - start, resident_memory()
+        self._seconds_to_open = time.perf_counter() - start
+        opened = resident_memory()
         self._c = Api(library)
         self._python_memory = before + resident_memory() - opened
         self._graph: Any = None
@@ -60,8 +62,10 @@ class Worker:
         return Port(operation, int(slot or 0))
 
     def _add(self, addition: Addition) -> None:
-        c, data = self._c, addition.graph_def
-        options, buffer = c.TF_NewImportGraphDefOptions(), c.lib.TF_NewBufferFromString(data, len(data))
+        c = self._c
+        data = addition.graph_def
+        options = c.TF_NewImportGraphDefOptions()
+        buffer = c.lib.TF_NewBufferFromString(data, len(data))
         c.TF_ImportGraphDefOptionsSetPrefix(options, addition.prefix)
         for name in addition.shared:
             port = self._port(name)
@@ -73,8 +77,10 @@ class Worker:
         """Starts afresh, and gives the seconds that the library took."""
         c = self._c
         c.delete_all()
-        self._results, start = [], c.seconds_in_calls
-        self._graph, options = c.TF_NewGraph(), c.TF_NewSessionOptions()
+        self._results = []
+        start = c.seconds_in_calls
+        self._graph = c.TF_NewGraph()
+        options = c.TF_NewSessionOptions()
         c.TF_SetConfig(options, model.config, len(model.config))
         if model.grants is not None:
             c.TFC_SessionOptionsLimitFiles(options, list(model.grants), len(model.grants))
@@ -96,15 +102,16 @@ class Worker:
 
     def run(self, feeds: Mapping[str, Array], fetches: Sequence[str], seconds: float = 0) -> list[float]:
         """Runs once, or for that long, and gives the time of each run. `result` has those of the last."""
-        c, ffi, lib = self._c, self._c.ffi, self._c.lib
+        c = self._c
+        ffi = self._c.ffi
+        lib = self._c.lib
         inputs, outputs = (ffi.new("TF_Output[]", [*map(self._port, names)]) for names in (feeds, fetches))
         tensors = ffi.new("TF_Tensor *[]", [c.disown(new_tensor(c, value)) for value in feeds.values()])
-        results, status = (
-            ffi.new("TF_Tensor *[]", len(fetches)),
-            ffi.gc(lib.TF_NewStatus(), lib.TF_DeleteStatus),
-        )
+        results = ffi.new("TF_Tensor *[]", len(fetches))
+        status = ffi.gc(lib.TF_NewStatus(), lib.TF_DeleteStatus)
         lists = inputs, tensors, len(feeds), outputs, results, len(fetches), ffi.NULL, 0
-        times, end = list[float](), time.perf_counter() + seconds
+        times = list[float]()
+        end = time.perf_counter() + seconds
         try:
             while not times or time.perf_counter() < end:
                 self._drop_results()

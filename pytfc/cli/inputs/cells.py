@@ -50,7 +50,8 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 class CellReader:
     def __init__(self, mark: str | None = ".", trusts_points: bool = True) -> None:
         """With no `mark`, 1,234 is ambiguous, and so is 1.234 unless it `trusts_points`."""
-        self._mark, self._trusts_points = mark, trusts_points
+        self._mark = mark
+        self._trusts_points = trusts_points
 
     def _number(self, cell: str) -> str:
         text = _tidied(cell)

@@ -18,7 +18,8 @@ class _Stream:
     """The sources that give the same inputs, one after another."""
 
     def __init__(self, first: Record) -> None:
-        self.first, self.sources = first, list[Source]()
+        self.first = first
+        self.sources = list[Source]()
         self.begun: dict[Source, Iterator[Record]] = {}
 
     @property
@@ -89,7 +90,8 @@ class Job:
 
     def _shared(self, stream: _Stream) -> dict[str, Fitted]:
         """A single value beside many examples. It is repeated for each if it has the shape of a row."""
-        values, specs = self._fitted(stream.sources[0], stream.first, fit_example), self.signature.inputs
+        values = self._fitted(stream.sources[0], stream.first, fit_example)
+        specs = self.signature.inputs
         return {key: Fitted(v.array, v.is_row and specs[key].shape is not None) for key, v in values.items()}
 
     def _examples_of(self, stream: _Stream) -> Iterator[Example]:

@@ -36,7 +36,10 @@ class _Scanner:
     """Reads one value after another, and holds little more than the present one."""
 
     def __init__(self, text: IO[str]) -> None:
-        self._text, self._buffer, self._at, self._has_ended = text, "", 0, False
+        self._text = text
+        self._buffer = ""
+        self._at = 0
+        self._has_ended = False
         self.line = 1
 
     def _read_more(self) -> None:
@@ -135,7 +138,8 @@ def _request(body: Any, target: Target, key: str) -> Record:
         raise ValueError('A request has "instances" or "inputs", not both')
     by_rows = "instances" in body
     inputs = _columns(body["instances"]) if by_rows else body["inputs"]
-    values, specs = by_key(inputs, target, key), target.signature.inputs
+    values = by_key(inputs, target, key)
+    specs = target.signature.inputs
     if values.keys() & specs.keys() and (unused := [name for name in values if name not in specs]):
         target.note(f"Keys that no input takes: {', '.join(unused)}")
         values = {name: value for name, value in values.items() if name in specs}
@@ -167,7 +171,8 @@ def read_json(file: IO[bytes], target: Target, key: str, has_lines: bool) -> Ite
     if not has_lines and not scanner.peek() and first[0].startswith("line"):
         yield _request(first[1], target, key)
         return
-    columns, only_input = target.columns(key), target.only_input(key)
+    columns = target.columns(key)
+    only_input = target.only_input(key)
     for row, item in itertools.chain([first], items):
         if not isinstance(item, dict):
             values = {only_input or target.require_only_input(key): item}

@@ -68,12 +68,14 @@ def _image(picture: Image.Image, spec: TensorSpec, pixels: tuple[float, float]) 
 
 def _arranged_sound(samples: Array, spec: TensorSpec) -> Fitted:
     """Channels are averaged, unless the input has an axis for them."""
-    shape, count, mono = spec.shape, samples.shape[1], samples.mean(axis=1, keepdims=True)
+    shape = spec.shape
+    count = samples.shape[1]
+    mono = samples.mean(axis=1, keepdims=True)
     has_channels = shape is not None and (shape[-1:] == (count,) or (len(shape) == 3 and shape[-1] is None))
     choices = [Fitted(samples, False), Fitted(samples, True)] if count > 1 and has_channels else []
     choices += [Fitted(mono[:, 0], False), Fitted(mono[:, 0], True), Fitted(mono, False)]
     for choice in *choices, Fitted(mono, True), Fitted(mono.T, True):
-        if shapes_fit((None,) * choice.is_row + choice.array.shape, shape):
+        if shapes_fit(((None,) if choice.is_row else ()) + choice.array.shape, shape):
             return choice
     raise ValueError(f"{len(samples)} samples in {count} channel(s) do not fit an input of {spec}")
 
@@ -96,7 +98,8 @@ def _sound(data: bytes, spec: TensorSpec, target: Target) -> Fitted:
         target.note(f"Sound is fed at {wanted} Hz, resampled from {rate} Hz")
     else:
         target.note(
-            f"Sound is fed at {rate} Hz" + ". If the model needs another rate, give --rate" * (not wanted)
+            f"Sound is fed at {rate} Hz"
+            + (". If the model needs another rate, give --rate" if not wanted else "")
         )
     array, is_row = _arranged_sound(samples, spec)
     if not spec.dtype.is_floating:

@@ -83,12 +83,16 @@ _READERS: dict[str, Callable[[IO[bytes], Target, str], Iterator[Record]]] = {
 class Source:
     """What gives records. `key` is the NAME= before it, if any."""
 
-    format, size, is_repeatable = "", 0, True
+    format = ""
+    size = 0
+    is_repeatable = True
     is_one_of_many = False
     """Whether a folder or a pattern gave it. Its results have the same form however many files there are."""
 
     def __init__(self, key: str, name: str) -> None:
-        self.key, self.name, self.bytes_read = key, name, 0
+        self.key = key
+        self.name = name
+        self.bytes_read = 0
 
     def _read(self, target: Target) -> Iterator[Record]:
         raise NotImplementedError
@@ -109,7 +113,8 @@ class Literal(Source):
 
     def __init__(self, key: str, text: str, is_json: bool) -> None:
         super().__init__(key, f"{key}={text:.40}" if key else f"{text:.40}")
-        self._text, self._is_json = text, is_json
+        self._text = text
+        self._is_json = is_json
 
     def _read(self, target: Target) -> Iterator[Record]:
         data = os.fsencode(self._text)
@@ -125,7 +130,8 @@ class File(Source):
     def __init__(self, key: str, name: str, given_format: str | None, is_one_of_many: bool) -> None:
         super().__init__(key, name)
         self.is_one_of_many = is_one_of_many
-        self._path, lower = Path(name).expanduser(), Path(name).name.lower()
+        self._path = Path(name).expanduser()
+        lower = Path(name).name.lower()
         self.is_repeatable = name != "-" and self._path.is_file()
         self.size = self._path.stat().st_size if self.is_repeatable else 0
         by_name = (kind for suffix, kind in _SUFFIXES.items() if re.search(rf"\.{suffix}$", lower))
@@ -172,15 +178,18 @@ def _in_order(names: Iterator[str]) -> list[str]:
 def _expanded(argument: str, given_format: str | None) -> list[Source]:
     key, separator, name = argument.partition("=")
     if not separator or _exists(argument) or _is_json(argument):
-        key, name = "", argument
+        key = ""
+        name = argument
     if not _exists(name):
         if _is_json(name):
             return [Literal(key, name, is_json=True)]
         matches = glob.iglob(os.path.expanduser(name), recursive=True)  # noqa: PTH111, PTH207 (any pattern)
         names = _in_order(match for match in matches if Path(match).is_file())
         if not names:
-            advice = f". If it is the value itself, give --value {key or 'NAME'}=TEXT" * (
-                not Path(name).suffix
+            advice = (
+                f". If it is the value itself, give --value {key or 'NAME'}=TEXT"
+                if not Path(name).suffix
+                else ""
             )
             raise ValueError(f"{name}: No such file or directory{advice}")
     elif name != "-" and (folder := Path(name).expanduser()).is_dir():

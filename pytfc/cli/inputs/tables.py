@@ -72,7 +72,8 @@ def _matrix_layout(head: list[str], delimiters: str, target: Target, key: str) -
     number, line = next((number, line) for number, line in enumerate(head) if line.strip())
     # Beside another delimiter, a comma is a decimal mark.
     delimiter = next((mark for mark in delimiters if mark in line and mark != ","), delimiters[0])
-    first, name = _cells(line, delimiter), target.only_input(key)
+    first = _cells(line, delimiter)
+    name = target.only_input(key)
     has_header = not any(map(is_number, first))
     if None not in sizes and len(first) != math.prod(size or 0 for size in sizes):
         return None
@@ -147,9 +148,11 @@ def _check_width(number: int, row: list[str], layout: _Layout) -> None:
 def read_table(file: IO[bytes], target: Target, key: str, delimiter: str) -> Iterator[Record]:
     """`delimiter` is the likeliest one. The header tells which it is."""
     csv.field_size_limit(_LONGEST_CELL)
-    lines, options = lines_of(file, target.options.encoding), target.options
+    lines = lines_of(file, target.options.encoding)
+    options = target.options
     head = list(itertools.islice(lines, _LINES_FOR_HEADER))
-    layout, specs = _layout(head, delimiter, target, key), target.signature.inputs
+    layout = _layout(head, delimiter, target, key)
+    specs = target.signature.inputs
     rows = _rows(itertools.chain(head[layout.skipped_lines :], lines), layout, not options.no_quotes)
     first_rows = list(itertools.islice(rows, _ROWS_FOR_MARK))
     numeric = [
@@ -184,7 +187,9 @@ def read_lines(file: IO[bytes], target: Target, key: str) -> Iterator[Record]:
     """A blank line between texts is an empty text, so that the results keep their lines' numbers."""
     key = target.require_only_input(key)
     target.check_keys([key])
-    dtype, reader, blanks = target.signature.inputs[key].dtype, CellReader(target.options.decimal), range(0)
+    dtype = target.signature.inputs[key].dtype
+    reader = CellReader(target.options.decimal)
+    blanks = range(0)
     for number, ended in enumerate(lines_of(file, target.options.encoding), 1):
         line = ended.rstrip("\r\n")
         if not line or (dtype is not DType.string and not line.strip()):

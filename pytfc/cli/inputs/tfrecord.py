@@ -13,7 +13,8 @@ from pytfc._binding import _proto
 from pytfc.cli.inputs.records import Record, Target, pick
 from pytfc.dtypes import DType
 
-_HEADER, _FOOTER = struct.Struct("<QI"), struct.Struct("<I")
+_HEADER = struct.Struct("<QI")
+_FOOTER = struct.Struct("<I")
 _LARGEST_RECORD = 2**31 - 1
 _MASK_DELTA = 0xA282EAD8
 
@@ -29,9 +30,14 @@ def _records(file: IO[bytes]) -> Iterator[bytes]:
             return
         size, checksum = _HEADER.unpack(header.ljust(_HEADER.size, b"\0"))
         if checksum != _masked_checksum(header[:8]) or size > _LARGEST_RECORD:
-            advice = ", or this is no TFRecord file. If it is compressed, end its name in .gz" * (number == 1)
+            advice = (
+                ", or this is no TFRecord file. If it is compressed, end its name in .gz"
+                if number == 1
+                else ""
+            )
             raise ValueError(f"record {number} is damaged{advice}")
-        data, footer = file.read(size), file.read(_FOOTER.size)
+        data = file.read(size)
+        footer = file.read(_FOOTER.size)
         if footer != _FOOTER.pack(_masked_checksum(data)):
             raise ValueError(
                 f"record {number} is {'damaged' if len(footer) == _FOOTER.size else 'cut short'}"
@@ -51,7 +57,9 @@ def _features(data: bytes) -> dict[str, list[Any]]:
 
 
 def read_tfrecord(file: IO[bytes], target: Target, key: str) -> Iterator[Record]:
-    columns, specs, only_input = target.columns(key), target.signature.inputs, target.only_input(key)
+    columns = target.columns(key)
+    specs = target.signature.inputs
+    only_input = target.only_input(key)
     is_serialized = None
     for number, data in enumerate(_records(file), 1):
         if is_serialized is None:

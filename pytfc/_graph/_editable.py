@@ -82,6 +82,10 @@ class Body:
         self.nodes[node.name] = node
         return node
 
+    def add_argument(self, name: str) -> Edge:
+        self.arguments.append(self.free_name(name))
+        return Edge(self.arguments[-1])
+
     def constant(self, value: int | list[int]) -> Edge:
         node = self.add("constant", "Const", dtype=DType.int32)
         array = np.array(value, "<i4")
@@ -206,15 +210,15 @@ class Library:
             return edge.node if node is None else f"{node.name}:{self.outputs(node)[edge.slot][0]}"
 
         arguments = body.arguments[len(signature.inputs) :]
-        results = [f"{argument}_result" for argument in arguments][
-            : len(body.results) - len(signature.outputs)
-        ]
+        count = len(body.results) - len(signature.outputs)
+        results = [f"{argument}_result" for argument in arguments[:count]]
         more = {
             side: [{"name": name, "type": dtype} for name, dtype in zip(names, added, strict=False)]
             for side, names in (("input_arg", arguments), ("output_arg", results))
         }
         renamed = _proto.edit(message["signature"], {_NAME_FIELD: lambda _: name.encode()})
         message["signature"] = renamed + _proto.encode("OpDef", more)  # Appending adds to a message's lists.
+        self._signatures[name] = OpSignature(_proto.decode("OpDef", message["signature"]))
         message["node_def"] = [node.message(spell) for node in body.nodes.values()]
         names = [*(result.name for result in signature.outputs), *results]
         message["ret"] = dict(zip(names, map(spell, body.results), strict=True))

@@ -112,33 +112,54 @@ class _Rewriter:
         for node in list(body.nodes.values()):
             if wanted := self.within.get(node.path):
                 first = len(self.library.outputs(node))
-                self._widen(node, wanted)
-                node.inputs += [carriers[item] for item in wanted]
+                inputs = [carriers[item] for item in wanted]
+                if node.op in LOOPS:
+                    self._widen_loop(body, node, wanted, inputs)
+                else:
+                    self._widen_branches(node, wanted, inputs)
                 carriers.update({item: Edge(node.name, first + i) for i, item in enumerate(wanted)})
 
-    def _widen(self, node: Node, wanted: list[_Wanted]) -> None:
+    def _widen_branches(self, node: Node, wanted: list[_Wanted], carriers: list[Edge]) -> None:
         types = [item.carrier_type for item in wanted]
         copies = collections.defaultdict(list)
         for attr, name in callees(self.library, node):
-            copies[attr].append(self._copy(name, node, wanted, gives_carriers=attr != "cond"))
+            copies[attr].append(self._define(name, self._carrying(name, node, wanted), types))
         for attr, names in copies.items():
-            is_list = attr == "branches"
-            node.set_attr(attr, "list(func)" if is_list else "func", names if is_list else names[0])
-        for attr in ("T",) if node.op in LOOPS else ("Tin", "Tout"):
-            node.set_attr(attr, "list(type)", node.attr(attr) + types)
-        for attr in "output_shapes", "_output_shapes":
-            if shapes := node.attr(attr):
-                node.set_attr(attr, "list(shape)", shapes + [None] * len(wanted))
+            if attr == "branches":
+                node.set_attr(attr, "list(func)", names)
+            else:
+                node.set_attr(attr, "func", names[0])
+        _add_inputs(node, carriers, types, type_attrs=("Tin", "Tout"))
 
-    def _copy(self, name: str, caller: Node, wanted: list[_Wanted], gives_carriers: bool) -> str:
+    def _widen_loop(self, outer: Body, node: Node, wanted: list[_Wanted], carriers: list[Edge]) -> None:
+        types = [item.carrier_type for item in wanted]
+        cond_name = node.attr("cond")
+        body_name = node.attr("body")
+        cond = self._carrying(cond_name, node, wanted)
+        body = self._carrying(body_name, node, wanted)
+        if any(item.tensor.path[len(node.path)] == cond_name and not item.is_fed for item in wanted):
+            # A condition gives nothing but its answer. So it is called before the loop and after each step,
+            # and one more loop variable brings that answer to the loop's own condition.
+            test = self._define(cond_name, cond, types)
+            count = len(node.inputs)
+            carriers = _call_test(outer, test, [*node.inputs, *carriers], node.controls, len(wanted))
+            body.results[count:] = _call_test(body, test, body.results, body.effects, len(wanted))
+            body.add_argument("goes_on")
+            cond = Body({name: Node(name, "NoOp") for name in cond.effects}, list(cond.arguments))
+            cond.results = [cond.add_argument("goes_on")]
+            types.append(DType.bool_)
+        del cond.results[1:]
+        node.set_attr("cond", "func", self._define(cond_name, cond, types))
+        node.set_attr("body", "func", self._define(body_name, body, types))
+        _add_inputs(node, carriers, types, type_attrs=("T",))
+
+    def _carrying(self, name: str, caller: Node, wanted: list[_Wanted]) -> Body:
+        """A function with one more argument and result for each carrier."""
         body = self.library.function(name, caller.path)
-        carriers = {}
-        for index, item in enumerate(wanted):
-            body.arguments.append(body.free_name(f"carried_{index}"))
-            carriers[item] = Edge(body.arguments[-1])
+        carriers = {item: body.add_argument(f"carried_{index}") for index, item in enumerate(wanted)}
         edges = self.inline(body).edges
-        fed = {}
         self.pass_through(body, carriers)
+        fed = {}
         for item in wanted:
             edge = edges.get((item.tensor.path, item.tensor.slot))
             if edge and item.is_fed:
@@ -148,11 +169,30 @@ class _Rewriter:
                 push = body.add("collect", "TensorListPushBack", inputs, element_dtype=item.tensor.dtype)
                 carriers[item] = Edge(push.name)
         body.replace(fed)
-        body.results += carriers.values() if gives_carriers else []
-        copy = f"{name}_{self._prefix}_{len(self.functions)}"
-        types = [item.carrier_type for item in wanted]
-        self.functions.append(self.library.function_def(name, copy, body, types))
-        return copy
+        body.results += carriers.values()
+        return body
+
+    def _define(self, original: str, body: Body, added: Sequence[DType]) -> str:
+        name = f"{original}_{self._prefix}_{len(self.functions)}"
+        self.functions.append(self.library.function_def(original, name, body, added))
+        return name
+
+
+def _call_test(body: Body, test: str, inputs: list[Edge], after: list[str], count: int) -> list[Edge]:
+    """Gives the `count` carriers, and then the answer."""
+    call = body.add("test", test, inputs)
+    call.controls = list(after)
+    return [*(Edge(call.name, 1 + index) for index in range(count)), Edge(call.name)]
+
+
+def _add_inputs(node: Node, inputs: list[Edge], types: list[DType], type_attrs: Sequence[str]) -> None:
+    """For a loop or a branch, which also gets an output for each."""
+    node.inputs += inputs
+    for attr in type_attrs:
+        node.set_attr(attr, "list(type)", node.attr(attr) + types)
+    for attr in "output_shapes", "_output_shapes":
+        if shapes := node.attr(attr):
+            node.set_attr(attr, "list(shape)", shapes + [None] * len(types))
 
 
 def _new_carrier(body: Body, item: _Wanted) -> Edge:

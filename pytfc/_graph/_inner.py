@@ -36,8 +36,8 @@ class InnerTensor(NamedTuple):
     """As the export recorded it, for one execution."""
     loop: NodePath
     """The outermost loop or branch that it lies in, if any."""
-    obstacle: str
-    """Why it can be neither fetched nor fed, if so."""
+    is_in_frame: bool
+    """Whether it lies inside a TensorFlow 1 loop, where it can be neither fetched nor fed."""
 
 
 def callees(library: Library, node: Node) -> list[tuple[str, str]]:
@@ -91,25 +91,25 @@ class InnerTensors:
             [Edge.named(name).node for name in outputs],
             lambda node: [] if Edge(node.name) in self.inputs else node.before(),
         )
-        self.tensors = list(self._walk(reached, loop=(), obstacle=""))
+        self.tensors = list(self._walk(reached, loop=(), is_in_frame=False))
         self._counts = collections.Counter(
             name for path in {tensor.path for tensor in self.tensors} for name in set(_names(path))
         )
 
-    def _walk(self, nodes: list[Node], loop: NodePath, obstacle: str) -> Iterator[InnerTensor]:
+    def _walk(self, nodes: list[Node], loop: NodePath, is_in_frame: bool) -> Iterator[InnerTensor]:
         in_frames = _within_frames(nodes)
         for node in nodes:
-            reason = "lies inside a TensorFlow 1 loop" if node.name in in_frames else obstacle
-            for attr, name in dict.fromkeys(callees(self.library, node)):
+            is_framed = is_in_frame or node.name in in_frames
+            for name in dict.fromkeys(name for _, name in callees(self.library, node)):
                 if name not in node.path[1::2]:  # A recursive function is listed once.
                     yield from self._walk(
                         _needed(self.library.function(name, node.path)),
                         loop or (() if is_call(node) else node.path),
-                        "lies in the condition of a loop" if attr == "cond" else reason,
+                        is_framed,
                     )
             shapes = dict(enumerate(self._shapes(node)))
             for slot, (_, dtype) in enumerate(self.library.outputs(node)):
-                yield InnerTensor(node.path, slot, node.op, dtype, shapes.get(slot), loop, reason)
+                yield InnerTensor(node.path, slot, node.op, dtype, shapes.get(slot), loop, is_framed)
 
     def _shapes(self, node: Node) -> list[Shape]:
         if len(node.path) == 1:
@@ -135,9 +135,9 @@ class InnerTensors:
             raise InvalidArgumentError(
                 f"{len(found)} tensors have the name {given!r}. Give one, such as {choices}"
             )
-        if found[0].obstacle:
+        if found[0].is_in_frame:
             raise InvalidArgumentError(
-                f"{given!r} {found[0].obstacle}. Take one of the loop's results instead"
+                f"{given!r} lies inside a TensorFlow 1 loop. Take one of the loop's results instead"
             )
         return found[0]
 

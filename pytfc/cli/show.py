@@ -64,7 +64,7 @@ def _print_tensors(found: Inspected) -> None:
         [
             (plain(tensors.name(t)), t.op, describe(t.dtype, t.shape) + " in a loop or branch" * bool(t.loop))
             for t in tensors.tensors
-            if not t.obstacle and t.dtype not in (DType.resource, DType.variant)
+            if not t.is_in_frame and t.dtype not in (DType.resource, DType.variant)
         ]
     )
 

@@ -34,9 +34,8 @@ def plugin(c: Api, **entry_points: Callable[..., None]) -> str:
         parameters = ", ".join(f"void *{letter}" for letter in _ENTRY_PARAMETERS[name]) or "void"
         address = int(c.ffi.cast("uintptr_t", c.callback(f"void({parameters})", function)))
         call = f"((void (*)({parameters})){address:#x})({', '.join(_ENTRY_PARAMETERS[name])})"
-        lines.append(
-            f"{'__attribute__((constructor)) ' * (name == 'on_load')}void {name}({parameters}) {{ {call}; }}"
-        )
+        attribute = "__attribute__((constructor)) " if name == "on_load" else ""
+        lines.append(f"{attribute}void {name}({parameters}) {{ {call}; }}")
     return compiled("\n".join(lines))
 
 

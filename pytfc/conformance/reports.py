@@ -24,6 +24,10 @@ pre { white-space: pre-wrap; background: #8882; padding: .6rem } summary { curso
 """
 
 
+def _style(outcome: str) -> str:
+    return "" if outcome in HARMLESS else " class=bad"
+
+
 def _counted(results: Iterable[Result]) -> str:
     counts = collections.Counter(result.outcome for result in results)
     return ", ".join(f"{count} {outcome}" for outcome, count in counts.most_common())
@@ -72,7 +76,7 @@ class Report:
 
     def _details(self, name: str) -> str:
         outcome = self.results[name].outcome
-        title = f"<summary{' class=bad' * (outcome not in HARMLESS)}>{html.escape(name)}: {outcome}</summary>"
+        title = f"<summary{_style(outcome)}>{html.escape(name)}: {outcome}</summary>"
         return f"<details>{title}<pre>{html.escape(self._explained(name))}</pre></details>"
 
     def html(self) -> bytes:
@@ -82,7 +86,7 @@ class Report:
         rows = ["<tr><th>Topic" + "".join(f"<th>{outcome}" for outcome in outcomes)]
         for topic, results in self._by_topic().items():
             counts = collections.Counter(result.outcome for result in results)
-            cells = (f"<td{' class=bad' * (o not in HARMLESS)}>{counts[o] or ''}" for o in outcomes)
+            cells = (f"<td{_style(o)}>{counts[o] or ''}" for o in outcomes)
             rows.append(f"<tr><th>{html.escape(topic)}{''.join(cells)}")
         unpassed = [name for name, result in self.results.items() if result.outcome != "passed"]
         details = [

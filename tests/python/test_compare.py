@@ -21,7 +21,17 @@ BASE = DIGITS.with_name("base")
 def in_front_of(library, folder):
     flags = f"-I{libraries.INCLUDE}", f"-Wl,--no-as-needed,-rpath,{library.parent}"
     source = Path(__file__).with_name("planted_ops.c")
-    run("cc", "-shared", "-fPIC", source, *flags, library, "-o", folder / "faulty.so")
+    # Linking against stock takes many seconds. Our library of the same name leaves the same reference to it.
+    run(
+        "cc",
+        "-shared",
+        "-fPIC",
+        source,
+        *flags,
+        libraries.our_library().with_name(library.name),
+        "-o",
+        folder / "faulty.so",
+    )
     return folder / "faulty.so"
 
 
@@ -75,6 +85,7 @@ def test_a_fault_of_stocks_in_a_branch_in_a_loop(compare, stock_library, tmp_pat
     model = write_graph(Path("loop.pb"), pytfc.function(compute), x=("float32", [None]))
     planted = {"reference": in_front_of(stock_library, tmp_path), "WRONG_OP": "Tanh", "OTHER_OP": "Sinh"}
     report = json.loads(compare(model, "x=[0.5, 1]", "--json", code=1, **planted))
+    assert "pytfc" not in report["reference_version"]
     assert [output["agrees"] for output in report["cases"][0]["outputs"].values()] == [False, True]
     assert [report["first_difference"][key] for key in ("name", "op", "execution")] == ["planted", "Tanh", 1]
 

@@ -88,13 +88,18 @@ def test_a_tensor_in_a_loop_or_a_branch_is_fed_for_every_execution(nested):
     assert model(raised=[10], x=[1], n=4)["doubled"].tolist() == [[2], [20], [40], [20]]
 
 
+def test_the_condition_of_a_loop_is_tested_once_more_than_its_body_runs(nested):
+    model = pytfc.load(nested, outputs=["goes_on", "doubled"])
+    assert [value.tolist() for value in model(x=[1], n=2).values()] == [[True, True, False], [[2], [6]]]
+    assert model(x=[1], n=0)["goes_on"].tolist() == [False]
+    assert pytfc.load(nested, inputs="goes_on", outputs="y_out")(goes_on=False, x=[1], n=5)["y_out"] == -199
+
+
 def test_a_wrong_name_gets_the_nearest_ones(nested):
     with pytest.raises(errors.NotFoundError, match="nearest: sequential/embedding/Relu, "):
         pytfc.load(BASE, outputs="embeding/relu")
     with pytest.raises(errors.NotFoundError, match="nearest: y_out"):
         pytfc.load(nested, outputs="y_out:1")
-    with pytest.raises(errors.InvalidArgumentError, match="condition of a loop"):
-        pytfc.load(nested, outputs="goes_on")
     with pytest.raises(errors.InvalidArgumentError, match="2 tensors") as caught:
         pytfc.load(nested, outputs="shifted")
     choices = str(caught.value).partition("such as ")[2].split(", ")

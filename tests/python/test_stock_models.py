@@ -132,12 +132,16 @@ def test_every_step_that_bench_names_can_be_fetched(folder, name, tmp_path, caps
     )
     assert main(["bench", str(folder / name), str(tmp_path / "in.npz"), "--seconds=0", "--json"]) == 0
     steps = json.loads(capsys.readouterr().out)["steps"]
-    # The conditions of loops are the one place from which nothing can be fetched.
-    steps = [s for s in steps if re.match("float|int", s["output"]) and "while_cond" not in s["name"]]
+    steps = [step for step in steps if re.match("float|int|bool", step["output"])]
     with pytfc.load(folder / name, outputs=[*expected, *(step["name"] for step in steps)]) as model:
         results = model(inputs)
     assert_same({key: results[key] for key in expected}, expected)
     assert all(results[step["name"]].size for step in steps if step["runs"] > 1)
+
+
+def test_a_tensor_inside_a_loop_of_frames_is_refused(folder):
+    with pytest.raises(pytfc.errors.InvalidArgumentError, match="inside a TensorFlow 1 loop"):
+        pytfc.load(folder / "version_1_frozen_graph", outputs="while/Tanh")
 
 
 STEPS = 5

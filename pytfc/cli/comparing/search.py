@@ -41,7 +41,7 @@ def _is_worth_fetching(tensor: InnerTensor) -> bool:
         return False
     # That would collect a copy of the weights for each step.
     is_weight_in_loop = tensor.loop and tensor.op == "ReadVariableOp"
-    return not (tensor.obstacle or is_weight_in_loop or tensor.op in _NOT_COMPUTED)
+    return not (tensor.is_in_frame or is_weight_in_loop or tensor.op in _NOT_COMPUTED)
 
 
 class Search:

@@ -73,7 +73,7 @@ def test_attrs_that_compare_equal_are_not_confused():
         (lambda: ops.Split(0, [1], num_split=2**40), errors.InvalidArgumentError, "outputs"),
         (lambda: ops.Split(0, [1], num_split=-1), errors.InvalidArgumentError, "num_split"),
         (lambda: ops.AddV2([1, 2], [1, 2, 3]), errors.InvalidArgumentError, r"\[2\] vs. \[3\]"),
-        (lambda: ops.RangeDataset(0, 1, 1, ["int64"], [[]]), errors.Error, "RangeDataset"),
+        (lambda: ops.NcclReduce([1.0], reduction="sum"), errors.Error, "NcclReduce"),
     ],
 )
 def test_mistakes_are_named(call, error, text):

@@ -19,6 +19,7 @@ static const Target targets[] = {
     {"graph", fuzz_graph, pb_GraphDef},
     {"kernels", fuzz_kernels, pb_GraphDef},
     {"stablehlo", fuzz_stablehlo},
+    {"saved_model", fuzz_saved_model, pb_SavedModel},
     {"cluster", fuzz_cluster, cluster_conversation},
 };
 

@@ -17,6 +17,7 @@ void fuzz_checkpoint(Str input);
 void fuzz_graph(Str input);
 void fuzz_kernels(Str input);
 void fuzz_stablehlo(Str input);
+void fuzz_saved_model(Str input);
 void fuzz_cluster(Str input);
 const PbType *cluster_conversation(void);
 // Feeds the input to the graph NAME.pb that seeds.py wrote, under the target's name.
@@ -33,6 +34,8 @@ void budget_end(void);
 _Noreturn void expectation_failed(const char *condition, const char *file, int line);
 // Whether it succeeded. The only failure allowed is for lack of memory.
 bool unless_out_of_memory(Status *status);
+
+void write_whole(const char *path, Str contents);
 
 // Appends a changed copy of the message.
 void mutate_message(const PbType *type, Str message, unsigned seed, StrBuilder *out);

@@ -93,7 +93,7 @@ void fuzz_op_spec(Str input) {
   if (succeeded(read_specs(input, &arena, &op))) check_signature(&op);
 }
 
-static void write_whole(const char *path, Str contents) {
+void write_whole(const char *path, Str contents) {
   FILE *file = fopen(path, "wb");
   EXPECT(file && fwrite(contents.data, 1, contents.size, file) == contents.size && fclose(file) == 0);
 }

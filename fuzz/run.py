@@ -27,6 +27,7 @@ LONGEST_INPUT = {
     "graph": 32768,
     "kernels": 8192,
     "stablehlo": 8192,
+    "saved_model": 65536,
     "cluster": 8192,
 }
 SANITIZERS = {

@@ -42,6 +42,24 @@ def messages() -> Iterator[tuple[int, Any]]:
     yield from ((4, op_def_registry.get(op)) for op in ("Conv2D", "ParseExampleV2", "Assign", "While"))
 
 
+def saved_models() -> Iterator[bytes]:
+    """One with variables and nested arguments, and one with resources and composite tensors."""
+    first, second, words = tf.Module(), tf.Module(), tf.RaggedTensorSpec([None, None], tf.string)
+    first.parts = {"a.b": [tf.Variable(1.0), tf.Variable(2.0)]}
+    first.__call__ = tf.function(lambda x, n=2, **more: {"y": [x * first.parts["a.b"][1], None]})
+    first.__call__.get_concrete_function(tf.TensorSpec([None]), mode=(True, "a", 0.5))
+    second.file = tf.saved_model.Asset(__file__)
+    second.table = tf.lookup.experimental.MutableHashTable(tf.string, tf.int64, 0)
+    find = tf.function(
+        lambda x: (x, x.to_sparse(), second.table[second.file.asset_path]), input_signature=[words]
+    )
+    second.find = find.get_concrete_function()
+    for module, signatures in (first, {}), (second, find):
+        with tempfile.TemporaryDirectory() as folder:
+            tf.saved_model.save(module, folder, signatures)
+            yield Path(folder, "saved_model.pb").read_bytes()
+
+
 def op_specs() -> Iterator[bytes]:
     for line in (HERE.parent / "c_api/core/op/op_signatures.txt").read_bytes().splitlines()[2::8]:
         _, inputs, outputs, attrs = [*line.split(b"\t"), b"", b"", b""][:4]
@@ -155,6 +173,7 @@ def main() -> None:
         "bmp": [*bitmaps()],
         "cluster": [*conversations()],
         "stablehlo": [*stablehlo_modules()],
+        "saved_model": [*saved_models()],
         "graph": [],
         "kernels": [],
     }

@@ -16,8 +16,11 @@ from pytfc._graph._graph import Graph, Operation, Output
 from pytfc._graph._session import PartialRun, Session
 from pytfc._handle import TensorHandle, from_dlpack, tensor
 from pytfc._model._checkpoint import CheckpointReader
+from pytfc._model._composite import Ragged, Sparse
 from pytfc._model._confinement import set_memory_limit
-from pytfc._model._model import Model, Signature, load
+from pytfc._model._model import Model, load
+from pytfc._model._objects import SavedFunction, SavedObject
+from pytfc._model._signature import Signature
 from pytfc._model._training_checkpoint import Checkpoint
 from pytfc._plugins._devices import CustomDevice, DeviceOp, ParallelDevice
 from pytfc._plugins._file_system import FileInfo, FileSystem
@@ -63,9 +66,13 @@ __all__ = [
     "Output",
     "ParallelDevice",
     "PartialRun",
+    "Ragged",
+    "SavedFunction",
+    "SavedObject",
     "Server",
     "Session",
     "Signature",
+    "Sparse",
     "Status",
     "Tensor",
     "TensorHandle",

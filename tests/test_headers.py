@@ -41,9 +41,11 @@ def describing_program():
     ]
     for name in ffi.list_types()[0]:
         ctype = ffi.typeof(name)
+        if name.startswith("TFC_"):
+            continue
         if ctype.kind == "enum":
             lines += [f"VALUE({constant});" for constant in [f"sizeof({name})", *ctype.relements]]
-        elif ctype.kind == "struct" and ctype.fields and not name.startswith("TFC_"):
+        elif ctype.kind == "struct" and ctype.fields:
             lines += [f"VALUE(sizeof({name})); VALUE(alignof({name}));"]
             for field, _ in ctype.fields:
                 lines += [f"VALUE(offsetof({name}, {field})); TYPE({name}::{field});"]

@@ -10,7 +10,7 @@ enum { KERNEL_FIELD = 1 };
 Status *client_op_def(const char *name, const OpDef **def) {
   REQUIRE(name, "The op's name is NULL");
   TRY(op_def_find(str_of(name), def));
-  REQUIRE_OR(NOT_FOUND, *def, "Op type not registered '%s'", name);
+  REQUIRE_OR(NOT_FOUND, *def, "Op type not registered '%s' in binary", name);
   return OK;
 }
 

@@ -123,7 +123,8 @@ static Status *find_callee(Graph *graph, const Function *owner, FunctionLibrary 
   if (callee->def) return OK;
   SCOPED(function_release_scoped) Function *function = library_find(library, op);
   REQUIRE_OR(NOT_FOUND, function,
-             "Op type not registered '%.*s': it is neither an op of this library nor a function of the graph",
+             "Op type not registered '%.*s' in binary: it is neither an op of this library nor a function of "
+             "the graph",
              STR_ARGS(op));
   callee->function = function;
   // A function references only older ones, so recursion makes no cycle. The library keeps the others alive.

@@ -298,6 +298,10 @@ static Status *import_all(Importer *importer, Str graph_def, ImportResults *resu
   Graph *graph = importer->graph;
   size_t first = graph->nodes.count;
   PbGraphDef proto = {0};
+  // A SavedModel starts with its schema version, 1, and then its first meta graph.
+  REQUIRE(!str_starts_with(graph_def, "\x08\x01\x12"),
+          "Invalid GraphDef: this is the saved_model.pb of a SavedModel. Give its folder to "
+          "TF_LoadSessionFromSavedModel or pytfc.load");
   TRY(invalid_graph_def(PB_DECODE(GraphDef, graph_def, &importer->arena, &proto)));
   TRY(check_versions(proto.versions));
   TRY(decode_nodes(importer, &proto));

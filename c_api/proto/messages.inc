@@ -147,15 +147,43 @@ MESSAGE(MetaGraphDef,
   CHILDREN(6, AssetFileDef, asset_file_def) OPAQUE(7, object_graph_def))
 MESSAGE(SavedModel, ONE(1, INT64, saved_model_schema_version) LAZIES(2, MetaGraphDef, meta_graphs))
 
-// The parts of the object graph that describe custom gradients. These are never read from text.
-MESSAGE(CapturedTensor, ONE(1, BYTES, name) ONE(2, BYTES, concrete_function))
-MESSAGE(SavedObject, CHILD(12, CapturedTensor, captured_tensor))
+MESSAGE(VariableDef, ONE(2, BYTES, initializer_name))
+
+// The parts of the object graph that describe functions and what they close over. These are never read from text.
 MESSAGE(StructuredValues, CHILDREN(1, StructuredValue, values))
-MESSAGE(TypeSpecProto, ONE(1, INT32, type_spec_class) CHILD(2, StructuredValue, type_state))
-MESSAGE(StructuredValue,
-  OPAQUE(1, none_value) OPAQUE(33, tensor_spec_value) CHILD(34, TypeSpecProto, type_spec_value)
-  CHILD(51, StructuredValues, list_value) CHILD(52, StructuredValues, tuple_value))
-MESSAGE(SavedConcreteFunction, MANY(2, INT32, bound_inputs) LAZY(4, StructuredValue, output_signature))
+MESSAGE(PairValue, ONE(1, BYTES, key) CHILD(2, StructuredValue, value))
+MESSAGE(DictValue, CHILDREN(1, PairValue, fields))
+MESSAGE(NamedTupleValue, CHILDREN(2, PairValue, values))
+MESSAGE(TensorSpecProto, CHILD(2, TensorShapeProto, shape) ENUM(3, DataType, dtype))
+MESSAGE(TypeSpecProto,
+  ONE(1, INT32, type_spec_class) CHILD(2, StructuredValue, type_state) ONE(4, INT32, num_flat_components))
+MESSAGE(StructuredValue,  // The integer is in zigzag form.
+  OPAQUE(1, none_value) OPTIONAL(11, DOUBLE, float64_value) OPTIONAL(12, UINT64, int64_value)
+  OPTIONAL(13, BYTES, string_value) OPTIONAL(14, BOOL, bool_value) CHILD(31, TensorShapeProto, tensor_shape_value)
+  ENUM(32, DataType, tensor_dtype_value) CHILD(33, TensorSpecProto, tensor_spec_value)
+  CHILD(34, TypeSpecProto, type_spec_value) CHILD(35, TensorSpecProto, bounded_spec_value)
+  CHILD(51, StructuredValues, list_value) CHILD(52, StructuredValues, tuple_value) CHILD(53, DictValue, dict_value)
+  CHILD(54, NamedTupleValue, named_tuple_value))
+MESSAGE(FunctionSpec, CHILD(1, StructuredValue, fullargspec) ONE(2, BOOL, is_method))
+MESSAGE(ObjectReference, ONE(1, INT32, node_id) ONE(2, BYTES, local_name))
+MESSAGE(SlotReference,
+  ONE(1, INT32, original_variable_node_id) ONE(2, BYTES, slot_name) ONE(3, INT32, slot_variable_node_id))
+MESSAGE(SavedUserObject, ONE(1, BYTES, identifier))
+MESSAGE(SavedAsset, ONE(1, INT32, asset_file_def_index))
+MESSAGE(SavedFunction, MANY(1, BYTES, concrete_functions) LAZY(2, FunctionSpec, function_spec))
+MESSAGE(SavedVariable, ONE(3, BOOL, trainable) ONE(6, BYTES, name))
+MESSAGE(SavedBareFunction,
+  ONE(1, BYTES, concrete_function_name) MANY(2, BYTES, argument_keywords) LAZY(4, FunctionSpec, function_spec))
+MESSAGE(SavedConstant, ONE(1, BYTES, operation))
+MESSAGE(CapturedTensor, ONE(1, BYTES, name) ONE(2, BYTES, concrete_function))
+MESSAGE(SavedObject,
+  CHILDREN(1, ObjectReference, children) CHILDREN(3, SlotReference, slot_variables)
+  CHILD(4, SavedUserObject, user_object) CHILD(5, SavedAsset, asset) CHILD(6, SavedFunction, function)
+  CHILD(7, SavedVariable, variable) CHILD(8, SavedBareFunction, bare_concrete_function)
+  CHILD(9, SavedConstant, constant) OPAQUE(10, resource) CHILD(12, CapturedTensor, captured_tensor))
+MESSAGE(SavedConcreteFunction,
+  MANY(2, INT32, bound_inputs) LAZY(3, StructuredValue, canonicalized_input_signature)
+  LAZY(4, StructuredValue, output_signature))
 MESSAGE(ConcreteFunctionEntry, ONE(1, BYTES, key) CHILD(2, SavedConcreteFunction, value))
 MESSAGE(SavedObjectGraph, LAZIES(1, SavedObject, nodes) CHILDREN(2, ConcreteFunctionEntry, concrete_functions))
 

@@ -132,8 +132,8 @@ static const PbStructuredValues *items_of(const PbStructuredValue *value) {
 }
 
 static Status *count_components(const PbStructuredValue *result, int64_t *count) {
-  if (result->none_value.data || result->tensor_spec_value.data) {
-    *count = result->tensor_spec_value.data != NULL;
+  if (result->none_value.data || result->tensor_spec_value) {
+    *count = result->tensor_spec_value != NULL;
     return OK;
   }
   const PbTypeSpecProto *spec = result->type_spec_value;

@@ -1,10 +1,11 @@
 // Starts a session from a SavedModel: imports its graph, restores its variables and runs its init op.
+#include "saved_model/objects.h"
 #include "saved_model/source.h"
 
 // What is run to start a model. It outlasts the model's message, which is freed before the weights are read.
 typedef struct Startup {
-  Node *restore, *init;  // Or NULL.
-  Ports feeds;           // The path of each asset, and last, if there is a restore, the checkpoint's.
+  Nodes restores, inits;
+  Ports feeds;  // The path of each asset, and last, if there is a restore, the checkpoint's.
   VEC(Tensor) paths;
   bool is_imported;
   ImportResults imported;
@@ -13,6 +14,8 @@ typedef struct Startup {
 
 static void startup_free(Startup *startup) {
   VEC_EACH (path, &startup->paths) tensor_release(path);
+  vec_free(&startup->restores);
+  vec_free(&startup->inits);
   vec_free(&startup->paths);
   vec_free(&startup->feeds);
   import_results_free(&startup->imported);
@@ -57,9 +60,26 @@ static Status *feed_assets(Startup *startup, const Graph *graph, const char *dir
   return OK;
 }
 
-static Status *find_target(const Graph *graph, Str name, Node **node) {
-  *node = graph_find(graph, tensor_name_split(name, &(int){0}));
-  REQUIRE_OR(NOT_FOUND, *node, "The model's graph has no operation named '%.*s'", STR_ARGS(name));
+static Status *add_target(const Graph *graph, Str name, Nodes *targets) {
+  Node *node = graph_find(graph, tensor_name_split(name, &(int){0}));
+  REQUIRE_OR(NOT_FOUND, node, "The model's graph has no operation named '%.*s'", STR_ARGS(name));
+  TRY_ALLOC(VEC_PUSH(targets, node));
+  return OK;
+}
+
+// What TensorFlow's Python runs for a model that has no init op.
+static Status *add_initializers(const Graph *graph, const PbMetaGraphDef *meta_graph, Arena *arena,
+                                Nodes *targets) {
+  PbCollectionDef tables = {0}, locals = {0};
+  TRY(meta_graph_collection(meta_graph, "table_initializer", arena, &tables));
+  TRY(meta_graph_collection(meta_graph, "local_variables", arena, &locals));
+  for (size_t i = 0; tables.node_list && i < tables.node_list->value.count; i++)
+    TRY(add_target(graph, tables.node_list->value.items[i], targets));
+  for (size_t i = 0; locals.bytes_list && i < locals.bytes_list->value.count; i++) {
+    PbVariableDef variable = {0};
+    TRY(PB_DECODE(VariableDef, locals.bytes_list->value.items[i], arena, &variable));
+    if (variable.initializer_name.size) TRY(add_target(graph, variable.initializer_name, targets));
+  }
   return OK;
 }
 
@@ -85,10 +105,14 @@ static Status *prepare(Startup *startup, const LoadOptions *options, Graph *grap
   TRY(meta_graph_import(meta_graph, file, graph, &startup->imported));
   startup->is_imported = true;
   TRY(meta_graph_note_gradients(meta_graph, graph->library));
+  TRY(join_twin_variables(meta_graph, graph));
 
   Str init;
   TRY(meta_graph_init_op(meta_graph, &model.arena, &init));
-  if (init.size) TRY(find_target(graph, init, &startup->init));
+  if (init.size)
+    TRY(add_target(graph, init, &startup->inits));
+  else if (options->is_lenient)
+    TRY(add_initializers(graph, meta_graph, &model.arena, &startup->inits));
   TRY(feed_assets(startup, graph, model.directory, meta_graph, &model.arena));
   SCOPED(mem_free_scoped) char *prefix = path_join(model.directory, CHECKPOINT_PREFIX);
   SCOPED(mem_free_scoped) char *index_file = path_join(model.directory, CHECKPOINT_PREFIX ".index");
@@ -97,7 +121,7 @@ static Status *prepare(Startup *startup, const LoadOptions *options, Graph *grap
                              path_if_local(index_file)));  // Or a refusal would look like absence.
   if (meta_graph->saver_def && file_exists(index_file)) {
     size_t num_assets = startup->feeds.count;
-    TRY(find_target(graph, meta_graph->saver_def->restore_op_name, &startup->restore));
+    TRY(add_target(graph, meta_graph->saver_def->restore_op_name, &startup->restores));
     TRY(feed_path(startup, graph, meta_graph->saver_def->filename_tensor_name, prefix));
     REQUIRE(startup->feeds.count > num_assets, "The checkpoint's path is also an asset's");
   }
@@ -109,14 +133,18 @@ static Status *prepare(Startup *startup, const LoadOptions *options, Graph *grap
   return OK;
 }
 
-static Status *run_target(const Startup *startup, Node *target, size_t num_feeds, Session *session,
-                          const RunOptions *options) {
-  if (!target || (node_is(target, "NoOp") && !target->control_inputs.count)) return OK;
+static Status *run_targets(const Startup *startup, const Nodes *targets, size_t num_feeds, Session *session,
+                           const RunOptions *options) {
+  bool has_work = false;
+  VEC_EACH (target, targets) has_work |= !node_is(*target, "NoOp") || (*target)->control_inputs.count;
+  if (!has_work) return OK;
   SCOPED(mem_free_scoped) const Tensor **values = NEW_ARRAY(const Tensor *, num_feeds);
   TRY_ALLOC(values);
   for (size_t i = 0; i < num_feeds; i++) values[i] = &startup->paths.items[i];
-  Request request = {
-      .feeds = startup->feeds.items, .num_feeds = (int)num_feeds, .targets = &target, .num_targets = 1};
+  Request request = {.feeds = startup->feeds.items,
+                     .num_feeds = (int)num_feeds,
+                     .targets = targets->items,
+                     .num_targets = (int)targets->count};
   return session_run(session, &request, values, options, NULL, NULL);
 }
 
@@ -128,9 +156,9 @@ Status *saved_model_load(const LoadOptions *options, Session *session, StrBuilde
   CONFINE(confinement);
   SCOPED(startup_free) Startup startup = {0};
   Status *status = prepare(&startup, options, graph, meta_graph_def);
-  size_t num_feeds = startup.feeds.count, num_assets = startup.restore ? num_feeds - 1 : num_feeds;
-  if (!status) status = run_target(&startup, startup.restore, num_feeds, session, &options->run);
-  if (!status) status = run_target(&startup, startup.init, num_assets, session, &options->run);
+  size_t num_feeds = startup.feeds.count, num_assets = num_feeds - startup.restores.count;
+  if (!status) status = run_targets(&startup, &startup.restores, num_feeds, session, &options->run);
+  if (!status) status = run_targets(&startup, &startup.inits, num_assets, session, &options->run);
   if (!status) session_runtime(session)->model_source = &TAKE(startup.source)->object;
   LOCK(&graph->mutex);
   if (status && startup.is_imported) graph_undo_import(graph, &startup.imported);

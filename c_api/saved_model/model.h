@@ -27,6 +27,9 @@ typedef struct SavedModel {
 // The name of the folder's own graph file, or NULL if it has none.
 MUST_USE Status *saved_model_graph_file(const char *directory, const char **name);
 
+// The folder itself if it is a SavedModel, or else its highest version or its only model. For mem_free.
+MUST_USE Status *saved_model_locate(const char *directory, char **found);
+
 // Free it even after a failure.
 MUST_USE Status *saved_model_read(const char *directory, SavedModel *model);
 void saved_model_free(SavedModel *model);
@@ -51,6 +54,7 @@ typedef struct LoadOptions {
   const char *const *tags;
   int num_tags;
   RunOptions run;
+  bool is_lenient;  // Without an init op, the initializers of tables and local variables are run.
 } LoadOptions;
 
 // Imports into the session's empty graph, restores the variables and runs the init op. A failure leaves the

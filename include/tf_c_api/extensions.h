@@ -20,6 +20,10 @@ TF_CAPI_EXPORT void TFC_ContextOptionsSetThreads(TFE_ContextOptions *options, in
 TF_CAPI_EXPORT void TFC_ContextOptionsSetTimeout(TFE_ContextOptions *options, int64_t milliseconds);
 TF_CAPI_EXPORT void TFC_ContextOptionsSetCpuDevices(TFE_ContextOptions *options, int count);
 
+// Loads as TensorFlow's Python does, and as pytfc.load does: a node that is pinned to a GPU or to another job
+// runs on the CPU, and a SavedModel without an init op has its tables and local variables initialised.
+TF_CAPI_EXPORT void TFC_SessionOptionsSetLenient(TF_SessionOptions *options);
+
 // Confined mode, for a model that is not trusted. Ops then read only files within `folder`, and write none:
 // anything else fails with TF_PERMISSION_DENIED. They print nothing, and no connection is opened. With a NULL
 // folder they read nothing, except that TF_LoadSessionFromSavedModel takes the model's own. Neither a later
@@ -59,15 +63,22 @@ TF_CAPI_EXPORT void TFC_SetInterruptCheck(bool (*check)(void *arg), void *arg);
 // Later releases may add fields at the end of those structs.
 typedef struct TFC_ModelInfo TFC_ModelInfo;
 
+// A sparse tensor's parts have the keys KEY.indices, KEY.values and KEY.dense_shape. A ragged one's are
+// KEY.values, and then KEY.row_splits_0 and so on, outermost first. Those of any other are KEY.0 and so on.
+typedef enum TFC_TensorKind { TFC_DENSE, TFC_SPARSE, TFC_RAGGED, TFC_COMPOSITE } TFC_TensorKind;
+
 typedef struct TFC_TensorInfo {
   const char *key;   // Its name in the signature.
-  const char *name;  // Its name in the graph, such as "x:0". Empty for a sparse or composite tensor.
+  const char *name;  // Its name in the graph, such as "x:0". Empty if it has parts.
   TF_DataType dtype;
   int num_dims;         // -1 if unknown.
   const int64_t *dims;  // -1 where any size will do.
+  TFC_TensorKind kind;
+  int num_parts;
+  const struct TFC_TensorInfo *const *parts;  // The dense tensors that it is made of.
 } TFC_TensorInfo;
 
-// Inputs and outputs are in order of key.
+// Inputs and outputs are in order of key, except in a trace.
 typedef struct TFC_Signature {
   const char *key;
   const char *method_name;
@@ -85,7 +96,12 @@ typedef struct TFC_MetaGraph {
   const TFC_Signature *const *signatures;  // In order of key.
   const char *restore_op;                  // The operations that loading runs, or empty.
   const char *init_op;
+  TF_Buffer graph_def;
 } TFC_MetaGraph;
+
+// The path of the SavedModel in `folder`: the folder itself, the highest of its numbered versions, or its
+// only model. A NUL follows the buffer's data. The caller owns it.
+TF_CAPI_EXPORT TF_Buffer *TFC_FindModel(const char *folder, TF_Status *status);
 
 // Reads saved_model.pb or saved_model.pbtxt, and no variables. The caller owns the result.
 TF_CAPI_EXPORT TFC_ModelInfo *TFC_ReadModelInfo(const char *export_dir, TF_Status *status);
@@ -102,7 +118,7 @@ TF_CAPI_EXPORT const TFC_MetaGraph *TFC_FindMetaGraph(const TFC_ModelInfo *info,
 TF_CAPI_EXPORT const TFC_Signature *TFC_FindSignature(const TFC_MetaGraph *meta_graph, const char *key,
                                                       TF_Status *status);
 
-// Turns a key of `signature` into a tensor of the model's `graph`. A NULL key stands for the only one.
+// Turns a key of `signature`, or of a part, into a tensor of the model's `graph`. NULL is the only one.
 TF_CAPI_EXPORT TF_Output TFC_SignatureInput(const TFC_Signature *signature, TF_Graph *graph, const char *key,
                                             TF_Status *status);
 TF_CAPI_EXPORT TF_Output TFC_SignatureOutput(const TFC_Signature *signature, TF_Graph *graph, const char *key,
@@ -115,6 +131,66 @@ TF_CAPI_EXPORT TF_Output TFC_GraphOutputByName(TF_Graph *graph, const char *name
 TF_CAPI_EXPORT void TFC_GraphImportMetaGraph(TF_Graph *graph, const TFC_ModelInfo *info,
                                              const TFC_MetaGraph *meta_graph, TF_Status *status);
 
+// The objects that a TensorFlow 2 model was saved with, among them functions that are no signature. It owns
+// the two kinds of struct below, which may gain fields at the end. Many threads may use it at once.
+typedef struct TFC_SavedObjects TFC_SavedObjects;
+
+// A function as it was traced for one kind of arguments.
+typedef struct TFC_Trace {
+  // Its key is the function's path, and then ":0", ":1" and so on if there are several traces. Its tensors
+  // are in the order of the arguments and results, with keys such as "x", "inputs.ids" and "output_0".
+  const TFC_Signature *signature;
+  const char *function;   // Its name in the graph's library.
+  const char *constants;  // The arguments that are no tensors, such as "training=False".
+  const char *done;       // A tensor to fetch in order to run a function that has no results.
+  TF_Buffer arguments;    // These two are StructuredValue messages.
+  TF_Buffer results;
+} TFC_Trace;
+
+typedef enum TFC_SavedObjectKind {
+  TFC_SAVED_OTHER,
+  TFC_SAVED_FUNCTION,
+  TFC_SAVED_VARIABLE,
+  TFC_SAVED_CONSTANT,  // Or an asset, whose value is its path.
+  TFC_SAVED_LIST,
+  TFC_SAVED_DICT,
+} TFC_SavedObjectKind;
+
+typedef struct TFC_SavedObject {
+  const char *path;  // Such as "tokenizer.tokenize". The root's is empty.
+  TFC_SavedObjectKind kind;
+  bool is_public;  // False for what TensorFlow and Keras save for their own use, and for private names.
+  bool is_trainable;
+  int num_children;
+  const char *const *child_names;
+  const int *children;  // Their indices.
+  int num_traces;
+  const TFC_Trace *const *traces;
+  TF_Buffer function_spec;  // A FunctionSpec message, or empty.
+} TFC_SavedObject;
+
+// The caller owns the result, which outlives `info`. A TensorFlow 1 model has no objects.
+TF_CAPI_EXPORT TFC_SavedObjects *TFC_NewSavedObjects(const TFC_ModelInfo *info,
+                                                     const TFC_MetaGraph *meta_graph, TF_Status *status);
+TF_CAPI_EXPORT void TFC_DeleteSavedObjects(TFC_SavedObjects *objects);
+
+// The root is the first. An index past the last gives NULL, and is no error.
+TF_CAPI_EXPORT const TFC_SavedObject *TFC_SavedObjectsItem(TFC_SavedObjects *objects, int index,
+                                                           TF_Status *status);
+
+// The trace with that key. The path of a function, or of an object that has a "__call__", gives the first of
+// its traces whose constants are nearest to their defaults. NULL stands for "__call__".
+TF_CAPI_EXPORT const TFC_Trace *TFC_FindTrace(TFC_SavedObjects *objects, const char *key, TF_Status *status);
+
+// Adds a call of the trace to the model's graph, unless it is there. TFC_SignatureInput and
+// TFC_SignatureOutput then give its tensors, and the model's session runs it on its own variables and tables.
+TF_CAPI_EXPORT void TFC_GraphAddTrace(TF_Graph *graph, TFC_SavedObjects *objects, const TFC_Trace *trace,
+                                      TF_Status *status);
+
+// The handle of a variable or a table, or the value of a constant, in the model's graph.
+TF_CAPI_EXPORT TF_Output TFC_SavedObjectTensor(TF_Graph *graph, TFC_SavedObjects *objects, int index,
+                                               TF_Status *status);
+
 // Converts a GraphDef in text format (a .pbtxt file) to the form that imports take. The caller owns it.
 TF_CAPI_EXPORT TF_Buffer *TFC_GraphDefFromText(const char *text, size_t length, TF_Status *status);
 
@@ -126,7 +202,9 @@ typedef struct TFC_OpCount {
   int64_t count;         // Nodes of this type. A function's nodes count once, however often it is called.
   const char *node;      // The name of one of them.
   const char *function;  // The function that holds that node, or empty.
-  bool has_kernel;
+  bool has_kernel;       // Whether all of them can run. If not, `node` is one that cannot.
+  const char *reason;    // Why not, if there is a kernel: its module is missing, say. Or empty.
+  const char *device;    // One that a node is pinned to and that a plain session lacks, or empty.
 } TFC_OpCount;
 
 // Counts what a run with these feeds, fetches and targets would reach, through function calls too. With no

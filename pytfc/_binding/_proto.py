@@ -85,17 +85,22 @@ _SCHEMA = {
     "4:cluster_register_timeout_in_ms:int 5:heartbeat_timeout_in_ms:int",
     "TaskList": "1:tasks:CoordinatedTask*",
     "CoordinatedTask": "1:job_name:str 2:task_id:int",
-    # The parts of a SavedModel that tell which variables are trainable, and how to save them.
+    # The parts of a SavedModel that tell which variables are trainable.
     "StateOfModel": "2:meta_graphs:StateOfGraph*",
-    "StateOfGraph": "1:meta_info_def:MetaInfo 3:saver_def:SaverDef "
-    "4:collection_def:Collection{} 7:object_graph_def:ObjectGraph",
+    "StateOfGraph": "1:meta_info_def:MetaInfo 4:collection_def:Collection{}",
     "Collection": "2:bytes_list:BytesList",
     "BytesList": "1:value:bytes*",
     "VariableDef": "1:variable_name:str",
-    "ObjectGraph": "1:nodes:SavedObject* 2:concrete_functions:SavedFunction{}",
-    "SavedObject": "7:variable:SavedVariable",
-    "SavedVariable": "3:trainable:bool 6:name:str",
-    "SavedFunction": "2:bound_inputs:int*",
+    "RawMetaGraph": "2:graph_def:bytes 3:saver_def:SaverDef 4:collection_def:bytes{}",
+    # The arguments and results of saved functions.
+    "FunctionSpec": "1:fullargspec:StructuredValue 2:is_method:bool",
+    "StructuredValue": "1:none:bytes 11:float:double 12:zigzag:int 13:string:str 14:bool:bool "
+    "31:shape:TensorShape 32:dtype:int 33:tensor_spec:bytes 34:type_spec:bytes 35:bounded_spec:bytes "
+    "51:list:Items 52:tuple:Items 53:dict:DictValue 54:named_tuple:NamedTupleValue",
+    "Items": "1:values:StructuredValue*",
+    "DictValue": "1:fields:PairValue*",
+    "NamedTupleValue": "1:name:str 2:values:PairValue*",
+    "PairValue": "1:key:str 2:value:StructuredValue",
     # The records of a TFRecord file.
     "Example": "1:features:Features",
     "Features": "1:feature:Feature{}",

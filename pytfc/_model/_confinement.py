@@ -66,7 +66,7 @@ def locate_confined(given: str | os.PathLike[str]) -> Path:
     if is_url(name):
         raise PermissionDeniedError(f"Confined mode needs a local model, and '{name}' is not one")
     start, found = local_path(name), Path(str(locate(name)))
-    folder = (found if start.is_relative_to(found) else start).resolve()
+    folder = (start if start.is_dir() and not start.is_relative_to(found) else found).resolve()
     for path in (found, *(found.glob("saved_model.pb*") if found.is_dir() else ())):
         if not Path(os.path.realpath(path)).is_relative_to(folder):
             raise PermissionDeniedError(

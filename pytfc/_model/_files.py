@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import codecs
+import contextlib
 import os
 import re
 from pathlib import Path
 
+from pytfc._binding._calls import buffer_bytes, c_path, call, lib, own
+from pytfc._model._checkpoint import checkpoint_prefix
 from pytfc._model._url_path import (
     GRAPH_FILES,
     ModelPath,
@@ -29,7 +32,7 @@ _TFLITE = "a TensorFlow Lite model. Run it with LiteRT, or give the SavedModel t
 _ONNX = "an ONNX model. Run it with ONNX Runtime, or give the SavedModel that it was converted from"
 _ARCHIVE = "an archive. Unpack it, or with fsspec installed give it as zip://::PATH or tar://::PATH"
 _CHECKPOINT = (
-    "part of a checkpoint, which is not a whole model. Give a SavedModel, or read its weights with "
+    "part of a checkpoint that has no .meta graph beside it. Give a SavedModel, or read its weights with "
     "pytfc.CheckpointReader"
 )
 
@@ -39,7 +42,7 @@ _BY_NAME = {
     r"\.(tflite|lite)": _TFLITE,
     r"\.onnx": _ONNX,
     r"\.(pt|pth|safetensors|gguf)": "a model of another framework. Give a SavedModel or a frozen graph",
-    r"\.(index|meta|ckpt|data-\d+-of-\d+)": _CHECKPOINT,
+    r"\.(index|ckpt|data-\d+-of-\d+)": _CHECKPOINT,
     r"\.json": "a JSON file. If it is a TensorFlow.js model, give the SavedModel that it was converted from",
 }
 _BY_CONTENT = {
@@ -79,11 +82,15 @@ def _is_saved_model(folder: ModelPath) -> bool:
 
 def _inside(folder: ModelPath) -> ModelPath:
     """The newest of numbered versions, as TensorFlow Serving keeps them, or else the folder's only model."""
+    with contextlib.suppress(NotFoundError):
+        found = buffer_bytes(own(call(lib.TFC_FindModel, c_path(folder)), lib.TF_DeleteBuffer))
+        return folder / os.fsdecode(found.rpartition(b"/")[2])
     entries = sorted((entry for entry in folder.iterdir() if not entry.name.startswith(".")), key=str)
-    models = [entry for entry in entries if _is_saved_model(entry)]
-    if versions := [entry for entry in models if entry.name.isascii() and entry.name.isdigit()]:
-        return max(versions, key=lambda entry: int(entry.name))
-    models = models or [entry for entry in entries if entry.suffix == ".pb" and entry.stem != "fingerprint"]
+    models = [entry for entry in entries if entry.suffix == ".pb" and entry.stem != "fingerprint"]
+    if not models:
+        models = [entry for entry in entries if entry.suffix == ".meta"]
+        latest = f"{os.path.basename(checkpoint_prefix(folder))}.meta"  # noqa: PTH119 (it may be a URL)
+        models = [entry for entry in models if entry.name == latest] or models
     if len(models) == 1:
         return models[0]
     if models:
@@ -103,11 +110,14 @@ def local_path(name: str) -> Path:
 
 
 def locate(given: str | os.PathLike[str]) -> ModelPath:
-    """The folder of a SavedModel, or the file of a frozen graph."""
+    """The folder of a SavedModel, or the file of a frozen graph or a .meta graph."""
     name = os.fsdecode(given)
     if re.match(r"https?://", name):
         raise InvalidArgumentError(f"{name} is a web address. Download the model, and give its path")
     path = UrlPath.reach(name) if is_url(name) else local_path(name)
+    meta = path.parent / (re.sub(r"\.(index|data-\d+-of-\d+)$", "", path.name) + ".meta")
+    if name and path.suffix not in (".pb", ".pbtxt") and not path.is_dir() and meta.is_file():
+        path = meta
     if not name or not path.exists():
         if Path(f"{path}.index").exists():
             raise InvalidArgumentError(f"{path} is {_CHECKPOINT}")

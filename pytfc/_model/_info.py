@@ -2,28 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-from pytfc._binding._calls import NULL, Pointer, c_path, c_text, call, ffi, lib, own, text
+from pytfc._binding._calls import NULL, Pointer, buffer_bytes, c_path, c_text, call, ffi, lib, own, text
 from pytfc._eager._spec import TensorSpec
-from pytfc._graph._graph import Graph, Output, find_node, port_of
-from pytfc._model._files import read_graph_def
+from pytfc._graph._graph import Graph, Operation, Output, find_node, port_of
+from pytfc._model._composite import CompositeSpec, Kind, by_parts
 from pytfc._model._url_path import ModelPath, readable_folder
 from pytfc.dtypes import DType
-from pytfc.errors import Error, InvalidArgumentError, NotFoundError
+from pytfc.errors import InvalidArgumentError, NotFoundError
 
 Names: TypeAlias = "str | Sequence[str] | Mapping[str, str]"
 DEFAULT_SIGNATURE = "serving_default"
 
 # Nodes that are left over in many frozen graphs, and are nobody's result.
 _NOT_OUTPUTS = frozenset({"Const", "Placeholder", "PlaceholderWithDefault", "Assign", "Switch", "Exit"})
+_KINDS: dict[int, Kind] = {lib.TFC_SPARSE: "sparse", lib.TFC_RAGGED: "ragged", lib.TFC_COMPOSITE: "composite"}
 
 
 class SignatureInfo(NamedTuple):
     inputs: dict[str, TensorSpec]
     outputs: dict[str, TensorSpec]
     method: str = ""
+    done: str = ""
+    """For a saved function, a tensor that makes it run."""
+
+    def by_parts(self) -> SignatureInfo:
+        """With the parts of sparse and ragged tensors in their place."""
+        return self._replace(inputs=by_parts(self.inputs), outputs=by_parts(self.outputs))
+
+    @property
+    def feeds(self) -> list[str]:
+        return [spec.name for spec in by_parts(self.inputs).values()]
+
+    @property
+    def fetches(self) -> list[str]:
+        return [spec.name for spec in by_parts(self.outputs).values()] or [self.done] * bool(self.done)
+
+    def nodes(self, graph: Graph) -> list[Operation]:
+        """Those of the graph itself that a call runs."""
+        fed, outputs = (set(map(graph.output, names)) for names in (self.feeds, self.fetches))
+        return upstream_nodes((output.operation for output in outputs - fed), fed)
 
 
 class OpCount(NamedTuple):
@@ -31,14 +51,27 @@ class OpCount(NamedTuple):
     nodes: int
     example: str
     has_kernel: bool
+    reason: str = ""
+    """Why it cannot run, if that is not for want of a kernel."""
+    device: str = ""
+    """One that a node is pinned to, and that a plain session lacks."""
+    is_defined: bool = True
 
 
 def _specs(infos: Pointer, count: int) -> dict[str, TensorSpec]:
     specs = {}
     for info in infos[0:count] if count else ():
         shape = None if info.num_dims < 0 else [max(info.dims[axis], -1) for axis in range(info.num_dims)]
-        specs[text(info.key)] = TensorSpec(shape, info.dtype or DType.variant, text(info.name))
+        spec = TensorSpec(shape, info.dtype or DType.variant, text(info.name))
+        if info.kind != lib.TFC_DENSE:
+            spec = CompositeSpec(spec, _KINDS[info.kind], _specs(info.parts, info.num_parts))
+        specs[text(info.key)] = spec
     return specs
+
+
+def signature_info(pointer: Pointer) -> SignatureInfo:
+    inputs, outputs = _specs(pointer.inputs, pointer.num_inputs), _specs(pointer.outputs, pointer.num_outputs)
+    return SignatureInfo(inputs, outputs, text(pointer.method_name))
 
 
 class MetaGraph:
@@ -50,9 +83,7 @@ class MetaGraph:
         self.tensorflow_version = text(pointer.tensorflow_version)
         self.restore_op, self.init_op = text(pointer.restore_op), text(pointer.init_op)
         self.signatures = {
-            text(s.key): SignatureInfo(
-                _specs(s.inputs, s.num_inputs), _specs(s.outputs, s.num_outputs), text(s.method_name)
-            )
+            text(s.key): signature_info(s)
             for s in (pointer.signatures[index] for index in range(pointer.num_signatures))
             if not text(s.key).startswith("__saved_model_")
         }
@@ -61,6 +92,12 @@ class MetaGraph:
         graph = Graph()
         call(lib.TFC_GraphImportMetaGraph, graph.pointer, self._info, self._pointer)
         return graph
+
+    def graph_def(self) -> bytes:
+        return buffer_bytes(self._pointer.graph_def)
+
+    def saved_objects(self) -> Pointer:
+        return own(call(lib.TFC_NewSavedObjects, self._info, self._pointer), lib.TFC_DeleteSavedObjects)
 
 
 def c_tags(tags: Iterable[str]) -> list[Pointer]:
@@ -81,13 +118,6 @@ def all_meta_graphs(folder: ModelPath) -> list[MetaGraph]:
 def find_meta_graph(folder: ModelPath, tags: str | Iterable[str] | None) -> MetaGraph:
     info, names = _read_info(folder), c_tags(tags.split(",") if isinstance(tags, str) else tags or ())
     return MetaGraph(info, call(lib.TFC_FindMetaGraph, info, names or NULL, len(names)))
-
-
-def read_frozen_graph(path: ModelPath) -> Graph:
-    try:
-        return Graph.from_graph_def(read_graph_def(path))
-    except Error as error:
-        raise type(error)(f"Cannot read {path} as a frozen graph: {error}") from None
 
 
 def names_by_key(names: Names) -> dict[str, str]:
@@ -112,15 +142,21 @@ def _final_nodes(graph: Graph) -> list[str]:
     return names
 
 
+def upstream_nodes(roots: Iterable[Operation], fed: Container[Output] = ()) -> list[Operation]:
+    """The roots, and all that they depend on."""
+    found = list(dict.fromkeys(roots))
+    seen = set(found)
+    for node in found:  # It grows meanwhile.
+        for source in *(value.operation for value in node.inputs if value not in fed), *node.control_inputs:
+            if source not in seen:
+                seen.add(source)
+                found.append(source)
+    return found
+
+
 def _placeholders_of(outputs: Iterable[Output]) -> list[str]:
-    pending = [output.operation for output in outputs]
-    seen = set(pending)
-    while pending:
-        node = pending.pop()
-        before = {*(value.operation for value in node.inputs), *node.control_inputs} - seen
-        seen |= before
-        pending += before
-    return sorted(node.name for node in seen if node.type.startswith("Placeholder"))
+    nodes = upstream_nodes(output.operation for output in outputs)
+    return sorted(node.name for node in nodes if node.type.startswith("Placeholder"))
 
 
 def graph_signature(graph: Graph, inputs: Names | None, outputs: Names | None) -> SignatureInfo:
@@ -142,16 +178,23 @@ def count_ops(
 ) -> list[OpCount]:
     """The ops that a signature or some nodes reach; with neither, all of the graph's."""
     pointer = graph.pointer
-    sides = (signature.inputs, signature.outputs) if signature else ({}, {})
-    inputs, outputs = (
-        [port_of(graph.output(spec.name)) for spec in side.values() if spec.name] for side in sides
-    )
+    sides = (signature.feeds, signature.fetches) if signature else ([], [])
+    inputs, outputs = ([port_of(graph.output(name)) for name in side] for side in sides)
     nodes = [find_node(pointer, name.partition(":")[0]) for name in targets]
     lists = inputs, len(inputs), outputs, len(outputs), nodes, len(nodes)
     counts, found = own(call(lib.TFC_GraphCountOps, pointer, *lists), lib.TFC_DeleteOpCounts), list[OpCount]()
     while item := lib.TFC_OpCountsItem(counts, len(found)):
         example = text(item.node) + (f" in function {text(item.function)}" if text(item.function) else "")
-        found.append(OpCount(text(item.type), item.count, example, bool(item.has_kernel)))
+        found.append(
+            OpCount(
+                text(item.type),
+                item.count,
+                example,
+                bool(item.has_kernel),
+                text(item.reason),
+                text(item.device),
+            )
+        )
     return found
 
 
@@ -168,9 +211,12 @@ def choose_signature(signatures: Mapping[str, object], key: str | None) -> str:
 
 
 def check_weights(
-    folder: ModelPath, graph: Graph, restore_op: str, signatures: Iterable[SignatureInfo]
+    folder: ModelPath, graph: Graph, restore_op: str, signatures: Iterable[SignatureInfo | None]
 ) -> bool:
-    """Whether a SavedModel has a checkpoint. Unlike the C API, raises if one is needed and absent."""
+    """Whether a SavedModel has a checkpoint. Unlike the C API, raises if one is needed and absent.
+
+    None among the signatures stands for the whole graph.
+    """
     index = readable_folder(folder) / "variables/variables.index"
     if index.exists():
         return True

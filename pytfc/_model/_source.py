@@ -14,8 +14,10 @@ from pytfc._eager._context import default_context
 from pytfc._graph._graph import Graph
 from pytfc._graph._session import Session
 from pytfc._model import _info
+from pytfc._model._catalog import Catalog
+from pytfc._model._graph_files import GraphFile
 from pytfc._model._info import SignatureInfo
-from pytfc._model._state import ModelState
+from pytfc._model._state import ModelState, listed_as_trainable
 from pytfc._model._url_path import ModelPath, UrlPath, readable_folder
 from pytfc.errors import ClosedError, FailedPreconditionError, PermissionDeniedError
 
@@ -28,7 +30,10 @@ class ModelSource:
         self.path, self.session, self.tags, self.is_frozen = path, session, tags or (), tags is None
         self.is_confined = False
         self.grants: Sequence[bytes] = ()
-        self.converted = b""  # The binary form of a saved_model.pbtxt.
+        self.converted = (
+            b""  # A saved_model.pbtxt, or the collections of a .meta file, as a binary SavedModel.
+        )
+        self.catalog = Catalog()
         self._own_folder = b"" if self.is_frozen else c_path(path.absolute())
         self._state: ModelState | None = None
         self._lock = threading.RLock()
@@ -46,7 +51,10 @@ class ModelSource:
                 if not self.is_frozen:
                     file = call(lib.TFC_SessionModelFile, session)
                     message = message or ffi.buffer(file.data, file.length)[:]
-                self._state = ModelState(self.session, self.tags, message, [self._own_folder, *self.grants])
+                trainable = self.catalog.variables(self.session.graph) or listed_as_trainable(
+                    message, self.tags
+                )
+                self._state = ModelState(self.session, trainable, [self._own_folder, *self.grants])
             return self._state
 
     def wait_for_writes(self) -> None:
@@ -63,7 +71,8 @@ class ModelSource:
         session = self._session_pointer()
         if self.is_frozen:
             raise FailedPreconditionError(
-                "A frozen graph has no weights to save. See model.graph.to_graph_def()"
+                "Only a SavedModel can be saved, and not a frozen graph or a .meta graph. "
+                "See model.graph.to_graph_def() and pytfc.Checkpoint"
             )
         self.wait_for_writes()
         call(lib.TFC_SaveModel, session, c_path(Path(target).expanduser() if os.fspath(target) else ""))
@@ -75,10 +84,18 @@ class ModelSource:
             self._state = None
 
 
-def _open_frozen_graph(path: ModelPath, options: Pointer) -> ModelSource:
-    session, graph = Session.__new__(Session), _info.read_frozen_graph(path)
+def _open_graph_file(
+    path: ModelPath, options: Pointer, is_confined: bool
+) -> tuple[ModelSource, dict[str, SignatureInfo]]:
+    file = GraphFile.read(path)
+    session, graph = Session.__new__(Session), file.graph()
     session._take(graph, call(lib.TF_NewSession, graph.pointer, options))
-    return ModelSource(path, session)
+    file.restore(session, is_confined)
+    source = ModelSource(path, session)
+    if file.meta_graph:
+        collections = {"collection_def": file.meta_graph.get("collection_def", {})}
+        source.converted = _proto.encode("StateOfModel", {"meta_graphs": [collections]})
+    return source, file.signatures(graph)
 
 
 def _open_saved_model(
@@ -86,27 +103,28 @@ def _open_saved_model(
 ) -> tuple[ModelSource, dict[str, SignatureInfo]]:
     session, graph, meta_graph = Session.__new__(Session), Graph(), _info.find_meta_graph(path, tags)
     chosen_tags, infos, restore_op = meta_graph.tags, meta_graph.signatures, meta_graph.restore_op
+    catalog = Catalog(meta_graph.saved_objects())
     del meta_graph  # It holds the whole file, which the next call reads for itself.
     is_text = not (readable_folder(path) / "saved_model.pb").exists()
     names, message = _info.c_tags(chosen_tags), empty_buffer() if is_text else NULL
     arguments = options, NULL, c_path(path.absolute()), names, len(names), graph.pointer, message
     session._take(graph, call(lib.TF_LoadSessionFromSavedModel, *arguments))
-    _info.check_weights(path, graph, restore_op, infos.values())
+    _info.check_weights(path, graph, restore_op, infos.values() if infos else [None])
     source = ModelSource(path, session, chosen_tags)
+    source.catalog = catalog
     if is_text:
         source.converted = _proto.encode("StateOfModel", {"meta_graphs": [buffer_bytes(message)]})
     return source, infos
 
 
 def open_model(
-    path: ModelPath, tags: str | Iterable[str] | None, options: Pointer
+    path: ModelPath, tags: str | Iterable[str] | None, options: Pointer, is_confined: bool
 ) -> tuple[ModelSource, dict[str, SignatureInfo]]:
+    lib.TFC_SessionOptionsSetLenient(options)
     try:
-        return (
-            _open_saved_model(path, tags, options)
-            if path.is_dir()
-            else (_open_frozen_graph(path, options), {})
-        )
+        if path.is_dir():
+            return _open_saved_model(path, tags, options)
+        return _open_graph_file(path, options, is_confined)
     finally:
         if isinstance(path, UrlPath):
             path.drop_cached_files()

@@ -27,9 +27,8 @@ _serial = itertools.count()
 
 def _holds_state(node: Operation) -> bool:
     """Variables, and resources such as tables."""
-    return node.type in _VARIABLES or (
-        not node.inputs and [o.dtype for o in node.outputs] == [DType.resource]
-    )
+    makes_resource = not node.inputs or node.type.endswith("PartitionedCall")
+    return node.type in _VARIABLES or (makes_resource and [o.dtype for o in node.outputs] == [DType.resource])
 
 
 def _fetch_handles(session: Session, nodes: Sequence[Operation]) -> dict[str, TensorHandle]:
@@ -56,47 +55,26 @@ def _fetch_handles(session: Session, nodes: Sequence[Operation]) -> dict[str, Te
     return {node.name: handle for node, handle in zip(nodes, handles, strict=True)}
 
 
-def _trainable_nodes(graph: Graph, meta_graph: _proto.Message) -> dict[str, bool]:
-    """Tells of variables by node name, in the order in which the model made them."""
-    objects = meta_graph.get("object_graph_def", {})
-    saved = {
-        number: node["variable"] for number, node in enumerate(objects.get("nodes", ())) if "variable" in node
-    }
-    # Names repeat. What is sure is that a call's last inputs are the objects that its function is bound to.
-    for node in graph.operations:
-        if node.type.endswith("PartitionedCall"):
-            bound = (objects.get("concrete_functions", {}).get(node.attr("f")) or {}).get("bound_inputs", ())
-            for number, value in zip(reversed(bound), reversed(node.inputs), strict=False):
-                if number in saved:
-                    saved[number]["node"] = value.operation.name
-    sure = {variable["node"] for variable in saved.values() if "node" in variable}
-    found = {
-        variable.get("node", variable.get("name")): variable.get("trainable", False)
-        for variable in saved.values()
-        if "node" in variable or variable.get("name") not in sure
-    }
-    listed = (meta_graph.get("collection_def", {}).get("trainable_variables") or {}).get("bytes_list", {})
-    for item in () if objects else listed.get("value", ()):
-        found[_proto.decode("VariableDef", item).get("variable_name", "").partition(":")[0]] = True
-    return found
+def listed_as_trainable(message: bytes, tags: Sequence[str]) -> dict[str, bool]:
+    """The nodes in a TensorFlow 1 model's collection."""
+    for graph in _proto.decode("StateOfModel", message).get("meta_graphs", ()):
+        if set(graph.get("meta_info_def", {}).get("tags", ())) == set(tags):
+            listed = (graph.get("collection_def", {}).get("trainable_variables") or {}).get("bytes_list", {})
+            variables = (_proto.decode("VariableDef", item) for item in listed.get("value", ()))
+            return {variable.get("variable_name", "").partition(":")[0]: True for variable in variables}
+    return {}
 
 
 class ModelState:
-    def __init__(
-        self, session: Session, tags: Sequence[str], message: bytes, folders: Sequence[bytes]
-    ) -> None:
-        """`message` is the SavedModel in binary format, or is empty for a frozen graph.
+    def __init__(self, session: Session, trainable: Mapping[str, bool], folders: Sequence[bytes]) -> None:
+        """`trainable` tells of variables by node name, in the model's order. If it is empty, all are.
 
         `folders` are the model's own, or b"", and those that it was granted.
         """
         self.session, self._folders = session, folders
-        graphs = _proto.decode("StateOfModel", message).get("meta_graphs", ())
-        self.meta_graph: _proto.Message = next(
-            (meta for meta in graphs if set(meta.get("meta_info_def", {}).get("tags", ())) == set(tags)), {}
-        )
         by_name = {node.name: node for node in session.graph.operations if node.type in _VARIABLES}
         handles = _fetch_handles(session, list(by_name.values()))
-        trainable, self.variables = _trainable_nodes(session.graph, self.meta_graph), dict[str, Variable]()
+        self.variables: dict[str, Variable] = {}
         for name in (name for name in {**trainable, **by_name} if name in by_name):
             spec = TensorSpec(by_name[name].attr("shape"), by_name[name].attr("dtype"), name)
             self.variables[name] = Variable._over(

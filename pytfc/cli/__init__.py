@@ -97,6 +97,10 @@ def _add_run_options(parser: argparse.ArgumentParser, can_confine: bool = True) 
     _add_input_options(parser)
     parser.add_argument("--threads", type=int, metavar="N", help="default: one for each core")
     parser.add_argument("--timeout", type=float, metavar="SECONDS", help="give up on a longer run")
+    _add_file_limits(parser, can_confine)
+
+
+def _add_file_limits(parser: argparse.ArgumentParser, can_confine: bool = True) -> None:
     about = "let the model read and write in this folder (default: it reads its own files, and writes none)"
     parser.add_argument("--files", dest="grants", action="append", metavar="FOLDER", help=about)
     parser.set_defaults(confined=False)
@@ -121,9 +125,11 @@ def _commands() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPar
         added = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
         if has_model:
             added.add_argument(
-                "model", metavar="MODEL", help="a SavedModel, a folder of versions, or a frozen graph"
+                "model", metavar="MODEL", help="a SavedModel, a folder of versions, a frozen or .meta graph"
             )
-            added.add_argument("-s", "--signature", metavar="KEY", help="one of the model's signatures")
+            added.add_argument(
+                "-s", "--signature", metavar="KEY", help="one of the model's signatures or saved functions"
+            )
             added.add_argument("--tags", type=_names, metavar="A,B", help="one of the model's graphs")
             for side in "inputs", "outputs":
                 about = f"tensors to use as {side}, inside functions too: see `pytfc show --tensors`"
@@ -141,7 +147,7 @@ def _commands() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPar
     _add_run_options(show)
     _add_made_up_options(show, "1", "64")
     show.set_defaults(batch=1)
-    command("check", "tell whether every op that a model reaches has a kernel")
+    _add_file_limits(command("check", "tell whether a model would load and run, and if not, why"))
 
     run = command("run", "run a model on files")
     _add_run_options(run)

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable
 
 from pytfc._binding import _proto
-from pytfc._model._info import choose_signature
 from pytfc.cli._inspect import Inspected
 from pytfc.cli._sample import sample_inputs, trace
 from pytfc.cli._text import short_name
@@ -66,7 +65,7 @@ def _reached(nodes: list[_proto.Message], outputs: Iterable[str], inputs: set[st
 
 def of_graph(found: Inspected) -> str:
     """What the signature reaches. Each function is drawn once, in a box that its callers lead to."""
-    signature = found.signatures[choose_signature(found.signatures, None)]
+    signature = found.default()
     graph_def = _proto.decode("GraphDef", found.graph.to_graph_def())
     functions = {f["signature"]["name"]: f for f in graph_def.get("library", {}).get("function", ())}
     inputs = {_source(spec.name) for spec in signature.inputs.values()}

@@ -14,7 +14,7 @@ from tqdm import tqdm
 from pytfc._binding._arrays import Array
 from pytfc._eager._spec import describe
 from pytfc._graph._steps import Step
-from pytfc._model._model import Signature
+from pytfc._model._signature import Signature
 from pytfc.cli._files import write_whole
 from pytfc.cli._memory import peak_memory
 from pytfc.cli._sample import sample_inputs, trace

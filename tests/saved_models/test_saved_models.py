@@ -154,7 +154,7 @@ def test_stock_reads_what_we_write(exported, copy_of, tmp_path):
 
     folder = copy_of("tables_and_state")
     key, inputs, _ = calls_of(exported, "tables_and_state")[0]
-    with pytfc.load(folder) as model:
+    with pytfc.load(folder, files=folder) as model:
         model.signatures[key](**inputs)
         (saver,) = [
             op for op in model.graph.operations if "_save_" in str(op.type.endswith("Call") and op.attr("f"))

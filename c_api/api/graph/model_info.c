@@ -1,9 +1,7 @@
 // What a SavedModel says of itself, in plain structs.
 #include <stdlib.h>
 
-#include "api/graph/graph.h"
-#include "core/tensor/tensor_proto.h"
-#include "saved_model/model.h"
+#include "api/graph/tensor_info.h"
 
 struct TFC_ModelInfo {
   SavedModel model;  // Its arena holds the structs.
@@ -15,33 +13,18 @@ void TFC_DeleteModelInfo(TFC_ModelInfo *info) {
   mem_free(info);
 }
 
-static Status *keep(Arena *arena, Str text, const char **kept) {
-  TRY_ALLOC(*kept = arena_text(arena, text.data ? text.data : "", text.size));
-  return OK;
-}
-
 // Signatures and tensors both start with their key, so lists of either are handled alike.
 static const char *key_at(const void *list, int index) { return *((const char *const *const *)list)[index]; }
 static int compare_keys(const void *a, const void *b) { return strcmp(key_at(a, 0), key_at(b, 0)); }
-
-static Status *describe_tensor(Arena *arena, const PbTensorInfoEntry *entry, const TFC_TensorInfo **result) {
-  const PbTensorInfo *proto = entry->value ? entry->value : &(PbTensorInfo){0};
-  Shape shape = UNKNOWN_SHAPE;
-  if (proto->tensor_shape) TRY(shape_from_proto(proto->tensor_shape, &shape));
-  TFC_TensorInfo *info = ARENA_NEW(arena, TFC_TensorInfo, 1);
-  TRY_ALLOC(*result = info);
-  info->dtype = (TF_DataType)dtype_base((DType)proto->dtype);
-  info->num_dims = shape.rank;
-  TRY_ALLOC(info->dims = arena_copy(arena, shape.dims, (size_t)MAX(shape.rank, 0) * sizeof *shape.dims));
-  TRY(keep(arena, entry->key, &info->key));
-  return keep(arena, proto->name, &info->name);
-}
 
 static Status *describe_tensors(Arena *arena, const PbTensorInfoEntry *entries, size_t count, int *length,
                                 const TFC_TensorInfo *const **result) {
   const TFC_TensorInfo **list = ARENA_NEW(arena, const TFC_TensorInfo *, count);
   TRY_ALLOC(*result = list);
-  for (size_t i = 0; i < count; i++) TRY(describe_tensor(arena, &entries[i], &list[i]));
+  for (size_t i = 0; i < count; i++) {
+    const PbTensorInfo *proto = entries[i].value ? entries[i].value : &(PbTensorInfo){0};
+    TRY(describe_signature_tensor(arena, entries[i].key, proto, &list[i]));
+  }
   qsort(list, count, sizeof(void *), compare_keys);
   *length = (int)count;
   return OK;
@@ -51,8 +34,8 @@ static Status *describe_signature(Arena *arena, const PbSignatureEntry *entry, c
   const PbSignatureDef *proto = entry->value ? entry->value : &(PbSignatureDef){0};
   TFC_Signature *signature = ARENA_NEW(arena, TFC_Signature, 1);
   TRY_ALLOC(*result = signature);
-  TRY(keep(arena, entry->key, &signature->key));
-  TRY(keep(arena, proto->method_name, &signature->method_name));
+  TRY(keep_text(arena, entry->key, &signature->key));
+  TRY(keep_text(arena, proto->method_name, &signature->method_name));
   TRY(describe_tensors(arena, proto->inputs.items, proto->inputs.count, &signature->num_inputs,
                        &signature->inputs));
   return describe_tensors(arena, proto->outputs.items, proto->outputs.count, &signature->num_outputs,
@@ -63,8 +46,9 @@ static Status *describe_meta_graph(Arena *arena, const PbMetaGraphDef *proto, TF
   const char **tags = ARENA_NEW(arena, const char *, proto->meta_info_def->tags.count);
   const TFC_Signature **signatures = ARENA_NEW(arena, const TFC_Signature *, proto->signature_def.count);
   TRY_ALLOC(tags && signatures);
-  *meta_graph = (TFC_MetaGraph){.tags = tags, .signatures = signatures};
-  VEC_EACH (tag, &proto->meta_info_def->tags) TRY(keep(arena, *tag, &tags[meta_graph->num_tags++]));
+  *meta_graph = (TFC_MetaGraph){
+      .tags = tags, .signatures = signatures, .graph_def = {proto->graph_def.data, proto->graph_def.size}};
+  VEC_EACH (tag, &proto->meta_info_def->tags) TRY(keep_text(arena, *tag, &tags[meta_graph->num_tags++]));
   VEC_EACH (entry, &proto->signature_def) {
     if (!str_starts_with(entry->key, "__saved_model_"))
       TRY(describe_signature(arena, entry, &signatures[meta_graph->num_signatures++]));
@@ -72,9 +56,9 @@ static Status *describe_meta_graph(Arena *arena, const PbMetaGraphDef *proto, TF
   qsort(signatures, (size_t)meta_graph->num_signatures, sizeof(void *), compare_keys);
   Str init, restore = proto->saver_def ? proto->saver_def->restore_op_name : str_of("");
   TRY(meta_graph_init_op(proto, arena, &init));
-  TRY(keep(arena, tensor_name_split(init, &(int){0}), &meta_graph->init_op));
-  TRY(keep(arena, tensor_name_split(restore, &(int){0}), &meta_graph->restore_op));
-  return keep(arena, proto->meta_info_def->tensorflow_version, &meta_graph->tensorflow_version);
+  TRY(keep_text(arena, tensor_name_split(init, &(int){0}), &meta_graph->init_op));
+  TRY(keep_text(arena, tensor_name_split(restore, &(int){0}), &meta_graph->restore_op));
+  return keep_text(arena, proto->meta_info_def->tensorflow_version, &meta_graph->tensorflow_version);
 }
 
 static Status *read_info(const char *export_dir, TFC_ModelInfo *info) {
@@ -143,16 +127,31 @@ const TFC_Signature *TFC_FindSignature(const TFC_MetaGraph *meta_graph, const ch
   return signature;
 }
 
+// A whole tensor comes before a part that has the same key.
+static const TFC_TensorInfo *find_part(const TFC_TensorInfo *const *list, int count, const char *key) {
+  for (int i = 0; i < count; i++)
+    if (text_equal(list[i]->key, key)) return list[i];
+  for (int i = 0; i < count; i++) {
+    const TFC_TensorInfo *part = find_part(list[i]->parts, list[i]->num_parts, key);
+    if (part) return part;
+  }
+  return NULL;
+}
+
 static Status *find_tensor(const TFC_Signature *signature, bool is_input, TF_Graph *graph, const char *key,
                            Port *port) {
   REQUIRE_GIVEN(signature);
   const TFC_TensorInfo *const *list = is_input ? signature->inputs : signature->outputs;
-  int index;
-  TRY(find_key(list, is_input ? signature->num_inputs : signature->num_outputs, key, NULL,
-               is_input ? "input" : "output", &index));
-  REQUIRE_OR(UNIMPLEMENTED, *list[index]->name, "'%s' is a sparse or composite tensor", list[index]->key);
+  int count = is_input ? signature->num_inputs : signature->num_outputs, index;
+  const TFC_TensorInfo *found = key ? find_part(list, count, key) : NULL;
+  if (!found) {
+    TRY(find_key(list, count, key, NULL, is_input ? "input" : "output", &index));
+    found = list[index];
+  }
+  REQUIRE(!found->num_parts, "'%s' has several parts: give the key of one, such as '%s'", found->key,
+          found->parts[0]->key);
   LOCK_GRAPH(graph);
-  return graph_find_port(graph_of(graph), str_of(list[index]->name), port);
+  return graph_find_port(graph_of(graph), str_of(found->name), port);
 }
 
 TF_Output TFC_SignatureInput(const TFC_Signature *signature, TF_Graph *graph, const char *key,
@@ -169,13 +168,21 @@ TF_Output TFC_SignatureOutput(const TFC_Signature *signature, TF_Graph *graph, c
   return output_of(port);
 }
 
+Status *meta_graph_proto(const TFC_ModelInfo *info, const TFC_MetaGraph *meta_graph,
+                         const PbMetaGraphDef **proto) {
+  REQUIRE_GIVEN(info);
+  for (int i = 0; i < info->model.count; i++) {
+    *proto = &info->model.meta_graphs[i];
+    if (meta_graph == &info->meta_graphs[i]) return OK;
+  }
+  return fail(INVALID_ARGUMENT, "The meta graph is not one of this model's");
+}
+
 static Status *import(TF_Graph *graph, const TFC_ModelInfo *info, const TFC_MetaGraph *meta_graph) {
   LOCK_GRAPH(graph);
-  REQUIRE_GIVEN(info);
-  for (int i = 0; i < info->model.count; i++)
-    if (meta_graph == &info->meta_graphs[i])
-      return meta_graph_import(&info->model.meta_graphs[i], NULL, graph_of(graph), NULL);
-  return fail(INVALID_ARGUMENT, "The meta graph is not one of this model's");
+  const PbMetaGraphDef *proto;
+  TRY(meta_graph_proto(info, meta_graph, &proto));
+  return meta_graph_import(proto, NULL, graph_of(graph), NULL);
 }
 
 void TFC_GraphImportMetaGraph(TF_Graph *graph, const TFC_ModelInfo *info, const TFC_MetaGraph *meta_graph,

@@ -3,6 +3,7 @@
 
 #include "api/graph/graph.h"
 #include "graph/function.h"
+#include "ops/registry.h"
 
 struct TFC_OpCounts {
   Arena arena;
@@ -50,6 +51,20 @@ static Status *note_call(Counter *counter, const char *name, const Attrs *attrs)
   return OK;
 }
 
+// NOT_FOUND if it has no kernel.
+static Status *check_node(const Node *node, DeviceSpec *device) {
+  REQUIRE(device_spec_parse(str_of(node->device), device), "Its device '%s' is malformed", node->device);
+  const OpKernel *op;
+  TRY(kernel_choose(node->op, &node->attrs, &op));
+  return kernel_check_module(op, &node->attrs);
+}
+
+static bool is_local_cpu(const DeviceSpec *device) {
+  bool is_cpu = !device->type.size || str_is(device->type, "CPU");
+  bool is_local = !device->job.size || str_is(device->job, "localhost");
+  return is_cpu && is_local && device->replica <= 0 && device->task <= 0 && device->index <= 0;
+}
+
 static Status *count_node(Counter *counter, const Node *node, const char *function) {
   if (node->function) return note_call(counter, node->op, &node->attrs);
   VEC_EACH (item, &node->attrs) {
@@ -61,15 +76,22 @@ static Status *count_node(Counter *counter, const Node *node, const char *functi
   TFC_OpCount *item = map_get(&counter->by_type, str_of(node->op));
   if (!item) {
     TRY_ALLOC(item = ARENA_NEW(arena, TFC_OpCount, 1));
-    *item = (TFC_OpCount){.type = node->op, .has_kernel = true};
+    *item = (TFC_OpCount){.type = node->op, .has_kernel = true, .reason = "", .device = ""};
     TRY_ALLOC(map_put(&counter->by_type, str_of(node->op), item) && VEC_PUSH(&counter->counts->items, item));
   }
-  const OpKernel *op;
-  bool has_kernel = succeeded(kernel_choose(node->op, &node->attrs, &op));
-  if (!item->count++ || (item->has_kernel && !has_kernel))
+  DeviceSpec device = {0};
+  SCOPED(status_free_scoped) Status *problem = check_node(node, &device);
+  bool is_first_problem = item->has_kernel && problem;
+  if (!item->count++ || is_first_problem)
     TRY_ALLOC((item->node = arena_strdup(arena, node->name)) &&
               (item->function = arena_strdup(arena, function)));
-  item->has_kernel &= has_kernel;
+  if (is_first_problem) {
+    item->has_kernel = false;
+    TRY_ALLOC(item->reason = arena_strdup(arena, problem->code == NOT_FOUND ? "" : problem->message));
+  }
+  // In a function, placement is always soft.
+  if (!*item->device && !*function && !is_local_cpu(&device))
+    TRY_ALLOC(item->device = arena_strdup(arena, node->device));
   return OK;
 }
 

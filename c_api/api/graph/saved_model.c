@@ -1,4 +1,4 @@
-// Loading and saving a SavedModel.
+// Finding, loading and saving a SavedModel.
 #include "api/graph/graph.h"
 #include "api/graph/session.h"
 #include "saved_model/model.h"
@@ -10,7 +10,10 @@ static Status *load(const TF_SessionOptions *session_options, const TF_Buffer *r
   REQUIRE_GIVEN(export_dir);
   REQUIRE_ARRAY(tags, tags_len);
   REQUIRE(!meta_graph_def || !meta_graph_def->data, "Passing non-empty TF_Buffer is invalid.");
-  LoadOptions options = {export_dir, tags, tags_len};
+  LoadOptions options = {.directory = export_dir,
+                         .tags = tags,
+                         .num_tags = tags_len,
+                         .is_lenient = session_options && session_options->is_lenient};
   TRY(run_options_parse(buffer_str(run_options), &options.run));
   SCOPED(session_free_scoped) Session *session = NULL;
   SCOPED(builder_free) StrBuilder message = {0};
@@ -29,6 +32,23 @@ TF_Session *TF_LoadSessionFromSavedModel(const TF_SessionOptions *session_option
   report(status,
          load(session_options, run_options, export_dir, tags, tags_len, graph, meta_graph_def, &session));
   return (TF_Session *)session;
+}
+
+static Status *find_model(const char *folder, TF_Buffer **buffer) {
+  REQUIRE_GIVEN(folder);
+  SCOPED(mem_free_scoped) char *found = NULL;
+  SCOPED(builder_free) StrBuilder path = {0};
+  TRY(saved_model_locate(folder, &found));
+  builder_append(&path, found, strlen(found) + 1);
+  TRY(buffer_export(&path, buffer));
+  (*buffer)->length--;
+  return OK;
+}
+
+TF_Buffer *TFC_FindModel(const char *folder, TF_Status *status) {
+  TF_Buffer *path = NULL;
+  report(status, find_model(folder, &path));
+  return path;
 }
 
 static Status *save(Session *session, const char *export_dir) {

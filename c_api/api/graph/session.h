@@ -7,7 +7,8 @@
 struct TF_SessionOptions {
   Config config;
   Confinement confinement;
-  char *target;  // Or NULL.
+  bool is_lenient;  // See TFC_SessionOptionsSetLenient.
+  char *target;     // Or NULL.
 };
 
 // Checks the target as well. NULL options are the default.

@@ -41,6 +41,12 @@ void TFC_SessionOptionsSetCpuDevices(TF_SessionOptions *options, int count) {
   if (options) options->config.cpu_devices = count;
 }
 
+void TFC_SessionOptionsSetLenient(TF_SessionOptions *options) {
+  if (!options) return;
+  options->config.soft_placement = true;
+  options->is_lenient = true;
+}
+
 void TFC_SessionOptionsConfine(TF_SessionOptions *options, const char *folder, TF_Status *status) {
   report(status, options ? confinement_set(&options->confinement, folder)
                          : fail(INVALID_ARGUMENT, "options is NULL"));

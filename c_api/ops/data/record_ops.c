@@ -2,7 +2,7 @@
 #include "base/crc32c.h"
 #include "base/file.h"
 #include "ops/data/dataset.h"
-#include "ops/image/codecs.h"
+#include "ops/modules.h"
 #include "ops/string/text.h"
 
 enum { READ_AHEAD = 1 << 18 };

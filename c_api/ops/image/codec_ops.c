@@ -3,14 +3,9 @@
 #include "core/op/run_time_checks.h"
 #include "ops/drivers/convert.h"
 #include "ops/image/bmp.h"
-#include "ops/image/codecs.h"
+#include "ops/modules.h"
 
 enum { LARGEST_IMAGE = INT32_MAX };  // In samples.
-
-Status *codecs_module_load(const CodecsModule **codecs) {
-  static Module module = {"codecs", "libjpeg-dev, libpng-dev, libgif-dev and zlib1g-dev"};
-  return module_load(&module, codecs);
-}
 
 // --- Decoding. A row's variant is the format that the op is named after. ---
 

@@ -118,7 +118,6 @@ static void add_product(int64_t rows, int64_t depth, int64_t columns, Strided a,
 }
 
 Status *run_matrix_op(OpContext *ctx) {
-  static Module linalg = {"linalg", "liblapack-dev"};
   const MatrixOp *op = ctx->op->data;
   if (!tensor_count(IN(0))) {
     for (int i = 0; i < ctx->num_outputs; i++) memset(OUT(i)->data, 0, tensor_bytes(OUT(i)));
@@ -132,7 +131,7 @@ Status *run_matrix_op(OpContext *ctx) {
              LARGEST_DENSE_MATRIX);
   Job job = {{ctx, .is_complex = dtype_in(IN(0)->dtype, COMPLEX_TYPES)},
              MIN(tensor_dim(IN(0), -2), tensor_dim(IN(0), -1))};
-  TRY(module_load(&linalg, &job.first.lapack));
+  TRY(linalg_module_load(&job.first.lapack));
   job.first.lapack->lend_product(add_product);
   double cycles = 2000 + (double)room * (double)(job.side + 10);
   int threads = (int)MIN(threads_worth_using(ctx->run->threads, cycles * (double)batch), batch);

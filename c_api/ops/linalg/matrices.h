@@ -1,8 +1,8 @@
 // The driver of the ops that treat each matrix of a batch alone, in double precision, with the linalg module.
 #pragma once
 
-#include "core/module/linalg.h"
 #include "core/op/kernel.h"
+#include "ops/modules.h"
 
 enum { MATRIX_SLOTS = 4 };
 

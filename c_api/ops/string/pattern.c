@@ -1,10 +1,6 @@
 // Loading the text module, and compiling each pattern once.
 #include "ops/string/pattern.h"
 
-static Module text_module = {"text", "g++, libre2-dev and libicu-dev"};
-
-Status *text_module_load(const TextModule **module) { return module_load(&text_module, module); }
-
 static void pattern_destroy(Object *object) {
   Pattern *pattern = (Pattern *)object;
   if (pattern->regex) pattern->module->free_regex(pattern->regex);
@@ -15,7 +11,7 @@ static const ObjectType pattern_type = {"Pattern", sizeof(Pattern), pattern_dest
 
 static Status *compile(Str source, Pattern *pattern) {
   TRY(text_module_load(&pattern->module));
-  REQUIRE_OR(FAILED_PRECONDITION, !text_module.binds_to_stock,
+  REQUIRE_OR(FAILED_PRECONDITION, !text_module_binds_to_stock(),
              "Regular expressions cannot work in a process that replaces malloc and loaded TensorFlow before "
              "its first use of them. Use one first, or run without the other allocator");
   builder_add(&pattern->source, source);

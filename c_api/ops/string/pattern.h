@@ -1,10 +1,8 @@
-// The text module, and the regular expressions that it has compiled.
+// The regular expressions that the text module has compiled.
 #pragma once
 
-#include "core/module/text.h"
 #include "core/op/kernel.h"
-
-MUST_USE Status *text_module_load(const TextModule **module);
+#include "ops/modules.h"
 
 typedef struct Pattern {
   Object object;

@@ -1,14 +1,12 @@
 // TF-Text's SentencePiece ops, through the sentencepiece module.
-#include "core/module/sentencepiece.h"
 #include "core/op/run_time_checks.h"
 #include "ops/drivers/arguments.h"
 #include "ops/drivers/ragged.h"
+#include "ops/modules.h"
 #include "ops/string/text.h"
 #include "ops/text/tokens.h"
 
 enum { CYCLES_PER_BYTE = 500, NO_MARKER = -1 };
-
-static Module sentencepiece_module = {"sentencepiece", "g++ and libsentencepiece-dev"};
 
 typedef struct Sentencepiece {
   Resource resource;
@@ -28,7 +26,7 @@ static Status *load_model(void *resource, void *kernel) {
   Sentencepiece *self = resource;
   Str proto = attr_str(&((Kernel *)kernel)->attrs, "model");
   REQUIRE(proto.size, "Model argument must be specified.");
-  TRY(module_load(&sentencepiece_module, &self->module));
+  TRY(sentencepiece_module_load(&self->module));
   return status_prefix(self->module->load(proto, &self->model), "Cannot read the SentencePiece model: ");
 }
 

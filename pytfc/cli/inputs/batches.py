@@ -11,7 +11,7 @@ import numpy as np
 
 from pytfc._binding._arrays import Array, ConversionError, to_array
 from pytfc._eager._spec import TensorSpec, describe, shapes_fit
-from pytfc._model._model import Signature
+from pytfc._model._signature import Signature
 from pytfc.cli.inputs.cells import CellReader
 from pytfc.cli.inputs.records import FileBytes, Fitted, Target
 from pytfc.dtypes import DType

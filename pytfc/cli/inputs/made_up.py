@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from pytfc._binding._arrays import Array
-from pytfc._model._model import Signature
+from pytfc._model._signature import Signature
 from pytfc.dtypes import DType
 
 OPEN_SIZE = 64

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import IO, Any, NamedTuple
 
 from pytfc._binding._arrays import Array
-from pytfc._model._info import choose_signature
-from pytfc._model._model import Model, Signature
+from pytfc._model._model import Model
+from pytfc._model._signature import Signature
 from pytfc.cli._text import plain
 
 
@@ -42,21 +42,25 @@ class Target:
     def __init__(self, model: Model, options: argparse.Namespace, named: set[str]) -> None:
         """`named` are the inputs that the command line gives by name."""
         self.model, self.options, self._named = model, options, named
-        self._key: str | None = None
+        self._signature: Signature | None = None
         self._notes: set[str] = set()
 
     @property
     def signature(self) -> Signature:
-        self._key = self._key or choose_signature(self.model.signatures, self.options.signature)
-        return self.model.signatures[self._key]
+        """Files hold dense tensors, so a sparse or ragged one goes by its parts."""
+        self._signature = self._signature or self.model.signature._by_parts
+        return self._signature
 
     def ask_for(self, key: str) -> None:
         """Takes the signature that a request names, unless the command line names one."""
         if self.options.signature:
             return
-        if self._key not in (None, choose_signature(self.model.signatures, key)):
-            raise ValueError(f"It asks for the signature {key}, but another file is for {self._key}")
-        self._key = key
+        asked = self.model._find(key)._by_parts
+        if self._signature and self._signature.key != asked.key:
+            raise ValueError(
+                f"It asks for the signature {key}, but another file is for {self._signature.key}"
+            )
+        self._signature = asked
 
     def check_keys(self, keys: Iterable[str]) -> None:
         for key in keys:

@@ -223,4 +223,5 @@ if __name__ == "__main__":
     faulthandler.enable()
     tf.get_logger().setLevel("ERROR")
     tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+    worker.SECONDS_FOR_A_REQUEST = 180  # A program takes about a second, but far more under a sanitizer.
     worker.main(sys.argv[1], Comparer)

@@ -210,7 +210,9 @@ def gather_in_each_row(w, x):
     rows = f"tf.range({x.size(0)})"
     places = f"({rows} + turns) % {x.size(1)}"
     forms = f"tf.gather({x}, {places}, batch_dims=1)", f"tf.gather_nd({x}, tf.stack([{rows}, {places}], 1))"
-    return moved(w, x, w.pick(*forms), replaced(x.shape, 1))
+    form = w.pick(*forms)
+    # Stock's GatherNd refuses most empty tensors.
+    return moved(w, x, form if least(product(x.shape)) else forms[0], replaced(x.shape, 1))
 
 
 def compress(w, x):

@@ -9,6 +9,7 @@ import io
 import json
 import re
 import tempfile
+import types
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, Any, TypeAlias
@@ -182,7 +183,9 @@ def write_npy(file: IO[bytes], batches: Iterable[Outputs]) -> None:
 
 
 def write_npz(file: IO[bytes], batches: Iterable[Outputs]) -> None:
-    with _spooled(batches) as spools, zipfile.ZipFile(file, "w") as archive:
+    # Given a file that can seek, zipfile would go back in it, which fails on a device or in append mode.
+    stream: Any = types.SimpleNamespace(write=file.write, flush=file.flush)
+    with _spooled(batches) as spools, zipfile.ZipFile(stream, "w") as archive:
         for key, spool in spools.items():
             with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
                 spool.write(member)

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import os
 import struct
 import sys
 import tracemalloc
@@ -161,6 +162,12 @@ def test_literal_values(command, people, echo):
     rows = predictions(command, people, write("t.csv", "age,zip\n1,5\n2,5"), 'city="Rome"', "--value=zip=7")
     assert rows == [{"age_out": age, "city_out": "Rome", "zip_out": 7} for age in (1, 2)]
     assert "--value text=TEXT" in command("run", echo, "text=great movie", code=1)
+
+
+def test_one_record_is_a_batch_of_one(command, people):
+    outputs = json.loads(command("run", people, write("one.json", json.dumps(PEOPLE[0]))))["outputs"]
+    assert outputs == {f"{key}_out": [value] for key, value in PEOPLE[0].items()}
+    assert command("run", people, "one.json", "--output-format", "npz", "-o", os.devnull) == ""
 
 
 def test_files_for_different_inputs_go_side_by_side(command):

@@ -91,14 +91,14 @@ def fit_example(key: str, value: Any, target: Target) -> Fitted:
     raise ValueError(f"Input {key!r} is {spec}, which {describe(spec.dtype, array.shape)} does not fit")
 
 
-def fit_request(key: str, value: Any, target: Target, is_literal: bool) -> Array:
-    """Takes a value as the whole input. A file or a literal may also be a batch of one."""
+def fit_request(key: str, value: Any, target: Target, by_rows: bool) -> Array:
+    """Takes a value as the whole input. Unless it came `by_rows`, it may also be one example."""
     spec = target.signature.inputs[key]
     if not isinstance(value, FileBytes):
         value = _converted(key, value, spec)
         if value.ndim == 1 and spec.shape is not None and spec.shape[1:] == (1,):
             return np.asarray(value)[:, None]
-        if not is_literal or shapes_fit(value.shape, spec.shape):
+        if by_rows or shapes_fit(value.shape, spec.shape):
             return np.asarray(value)
     array, is_row = fit_example(key, value, target)
     return array[None] if is_row else array

@@ -11,7 +11,7 @@ from typing import Any
 from pytfc._model._model import load
 from pytfc.cli.inputs.batches import Batch, Example, batches, fit_example, fit_request
 from pytfc.cli.inputs.records import Fitted, Record, Target
-from pytfc.cli.inputs.sources import Literal, Source, sources_of
+from pytfc.cli.inputs.sources import Source, sources_of
 
 
 class _Stream:
@@ -85,7 +85,7 @@ class Job:
 
     def _whole(self, stream: _Stream) -> dict[str, Any]:
         (source,) = stream.sources
-        fit = functools.partial(fit_request, is_literal=isinstance(source, Literal))
+        fit = functools.partial(fit_request, by_rows=stream.first.by_rows)
         return self._fitted(source, stream.first, fit)
 
     def _shared(self, stream: _Stream) -> dict[str, Fitted]:

@@ -250,7 +250,8 @@ def decode(kind: str, data: bytes) -> Message:
 
 def edit(data: bytes, editors: Mapping[int, Callable[[bytes], bytes]]) -> bytes:
     """Passes the strings and messages with these field numbers through a function, and keeps all else."""
-    parts, at = [], 0
+    parts = []
+    at = 0
     while at < len(data):
         start = at
         tag, at = _read_varint(data, at)

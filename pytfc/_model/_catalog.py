@@ -64,8 +64,8 @@ class Catalog:
             raise NotFoundError(
                 "The model has no signature. Name the tensors of its graph as inputs and outputs"
             )
-        known = [", ".join(signatures)] * bool(signatures) + [f"the functions {', '.join(paths)}"] * bool(
-            paths
+        known = ([", ".join(signatures)] if signatures else []) + (
+            [f"the functions {', '.join(paths)}"] if paths else []
         )
         raise NotFoundError(
             f"The model has no signature {key or DEFAULT_SIGNATURE!r}. It has: {'; '.join(known)}"

@@ -42,7 +42,8 @@ class CompositeSpec(TensorSpec):
 
     def __init__(self, whole: TensorSpec, kind: Kind, parts: Mapping[str, TensorSpec]) -> None:
         super().__init__(whole.shape, whole.dtype)
-        self.kind, self.parts = kind, parts
+        self.kind = kind
+        self.parts = parts
 
     def __str__(self) -> str:
         return f"{len(self.parts)} parts" if self.kind == "composite" else f"{self.kind} {super().__str__()}"

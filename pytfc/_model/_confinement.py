@@ -65,7 +65,8 @@ def locate_confined(given: str | os.PathLike[str]) -> Path:
     name = os.fsdecode(given)
     if is_url(name):
         raise PermissionDeniedError(f"Confined mode needs a local model, and '{name}' is not one")
-    start, found = local_path(name), Path(str(locate(name)))
+    start = local_path(name)
+    found = Path(str(locate(name)))
     folder = (start if start.is_dir() and not start.is_relative_to(found) else found).resolve()
     for path in (found, *(found.glob("saved_model.pb*") if found.is_dir() else ())):
         if not Path(os.path.realpath(path)).is_relative_to(folder):

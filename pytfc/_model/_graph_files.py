@@ -11,8 +11,7 @@ from pytfc._binding import _proto
 from pytfc._binding._arrays import Array
 from pytfc._eager import _scope
 from pytfc._eager._context import Context
-from pytfc._graph._graph import Graph, Operation, Output
-from pytfc._graph._session import Session
+from pytfc._graph._graph import Graph, Operation
 from pytfc._model._files import read_graph_def
 from pytfc._model._info import DEFAULT_SIGNATURE, SignatureInfo, count_ops, graph_signature, upstream_nodes
 from pytfc._model._url_path import ModelPath
@@ -78,33 +77,31 @@ class GraphFile(NamedTuple):
         names = [node.name for node in last]
         return {DEFAULT_SIGNATURE: graph_signature(graph, None, names)} if names else {}
 
-    def restore(self, session: Session, is_confined: bool) -> None:
-        """Reads the checkpoint outside the session, whose ops may use no file, and feeds it to the saver."""
-        if not self.restore_op:
-            return
+    def weights(self, graph: Graph, is_confined: bool) -> dict[str, Array]:
+        """The feeds for `restore_op`. They are read outside the session, whose ops may use no file."""
         prefix = self.path.parent / self.path.stem
         if not prefix.exists() and not (self.path.parent / f"{prefix.name}.index").exists():
             raise NotFoundError(
                 f"{prefix}.index is missing, so the model has no weights. Copy all of {prefix}.*"
             )
-        restore, feeds = session.graph.operation(self.restore_op), dict[Output, Array]()
+        restore = graph.operation(self.restore_op)
+        feeds = dict[str, Array]()
         with Context(confined=is_confined and str(self.path.parent)) as context, _scope.at_top(context):
             for node in upstream_nodes([restore]):
                 if attr := _RESTORING_OPS.get(node.type):
                     names = [value.constant_value() for value in node.inputs[1:]]
                     read = getattr(ops, node.type)(str(prefix), *names, **{attr: node.attr(attr)})
                     tensors = read if isinstance(read, list | tuple) else [read]
-                    feeds |= {output: t._view() for output, t in zip(node.outputs, tensors, strict=True)}
-        session.run(restore, feeds)
+                    feeds |= {output.name: t._view() for output, t in zip(node.outputs, tensors, strict=True)}
+        return feeds
 
 
-def initialize_tables(session: Session, signatures: Iterable[SignatureInfo]) -> None:
-    """Those that the signatures use, and whose initializers need no feed."""
-    graph = session.graph
+def table_initializers(graph: Graph, signatures: Iterable[SignatureInfo]) -> list[Operation]:
+    """Those that need no feed, of the tables that the signatures use."""
     if not any(count.type.startswith("HashTable") for count in count_ops(graph)):
-        return
+        return []
     used = {node for signature in signatures for node in signature.nodes(graph)}
-    initializers = [
+    return [
         node
         for node in graph.operations
         if node.type.startswith(("InitializeTable", "LookupTableImport"))
@@ -113,5 +110,3 @@ def initialize_tables(session: Session, signatures: Iterable[SignatureInfo]) -> 
         and node not in used
         and not any(source.type == "Placeholder" for source in upstream_nodes([node]))
     ]
-    if initializers:
-        session.run(initializers)

@@ -38,7 +38,7 @@ class SignatureInfo(NamedTuple):
 
     @property
     def fetches(self) -> list[str]:
-        return [spec.name for spec in by_parts(self.outputs).values()] or [self.done] * bool(self.done)
+        return [spec.name for spec in by_parts(self.outputs).values()] or ([self.done] if self.done else [])
 
     def nodes(self, graph: Graph) -> list[Operation]:
         """Those of the graph itself that a call runs."""
@@ -70,7 +70,8 @@ def _specs(infos: Pointer, count: int) -> dict[str, TensorSpec]:
 
 
 def signature_info(pointer: Pointer) -> SignatureInfo:
-    inputs, outputs = _specs(pointer.inputs, pointer.num_inputs), _specs(pointer.outputs, pointer.num_outputs)
+    inputs = _specs(pointer.inputs, pointer.num_inputs)
+    outputs = _specs(pointer.outputs, pointer.num_outputs)
     return SignatureInfo(inputs, outputs, text(pointer.method_name))
 
 
@@ -78,10 +79,12 @@ class MetaGraph:
     """One of the graphs of a SavedModel."""
 
     def __init__(self, info: Pointer, pointer: Pointer) -> None:
-        self._info, self._pointer = info, pointer
+        self._info = info
+        self._pointer = pointer
         self.tags = tuple(text(pointer.tags[index]) for index in range(pointer.num_tags))
         self.tensorflow_version = text(pointer.tensorflow_version)
-        self.restore_op, self.init_op = text(pointer.restore_op), text(pointer.init_op)
+        self.restore_op = text(pointer.restore_op)
+        self.init_op = text(pointer.init_op)
         self.signatures = {
             text(s.key): signature_info(s)
             for s in (pointer.signatures[index] for index in range(pointer.num_signatures))
@@ -109,14 +112,16 @@ def _read_info(folder: ModelPath) -> Pointer:
 
 
 def all_meta_graphs(folder: ModelPath) -> list[MetaGraph]:
-    info, found = _read_info(folder), list[MetaGraph]()
+    info = _read_info(folder)
+    found = list[MetaGraph]()
     while pointer := lib.TFC_ModelInfoMetaGraph(info, len(found)):
         found.append(MetaGraph(info, pointer))
     return found
 
 
 def find_meta_graph(folder: ModelPath, tags: str | Iterable[str] | None) -> MetaGraph:
-    info, names = _read_info(folder), c_tags(tags.split(",") if isinstance(tags, str) else tags or ())
+    info = _read_info(folder)
+    names = c_tags(tags.split(",") if isinstance(tags, str) else tags or ())
     return MetaGraph(info, call(lib.TFC_FindMetaGraph, info, names or NULL, len(names)))
 
 
@@ -182,7 +187,8 @@ def count_ops(
     inputs, outputs = ([port_of(graph.output(name)) for name in side] for side in sides)
     nodes = [find_node(pointer, name.partition(":")[0]) for name in targets]
     lists = inputs, len(inputs), outputs, len(outputs), nodes, len(nodes)
-    counts, found = own(call(lib.TFC_GraphCountOps, pointer, *lists), lib.TFC_DeleteOpCounts), list[OpCount]()
+    counts = own(call(lib.TFC_GraphCountOps, pointer, *lists), lib.TFC_DeleteOpCounts)
+    found = list[OpCount]()
     while item := lib.TFC_OpCountsItem(counts, len(found)):
         example = text(item.node) + (f" in function {text(item.function)}" if text(item.function) else "")
         found.append(

@@ -12,7 +12,7 @@ from pytfc._graph._session import session_options
 from pytfc._model._confinement import Folders, limit_files, locate_confined
 from pytfc._model._cut import cut_signatures
 from pytfc._model._files import locate
-from pytfc._model._graph_files import initialize_tables
+from pytfc._model._graph_files import table_initializers
 from pytfc._model._info import DEFAULT_SIGNATURE, Names, SignatureInfo
 from pytfc._model._objects import SavedFunction, SavedObject
 from pytfc._model._signature import Signature
@@ -27,12 +27,10 @@ class Model:
 
     def __init__(self, source: ModelSource, infos: Mapping[str, SignatureInfo], default: str | None) -> None:
         self._source = source
-        self.path, self.tags, self.session, self.graph = (
-            source.path,
-            source.tags,
-            source.session,
-            source.session.graph,
-        )
+        self.path = source.path
+        self.tags = source.tags
+        self.session = source.session
+        self.graph = source.session.graph
         self.signatures: Mapping[str, Signature] = types.MappingProxyType(
             {key: Signature(key, info, source) for key, info in infos.items()}
         )
@@ -149,13 +147,14 @@ def load(
     source, infos = open_model(
         locate_confined(path) if confined else locate(path), tags, options, bool(confined)
     )
-    source.is_confined, source.grants = bool(confined), grants
+    source.is_confined = bool(confined)
+    source.grants = grants
     if inputs is not None or outputs is not None or (source.is_frozen and not infos):
         whole = source.catalog.signatures_to_cut(source.session.graph, infos, signature)
         infos = cut_signatures(source.session.graph, whole, signature, inputs, outputs)
         signature = signature or next(iter(infos))
-    if source.is_frozen:
-        initialize_tables(source.session, infos.values())
+    if source.is_frozen and (initializers := table_initializers(source.session.graph, infos.values())):
+        source.session.run(initializers)
     model = Model(source, infos, signature)
     if signature is not None:
         model.signature  # noqa: B018 (raises if there is none)

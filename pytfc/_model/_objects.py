@@ -35,15 +35,15 @@ def _fit(value: Any, spec: TensorSpec) -> int:
         if hasattr(value, "row_splits") or hasattr(value, "dense_shape"):
             return _UNFIT
         if isinstance(value, Value):
-            shape, dtype, is_typed = value.shape, value.dtype, True
+            shape = value.shape
+            dtype = value.dtype
+            is_typed = True
             if dtype != spec.dtype and not (dtype.is_floating and spec.dtype.is_floating):
                 return _UNFIT
         else:
-            shape, dtype, is_typed = (
-                to_array(value, spec.dtype)[0].shape,
-                to_array(value)[1],
-                has_own_type(value),
-            )
+            shape = to_array(value, spec.dtype)[0].shape
+            dtype = to_array(value)[1]
+            is_typed = has_own_type(value)
     except ConversionError:
         return _UNFIT
     if not shapes_fit(shape, spec.shape):
@@ -72,11 +72,13 @@ class SavedFunction:
 
     def __init__(self, source: ModelSource, index: int) -> None:
         item = source.catalog.item(index)
-        self._source, self._path = source, text(item.path)
+        self._source = source
+        self._path = text(item.path)
         self._options: list[_Option] = []
         self._signatures: dict[str, Signature] = {}
         for pointer in item.traces[0 : item.num_traces]:
-            trace, spec = trace_of(pointer), buffer_bytes(item.function_spec)
+            trace = trace_of(pointer)
+            spec = buffer_bytes(item.function_spec)
             parameters = Parameters.decode(spec) if spec else Parameters(list(trace.info.inputs), {})
             arguments = parameters.bind(*_structure.decode(buffer_bytes(pointer.arguments)) or ((), {}))
             results = _structure.decode(buffer_bytes(pointer.results))
@@ -85,7 +87,8 @@ class SavedFunction:
     def _inputs_for(
         self, option: _Option, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> dict[str, Any] | None:
-        given, found = option.parameters.bind(args, kwargs), dict[int, Any]()
+        given = option.parameters.bind(args, kwargs)
+        found = dict[int, Any]()
         if given is not None and len(self._options) == 1:
             # A concrete function has its constants built in.
             given = {k: v for k, v in option.arguments.items() if not isinstance(v, Slot)} | given
@@ -136,7 +139,8 @@ class SavedObject:
     """Its attributes are its children: functions, variables, constants, lists, dicts and other objects."""
 
     def __init__(self, source: ModelSource, index: int) -> None:
-        self._source, self._item = source, source.catalog.item(index)
+        self._source = source
+        self._item = source.catalog.item(index)
         self._made: dict[str, Any] = {}
 
     @functools.cached_property
@@ -145,7 +149,8 @@ class SavedObject:
         return {text(self._item.child_names[at]): self._item.children[at] for at in range(count)}
 
     def _child(self, name: str) -> Any:
-        source, index = self._source, self._children[name]
+        source = self._source
+        index = self._children[name]
         kind = source.catalog.item(index).kind
         if kind == lib.TFC_SAVED_CONSTANT:
             return source.session.run(source.catalog.tensor(source.session.graph, index))

@@ -74,7 +74,9 @@ class Outline:
         return found
 
     def reached(self, roots: Iterable[str], feeds: Iterable[str] = ()) -> list[_proto.Message]:
-        seen, pending, found = set(map(_node_of, feeds)), list(map(_node_of, roots)), []
+        seen = set(map(_node_of, feeds))
+        pending = list(map(_node_of, roots))
+        found = []
         while pending:
             name = pending.pop()
             if name in self.nodes and name not in seen:
@@ -84,7 +86,8 @@ class Outline:
         return found
 
     def _with_bodies(self, nodes: Iterable[_proto.Message]) -> Iterator[tuple[_proto.Message, str]]:
-        pending, called = collections.deque((node, "") for node in nodes), set[str]()
+        pending = collections.deque((node, "") for node in nodes)
+        called = set[str]()
         while pending:
             node, scope = pending.popleft()
             yield node, scope
@@ -98,7 +101,7 @@ class Outline:
         for node, scope in self._with_bodies(nodes):
             if node.get("op", "") not in self._functions:
                 places[node.get("op", "")].append(
-                    node.get("name", "") + f" in function {scope}" * bool(scope)
+                    node.get("name", "") + (f" in function {scope}" if scope else "")
                 )
         return [
             OpCount(op, len(names), names[0], _is_defined(op) and _has_kernel(op), is_defined=_is_defined(op))
@@ -107,11 +110,13 @@ class Outline:
 
     def sets(self, nodes: Iterable[_proto.Message], handle: str) -> bool:
         """Whether these nodes, or the functions that they call, may set a variable or a table."""
-        pending, seen = [(list(nodes), handle)], set[tuple[str, int]]()
+        pending = [(list(nodes), handle)]
+        seen = set[tuple[str, int]]()
         while pending:
             body, name = pending.pop()
             for node in body:
-                op, inputs = node.get("op", ""), node.get("input", [])
+                op = node.get("op", "")
+                inputs = node.get("input", [])
                 for place in (at for at, source in enumerate(inputs) if source.partition(":")[0] == name):
                     if (
                         not place

@@ -30,10 +30,13 @@ class Signature:
     """One way to call a model. `inputs` and `outputs` give the `TensorSpec` for each key."""
 
     def __init__(self, key: str, info: SignatureInfo, source: ModelSource) -> None:
-        self.key, self._session, self._source = key, source.session, source
+        self.key = key
+        self._session = source.session
+        self._source = source
         self.inputs: Mapping[str, TensorSpec] = types.MappingProxyType(info.inputs)
         self.outputs: Mapping[str, TensorSpec] = types.MappingProxyType(info.outputs)
-        self._info, self._ports = info, dict[str, Port]()
+        self._info = info
+        self._ports = dict[str, Port]()
         self._fetches = info.fetches
         self._has_parts = any(
             isinstance(s, CompositeSpec) for s in (*info.inputs.values(), *info.outputs.values())
@@ -78,7 +81,8 @@ class Signature:
         }
 
     def _call(self, named: dict[str, Any]) -> dict[str, Any]:
-        session, scope = self._session._pointer, _scope.current()
+        session = self._session._pointer
+        scope = _scope.current()
         if session is None:
             raise ClosedError("This Model is closed")
         if self._has_parts:
@@ -90,7 +94,8 @@ class Signature:
         ):
             return self._call_as_function(named)
         self._source.wait_for_writes()
-        arrays, tensors = {}, {}
+        arrays = {}
+        tensors = {}
         for key, value in named.items():
             spec = self.inputs[key]
             arrays[spec.name] = array = self._convert(key, value)
@@ -104,7 +109,8 @@ class Signature:
 
     def _call_as_function(self, named: dict[str, TensorLike]) -> dict[str, Any]:
         self._source.refuse_if_confined("be given tensors, differentiated or traced")
-        place, feeds = choose_place(named.values()), {}
+        place = choose_place(named.values())
+        feeds = {}
         for key, value in named.items():
             spec = self.inputs[key]
             given = convert(
@@ -126,7 +132,8 @@ class Signature:
     def _run(self, session: Pointer, feeds: dict[str, Pointer], wanted: list[str]) -> list[Array]:
         if not wanted:
             return []
-        inputs, outputs = [self._port(name) for name in feeds], [self._port(name) for name in wanted]
+        inputs = [self._port(name) for name in feeds]
+        outputs = [self._port(name) for name in wanted]
         results = ffi.new("TF_Tensor *[]", len(outputs))
         lists = inputs, list(feeds.values()), len(inputs), outputs, results, len(outputs), NULL, 0
         call(lib.TF_SessionRun, session, NULL, *lists, NULL)
@@ -187,7 +194,7 @@ class Signature:
     def _wrong_input(self, key: str, dtype: DType, shape: Shape) -> InvalidArgumentError:
         spec = self.inputs[key]
         lacks_batch = shape is not None and spec.shape is not None and shapes_fit((1, *shape), spec.shape)
-        advice = " (for a batch of one, add a first axis)" * lacks_batch
+        advice = " (for a batch of one, add a first axis)" if lacks_batch else ""
         return InvalidArgumentError(
             self._mistake(f"Input {key!r} must be {spec}, but is {describe(dtype, shape)}{advice}")
         )

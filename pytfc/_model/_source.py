@@ -27,12 +27,14 @@ class ModelSource:
 
     def __init__(self, path: ModelPath, session: Session, tags: tuple[str, ...] | None = None) -> None:
         """A frozen graph has no tags."""
-        self.path, self.session, self.tags, self.is_frozen = path, session, tags or (), tags is None
+        self.path = path
+        self.session = session
+        self.tags = tags or ()
+        self.is_frozen = tags is None
         self.is_confined = False
         self.grants: Sequence[bytes] = ()
-        self.converted = (
-            b""  # A saved_model.pbtxt, or the collections of a .meta file, as a binary SavedModel.
-        )
+        # A saved_model.pbtxt, or the collections of a .meta file, as a binary SavedModel.
+        self.converted = b""
         self.catalog = Catalog()
         self._own_folder = b"" if self.is_frozen else c_path(path.absolute())
         self._state: ModelState | None = None
@@ -46,7 +48,8 @@ class ModelSource:
     @property
     def state(self) -> ModelState:
         with self._lock:
-            session, message = self._session_pointer(), self.converted
+            session = self._session_pointer()
+            message = self.converted
             if self._state is None:
                 if not self.is_frozen:
                     file = call(lib.TFC_SessionModelFile, session)
@@ -88,9 +91,11 @@ def _open_graph_file(
     path: ModelPath, options: Pointer, is_confined: bool
 ) -> tuple[ModelSource, dict[str, SignatureInfo]]:
     file = GraphFile.read(path)
-    session, graph = Session.__new__(Session), file.graph()
+    session = Session.__new__(Session)
+    graph = file.graph()
     session._take(graph, call(lib.TF_NewSession, graph.pointer, options))
-    file.restore(session, is_confined)
+    if file.restore_op:
+        session.run(graph.operation(file.restore_op), file.weights(graph, is_confined))
     source = ModelSource(path, session)
     if file.meta_graph:
         collections = {"collection_def": file.meta_graph.get("collection_def", {})}
@@ -101,12 +106,17 @@ def _open_graph_file(
 def _open_saved_model(
     path: ModelPath, tags: str | Iterable[str] | None, options: Pointer
 ) -> tuple[ModelSource, dict[str, SignatureInfo]]:
-    session, graph, meta_graph = Session.__new__(Session), Graph(), _info.find_meta_graph(path, tags)
-    chosen_tags, infos, restore_op = meta_graph.tags, meta_graph.signatures, meta_graph.restore_op
+    session = Session.__new__(Session)
+    graph = Graph()
+    meta_graph = _info.find_meta_graph(path, tags)
+    chosen_tags = meta_graph.tags
+    infos = meta_graph.signatures
+    restore_op = meta_graph.restore_op
     catalog = Catalog(meta_graph.saved_objects())
     del meta_graph  # It holds the whole file, which the next call reads for itself.
     is_text = not (readable_folder(path) / "saved_model.pb").exists()
-    names, message = _info.c_tags(chosen_tags), empty_buffer() if is_text else NULL
+    names = _info.c_tags(chosen_tags)
+    message = empty_buffer() if is_text else NULL
     arguments = options, NULL, c_path(path.absolute()), names, len(names), graph.pointer, message
     session._take(graph, call(lib.TF_LoadSessionFromSavedModel, *arguments))
     _info.check_weights(path, graph, restore_op, infos.values() if infos else [None])

@@ -71,7 +71,8 @@ class ModelState:
 
         `folders` are the model's own, or b"", and those that it was granted.
         """
-        self.session, self._folders = session, folders
+        self.session = session
+        self._folders = folders
         by_name = {node.name: node for node in session.graph.operations if node.type in _VARIABLES}
         handles = _fetch_handles(session, list(by_name.values()))
         self.variables: dict[str, Variable] = {}
@@ -86,7 +87,8 @@ class ModelState:
         self, feeds: Iterable[str], fetches: Iterable[str]
     ) -> tuple[Function, list[tuple[Value, DType]]]:
         graph = self.session.graph
-        inputs, outputs = [graph.output(name) for name in feeds], [graph.output(name) for name in fetches]
+        inputs = [graph.output(name) for name in feeds]
+        outputs = [graph.output(name) for name in fetches]
         state: dict[Operation, None] = {}
         body: dict[Operation, None] = {}
         fed = set(inputs)

@@ -54,7 +54,9 @@ def _called(node: _proto.Message) -> list[str]:
 
 
 def _reached(nodes: list[_proto.Message], outputs: Iterable[str], inputs: set[str]) -> list[_proto.Message]:
-    by_name, pending, seen = {node["name"]: node for node in nodes}, list(outputs), set()
+    by_name = {node["name"]: node for node in nodes}
+    pending = list(outputs)
+    seen = set()
     while pending:
         name = _source(pending.pop())
         if name in by_name and name not in seen:
@@ -70,9 +72,11 @@ def of_graph(found: Inspected) -> str:
     functions = {f["signature"]["name"]: f for f in graph_def.get("library", {}).get("function", ())}
     inputs = {_source(spec.name) for spec in signature.inputs.values()}
     outputs = [spec.name for spec in signature.outputs.values()]
-    drawing, scopes = _Drawing(), [""]
+    drawing = _Drawing()
+    scopes = [""]
     for number, scope in enumerate(scopes):  # It grows meanwhile.
-        nodes, arguments = _reached(graph_def.get("node", []), outputs, inputs) if not scope else [], set()
+        nodes = _reached(graph_def.get("node", []), outputs, inputs) if not scope else []
+        arguments = set()
         if scope:
             function = functions[scope]
             nodes = function.get("node_def", [])
@@ -85,13 +89,14 @@ def of_graph(found: Inspected) -> str:
             drawing.add((scope, node["name"]), sources, node["op"], short_name(node["name"]))
             for callee in filter(functions.__contains__, _called(node)):
                 drawing.link((scope, node["name"]), callee)
-                scopes += [callee] * (callee not in scopes)
-        drawing.lines += ["  }"] * bool(scope)
+                scopes += [callee] if callee not in scopes else []
+        drawing.lines += ["  }"] if scope else []
     return drawing.text()
 
 
 def of_plan(options: argparse.Namespace) -> str:
-    job, drawing = Job(options), _Drawing()
+    job = Job(options)
+    drawing = _Drawing()
     inputs = sample_inputs(job, next(job.batches()).inputs, options)
     for index, (key, value) in enumerate(inputs.items()):
         drawing.add(f"_feed_{index}", (), key, str(list(value.shape)))

@@ -29,7 +29,8 @@ class Inspected:
     def __init__(self, import_graph: Callable[[], Graph], graph_def: Callable[[], bytes | str]) -> None:
         self.signatures: dict[str, SignatureInfo] = {}
         self.traces: list[Trace] = []
-        self.catalog, self._graph_def = Catalog(), graph_def
+        self.catalog = Catalog()
+        self._graph_def = graph_def
         self._graph: Graph | NotFoundError
         try:
             self._graph = import_graph()
@@ -100,7 +101,8 @@ class Inspected:
         elif options.inputs or options.outputs or (is_frozen and not self.signatures):
             whole = self.catalog.signatures_to_cut(self.graph, self.signatures, options.signature)
             cut = options.signature, options.inputs, options.outputs
-            self.signatures, self.traces = cut_signatures(self.graph, whole, *cut), []
+            self.signatures = cut_signatures(self.graph, whole, *cut)
+            self.traces = []
         elif options.signature:
             chosen = self.catalog.choose(list(self.signatures), options.signature)
             self.signatures = {chosen: self.signatures[chosen]} if isinstance(chosen, str) else {}
@@ -117,9 +119,12 @@ def _of_graph_file(path: ModelPath) -> Inspected:
 
 def _of_meta_graph(meta: _info.MetaGraph) -> Inspected:
     found = Inspected(meta.graph, meta.graph_def)
-    found.tags, found.tensorflow_version = meta.tags, meta.tensorflow_version
-    found.restore_op, found.init_op = meta.restore_op, meta.init_op
-    found.signatures, found.catalog = meta.signatures, Catalog(meta.saved_objects())
+    found.tags = meta.tags
+    found.tensorflow_version = meta.tensorflow_version
+    found.restore_op = meta.restore_op
+    found.init_op = meta.init_op
+    found.signatures = meta.signatures
+    found.catalog = Catalog(meta.saved_objects())
     found.traces = found.catalog.public_traces()
     return found
 

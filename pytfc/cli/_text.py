@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+_PARTS_SHOWN = 3
+
 
 def plain(name: str) -> str:
     """A name from the model, without the control characters that a terminal would obey."""
@@ -21,6 +23,9 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
         print(" ", "  ".join(map(str.ljust, row, widths)).rstrip())
 
 
-def short_name(name: str) -> str:
-    """The end of a node's name, without the calls that it is nested in."""
-    return "/".join(name.split("/")[-3:])
+def short_name(name: str, others: Sequence[str] = ()) -> str:
+    """The end of a node's name, without the calls that it is nested in, unless `others` end alike."""
+    parts = name.split("/")
+    ends = ("/".join(parts[-count:]) for count in range(_PARTS_SHOWN, len(parts)))
+    rivals = [other for other in others if other != name]
+    return next((end for end in ends if not any(other.endswith(f"/{end}") for other in rivals)), name)

@@ -33,7 +33,8 @@ def _time_one(signature: Signature, inputs: dict[str, Array]) -> float:
 
 
 def _time_many(signature: Signature, inputs: dict[str, Array], seconds: float) -> list[float]:
-    times, total = list[float](), 0.0
+    times = list[float]()
+    total = 0.0
     with tqdm(total=seconds, bar_format="{l_bar}{bar}| {remaining}", leave=False, disable=None) as progress:
         while total < seconds or len(times) < _FEWEST_RUNS:
             times.append(_time_one(signature, inputs))
@@ -96,6 +97,7 @@ def _print(report: dict[str, Any]) -> None:
             ("Peak memory", "{}, of which {} before the load".format(*memory)),
         ]
     )
+    names = [step["name"] for step in report["steps"]]
     print(f"\nCostliest steps, of {len(report['steps'])}")
     print_table(
         [
@@ -104,7 +106,7 @@ def _print(report: dict[str, Any]) -> None:
                 f"{s['ms']:8.3f} ms",
                 f"{s['runs']}x {s['op']}",
                 s["output"],
-                plain(short_name(s["name"])),
+                plain(short_name(s["name"], names)),
             )
             for s in report["steps"][:_STEPS_SHOWN]
         ]
@@ -114,9 +116,11 @@ def _print(report: dict[str, Any]) -> None:
 def main(options: argparse.Namespace) -> int:
     if not 0 <= options.seconds < float("inf"):
         raise ValueError(f"--seconds cannot be {options.seconds}")
-    memory_before, start = peak_memory(), time.perf_counter()
+    memory_before = peak_memory()
+    start = time.perf_counter()
     job = Job(options)
-    load_time, given = time.perf_counter() - start, next(job.batches()).inputs
+    load_time = time.perf_counter() - start
+    given = next(job.batches()).inputs
     inputs = sample_inputs(job, given, options)
     shapes = {key: describe(job.signature.inputs[key].dtype, value.shape) for key, value in inputs.items()}
     try:

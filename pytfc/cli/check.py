@@ -24,13 +24,13 @@ _UNDEFINED = "it has no definition: it comes from a library of custom ops, or fr
 def _explain(count: OpCount) -> str:
     advice = (text for pattern, text in _ADVICE.items() if re.fullmatch(pattern, count.type))
     reason = count.reason or next(advice, "" if count.is_defined else _UNDEFINED)
-    where = f"node {count.example}" + f" and {count.nodes - 1} more" * (count.nodes > 1)
-    return f"{count.type}, in {where}" + f"; {reason}" * bool(reason)
+    where = f"node {count.example}" + (f" and {count.nodes - 1} more" if count.nodes > 1 else "")
+    return f"{count.type}, in {where}" + (f"; {reason}" if reason else "")
 
 
 def _loading_ops(found: Inspected, path: ModelPath) -> list[OpCount]:
     has_weights = not path.is_dir() or (readable_folder(path) / "variables/variables.index").exists()
-    targets = [name for name in (found.restore_op * has_weights, found.init_op) if name]
+    targets = [name for name in (found.restore_op if has_weights else "", found.init_op) if name]
     counts = {count.type: count for count in (found.count_ops(targets=targets) if targets else ())}
     if not found.is_imported:
         own = {node.get("op") for node in found.outline.nodes.values()}
@@ -70,7 +70,8 @@ def main(options: argparse.Namespace) -> int:
         try:
             reached[key] = found.count_ops(callee)
         except Error as error:
-            reached[key], problems[key] = [], [str(error)]
+            reached[key] = []
+            problems[key] = [str(error)]
     if not callees:
         reached["the whole graph"] = found.count_ops()
     reached["loading"] = _loading_ops(found, path)
@@ -87,7 +88,7 @@ def main(options: argparse.Namespace) -> int:
             verdict = (
                 "fails"
                 if key in problems
-                else "ok" + f", all {len(counts)} op types have a kernel" * bool(counts)
+                else "ok" + (f", all {len(counts)} op types have a kernel" if counts else "")
             )
         print(plain(f"{key}: {verdict}"), *(f"  {plain(line)}" for line in problems.get(key, ())), sep="\n")
     if devices := sorted({count.device for counts in reached.values() for count in counts if count.device}):

@@ -17,19 +17,15 @@ from typing import Any
 from tqdm import tqdm
 
 from pytfc import _paths
-from pytfc._binding import _proto
 from pytfc._binding._arrays import Array
-from pytfc._binding._calls import c_path, call_for_bytes, lib, milliseconds
-from pytfc._eager._context import thread_count
 from pytfc._eager._spec import describe
-from pytfc._graph._graph import Graph
 from pytfc._model._confinement import FILE_OPS
 from pytfc._model._info import SignatureInfo, count_ops
 from pytfc.cli.comparing.difference import Difference, difference
+from pytfc.cli.comparing.loading import model_files
 from pytfc.cli.comparing.process import Process
 from pytfc.cli.comparing.report import print_report
 from pytfc.cli.comparing.search import Finding, Search
-from pytfc.cli.comparing.worker import Addition, ModelFiles
 from pytfc.cli.inputs.job import Job
 from pytfc.cli.inputs.made_up import OPEN_SIZE, with_made_up
 from pytfc.errors import Error
@@ -69,44 +65,6 @@ def _reference(given: str | None) -> str:
         return _installed_tensorflow()
     path = Path(given).expanduser()
     return str(path.absolute()) if path.exists() or os.sep in given else given
-
-
-def _saved_calls(graph: Graph) -> list[Addition]:
-    """The nodes that call a saved function, with a placeholder for each tensor that they close over."""
-    scope = "saved_objects/"
-    added = [node for node in graph.operations if node.name.startswith(scope)]
-    shared = {v.name: v for node in added for v in node.inputs if not v.name.startswith(scope)}
-    nodes = [_proto.decode("RawNode", call_for_bytes(lib.TF_OperationToNodeDef, n.pointer)) for n in added]
-    for node in nodes:
-        node["name"] = node["name"].removeprefix(scope)
-        node["input"] = [name.replace(scope, "", 1) for name in node.get("input", ())]
-    for value in shared.values():
-        dtype = _proto.encode("AttrValue", {"type": value.dtype})
-        nodes.append({"name": value.operation.name, "op": "Placeholder", "attr": {"dtype": dtype}})
-    return [Addition(_proto.encode("RawGraph", {"node": nodes}), scope[:-1], list(shared))] if added else []
-
-
-def _model_files(job: Job, options: argparse.Namespace) -> ModelFiles:
-    model = job.model
-    threads = thread_count(options.threads)
-    if not isinstance(model.path, Path):
-        raise ValueError("Another library cannot read that URL. Copy the model to a local folder")
-    config = {
-        "intra_op_parallelism_threads": threads,
-        "inter_op_parallelism_threads": threads,
-        "allow_soft_placement": True,
-        "operation_timeout_in_ms": milliseconds(options.timeout),
-    }
-    if model.path.is_dir():
-        additions = _saved_calls(model.graph) + [
-            Addition(added.graph_def, added.prefix, added.shared) for added in model.graph._exposures
-        ]
-        return ModelFiles(
-            c_path(model.path.absolute()), model.tags, additions, _proto.encode("Config", config)
-        )
-    return ModelFiles(
-        b"", (), [Addition(model.graph.to_graph_def(), "", ())], _proto.encode("Config", config)
-    )
 
 
 class _Comparison:
@@ -256,7 +214,7 @@ def main(options: argparse.Namespace) -> int:
             raise ValueError(f"--{name} cannot be {getattr(options, name)}")
     reference = _reference(options.reference)
     job = Job(options)
-    files = _model_files(job, options)
+    files = model_files(job, options)
     limited = files._replace(grants=job.model._source.grants)
     with contextlib.ExitStack() as stack:
         progress = stack.enter_context(tqdm(desc="Loading", unit="run", leave=False, disable=None))

@@ -62,7 +62,7 @@ def _rows(side: str, tensors: dict[str, Any], has_names: bool) -> Iterator[tuple
             side,
             plain(key),
             kind + describe(tensor["dtype"], tensor["shape"]),
-            plain(tensor["name"]) * has_names,
+            plain(tensor["name"]) if has_names else "",
         )
         yield from _rows("  part", tensor.get("parts", {}), has_names)
 
@@ -80,7 +80,9 @@ def _print_graph(graph: dict[str, Any]) -> None:
         _print_sides(f"Signature {key}", signature, has_names=True)
     for key, trace in graph["functions"].items():
         _print_sides(
-            f"Function {key}" + f" ({trace['constants']})" * bool(trace["constants"]), trace, has_names=False
+            f"Function {key}" + (f" ({trace['constants']})" if trace["constants"] else ""),
+            trace,
+            has_names=False,
         )
     ops = sorted(graph["ops"].items(), key=lambda item: -item[1])
     print(f"\n{sum(graph['ops'].values())} nodes of {len(ops)} op types")
@@ -95,7 +97,11 @@ def _print_tensors(found: Inspected) -> None:
     tensors = InnerTensors(found.graph, signature.feeds, signature.fetches)
     print_table(
         [
-            (plain(tensors.name(t)), t.op, describe(t.dtype, t.shape) + " in a loop or branch" * bool(t.loop))
+            (
+                plain(tensors.name(t)),
+                t.op,
+                describe(t.dtype, t.shape) + (" in a loop or branch" if t.loop else ""),
+            )
             for t in tensors.tensors
             if not t.is_in_frame and t.dtype not in (DType.resource, DType.variant)
         ]

@@ -1,5 +1,7 @@
 """Fetching and feeding the tensors inside functions, loops and branches."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -104,6 +106,16 @@ def test_a_wrong_name_gets_the_nearest_ones(nested):
         pytfc.load(nested, outputs="shifted")
     choices = str(caught.value).partition("such as ")[2].split(", ")
     assert [value.item() for value in pytfc.load(nested, outputs=choices)(x=[1], n=0).values()] == [-99, -199]
+
+
+def test_bench_prints_names_that_tell_its_steps_apart(command):
+    layer = pytfc.function(lambda x: ops.Cumsum(x, 0, name="layer/inner/sum"))
+    model = write_graph(Path("twice.pb"), lambda x: {"y": layer(layer(x))}, x=("float32", [3]))
+    names = [
+        line.split()[-1] for line in command("bench", model, "--seconds", 0).splitlines() if "Cumsum" in line
+    ]
+    results = pytfc.load(model, outputs=names)([1, 1, 1])
+    assert sorted(value.tolist() for value in results.values()) == [[1, 2, 3], [1, 3, 6]]
 
 
 def test_every_tensor_that_show_lists_can_be_fetched(nested, capsys):

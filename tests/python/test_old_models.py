@@ -51,7 +51,7 @@ def test_pinned_nodes_run_on_the_cpu(tmp_path, command, device):
         assert "run on the CPU" in command("check", path)
 
 
-def test_tables_and_local_variables_without_an_init_op(tmp_path, command):
+def test_tables_and_local_variables_without_an_init_op(tmp_path, command, our_library):
     x = v1.placeholder(tf.string, [None], "x")
     y = tf.identity(make_table().lookup(x), "y")
     initialize = v1.tables_initializer()
@@ -65,6 +65,7 @@ def test_tables_and_local_variables_without_an_init_op(tmp_path, command):
     assert model(["b", "z"])["y"].tolist() == [2, -1]
     model.session.run(initialize.name)  # As programs had to.
     assert "fails" not in command("check", frozen) + command("check", tmp_path / "model")
+    assert "All outputs agree" in command("compare", frozen, "--seconds", 0, "--reference", our_library)
 
 
 def test_sparse_tensors_in_a_signature(tmp_path):
@@ -76,7 +77,7 @@ def test_sparse_tensors_in_a_signature(tmp_path):
 
 
 @pytest.mark.parametrize("use_resource", [False, True])
-def test_a_meta_graph_with_its_checkpoint(tmp_path, command, use_resource):
+def test_a_meta_graph_with_its_checkpoint(tmp_path, command, use_resource, our_library):
     x, labels = (v1.placeholder(tf.float32, [None, 2], name) for name in ("x", "labels"))
     w = v1.Variable([1.0, 2.0], name="w", use_resource=use_resource)
     y = tf.multiply(x, w, name="y")
@@ -97,6 +98,8 @@ def test_a_meta_graph_with_its_checkpoint(tmp_path, command, use_resource):
     assert [variable.name for variable in model.trainable_variables] == ["w"]
     assert "MetaGraphDef" in command("show", tmp_path)
     assert "loading: ok" in command("check", tmp_path)
+    if use_resource:
+        assert "All outputs agree" in command("compare", tmp_path, "--seconds", 0, "--reference", our_library)
     (tmp_path / "model.ckpt-10.index").unlink()
     assert "no weights" in command("check", tmp_path / "model.ckpt-10.meta", code=1)
     (tmp_path / "other.meta").write_text("fileFormatVersion: 2")

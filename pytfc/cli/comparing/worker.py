@@ -30,6 +30,8 @@ class ModelFiles(NamedTuple):
     tags: Sequence[str]
     additions: Sequence[Addition]
     config: bytes
+    set_up: Sequence[tuple[Mapping[str, Array], Sequence[str]]] = ()
+    """The feeds and targets of the runs that restore a graph's variables and fill its tables."""
     grants: Sequence[bytes] | None = None
     """For pytfc's own library: the folders that the model may use."""
 
@@ -93,14 +95,21 @@ class Worker:
             self._add(addition)
         if not model.folder:
             self._session = c.TF_NewSession(self._graph, options)
-        return c.seconds_in_calls - start
+        times = [self.run(feeds, (), 0, targets)[0] for feeds, targets in model.set_up]
+        return c.seconds_in_calls - start + sum(times)
 
     def _drop_results(self) -> None:
         for tensor in self._results:
             self._c.lib.TF_DeleteTensor(tensor)
         self._results = []
 
-    def run(self, feeds: Mapping[str, Array], fetches: Sequence[str], seconds: float = 0) -> list[float]:
+    def run(
+        self,
+        feeds: Mapping[str, Array],
+        fetches: Sequence[str],
+        seconds: float = 0,
+        targets: Sequence[str] = (),
+    ) -> list[float]:
         """Runs once, or for that long, and gives the time of each run. `result` has those of the last."""
         c = self._c
         ffi = self._c.ffi
@@ -109,7 +118,8 @@ class Worker:
         tensors = ffi.new("TF_Tensor *[]", [c.disown(new_tensor(c, value)) for value in feeds.values()])
         results = ffi.new("TF_Tensor *[]", len(fetches))
         status = ffi.gc(lib.TF_NewStatus(), lib.TF_DeleteStatus)
-        lists = inputs, tensors, len(feeds), outputs, results, len(fetches), ffi.NULL, 0
+        nodes = ffi.new("TF_Operation *[]", [self._port(name).oper for name in targets])
+        lists = inputs, tensors, len(feeds), outputs, results, len(fetches), nodes, len(nodes)
         times = list[float]()
         end = time.perf_counter() + seconds
         try:

@@ -77,7 +77,8 @@ def fit_example(key: str, value: Any, target: Target) -> Fitted:
     if isinstance(value, FileBytes):
         return _decoded(key, value, target)
     spec = target.signature.inputs[key]
-    array, shape = _converted(key, value, spec), spec.shape
+    array = _converted(key, value, spec)
+    shape = spec.shape
     if shape is None:
         return Fitted(array, is_row=True)
     # A vector of fixed length is more likely one value than a batch.
@@ -129,7 +130,8 @@ def batches(examples: Iterable[Example], shared: Mapping[str, Fitted], target: T
     def form(example: Example) -> dict[str, Any]:
         return {key: (value.array.shape, value.is_row) for key, value in example.values.items()}
 
-    signature, options = target.signature, target.options
+    signature = target.signature
+    options = target.options
     for _, run in itertools.groupby(examples, form):
         for first in run:
             fixed = _fixed_size(first, signature)

@@ -21,7 +21,8 @@ def with_made_up(
     open_size: int = OPEN_SIZE,
 ) -> dict[str, Array]:
     """An open first size is `batch`, and any other is `open_size`, unless `shapes` has the whole shape."""
-    random, inputs = np.random.default_rng(0), dict(given)
+    random = np.random.default_rng(0)
+    inputs = dict(given)
     for key in dict.fromkeys([*shapes, *signature.required_inputs()]):
         if key not in signature.inputs:
             raise ValueError(f"There is no input {key!r}. The signature is {signature}")

@@ -41,7 +41,9 @@ class Target:
 
     def __init__(self, model: Model, options: argparse.Namespace, named: set[str]) -> None:
         """`named` are the inputs that the command line gives by name."""
-        self.model, self.options, self._named = model, options, named
+        self.model = model
+        self.options = options
+        self._named = named
         self._signature: Signature | None = None
         self._notes: set[str] = set()
 
@@ -69,7 +71,8 @@ class Target:
 
     def columns(self, key: str) -> dict[str, str]:
         """The inputs that a file may give, each with the name of its column. `key` is the file's NAME=."""
-        inputs, renamed = self.signature.inputs, dict(self.options.column or ())
+        inputs = self.signature.inputs
+        renamed = dict(self.options.column or ())
         self.check_keys(filter(None, [key, *renamed]))
         keys = [key] if key else [name for name in inputs if name not in self._named]
         return {name: renamed.get(name, name) for name in keys}

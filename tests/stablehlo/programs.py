@@ -153,7 +153,7 @@ PROGRAMS = {
         ],
         ["b, n"],
     ),
-    "exact_gelu": (lambda x: (jax.nn.gelu(4 * x, approximate=False), lax.erfc(3 * x)), ["b, n"]),
+    "exact_gelu": (lambda x: (jax.nn.gelu(4 * x, approximate=False), lax.erfc(3 * x)), ["b, 9*n"]),
     "special": (lambda x: [f(jnp.tanh(x)) for f in (jnp.arcsin, lax.erf_inv, jnp.tan, jnp.sinh)], ["b, 3"]),
     "norms": (
         lambda x: (jax.nn.softmax(x), jax.nn.log_softmax(x, 0), jax.nn.standardize(x), x.var(0)),

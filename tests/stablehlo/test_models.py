@@ -1,6 +1,8 @@
 """SavedModels from JAX and Keras on JAX: loaded, differentiated, and used from C and the command line."""
 
 import pickle
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -72,3 +74,13 @@ def test_commands(folder):
     assert "XlaCallModule" in command("show", folder / "attention")
     assert "ok, all" in command("check", folder / "attention")
     assert "digraph" in command("show", folder / "attention", "--dot", "--plan")
+
+
+def test_check_reads_the_module(folder, tmp_path):
+    graph = shutil.copytree(folder / "without_gradient", tmp_path / "model") / "saved_model.pb"
+    graph.write_bytes(graph.read_bytes().replace(b"tanh_v2", b"tanh_v9"))
+    done = subprocess.run(
+        [sys.executable, "-m", "pytfc", "check", graph.parent], capture_output=True, text=True
+    )
+    assert done.returncode == 1
+    assert "vhlo.tanh_v9 is not supported" in done.stdout

@@ -4,6 +4,7 @@
 #include "api/graph/graph.h"
 #include "graph/function.h"
 #include "ops/registry.h"
+#include "stablehlo/stablehlo.h"
 
 struct TFC_OpCounts {
   Arena arena;
@@ -56,6 +57,7 @@ static Status *check_node(const Node *node, DeviceSpec *device) {
   REQUIRE(device_spec_parse(str_of(node->device), device), "Its device '%s' is malformed", node->device);
   const OpKernel *op;
   TRY(kernel_choose(node->op, &node->attrs, &op));
+  TRY(status_recode(stablehlo_check(node), INVALID_ARGUMENT));
   return kernel_check_module(op, &node->attrs);
 }
 

@@ -70,6 +70,21 @@ static Port find_starts(Emitter *e, Port x, Port indices, const Indexing *indexi
   return starts->indices;
 }
 
+// JAX writes a slice of a tensor with open sizes as a gather of one window.
+static Port gather_one_window(Emitter *e, Port x, Port sizes, const Starts *starts) {
+  Port first[MAX_RANK],
+      indices = cast_to(e, declare_shape(e, starts->indices, &SHAPE(starts->indexed.count)), DT_INT64);
+  for (int axis = 0; axis < rank_of(x); axis++) {
+    int place = ints_find(&starts->indexed, axis);
+    first[axis] = place == UNKNOWN ? size_constant(e, 0) : element_of(e, indices, place);
+  }
+  Port window = EMIT(e, "XlaDynamicSlice", x, vector_of(e, first, rank_of(x)), sizes);
+  if (starts->dropped.count)
+    window = EMIT_WITH(e, "Squeeze", SETTINGS(SET_INTS("squeeze_dims", &starts->dropped)), window);
+  Ints order = inverse_order(&starts->order);
+  return transpose(e, window, &order);
+}
+
 // Single elements along one axis, as embeddings and frames are taken.
 static Port gather_along_axis(Emitter *e, Port x, Port sizes, const Starts *starts) {
   int axis = (int)starts->indexed.at[0], rank = rank_of(x), batch_rank = rank_of(starts->indices) - 1;
@@ -96,6 +111,7 @@ Port build_gather(Emitter *e, Port x, Port indices, Port sizes, const Indexing *
   Starts starts;
   sizes = declare_shape(e, as_sizes(e, sizes), &SHAPE(rank_of(x)));
   if (!find_starts(e, x, indices, indexing, &starts).node || e->error) return NO_PORT;
+  if (rank_of(starts.indices) == 1) return gather_one_window(e, x, sizes, &starts);
   if (starts.indexed.count == 1 && starts.dropped.count == 1 && starts.indexed.at[0] == starts.dropped.at[0])
     return gather_along_axis(e, x, sizes, &starts);
   Port gathered = emit_own(

@@ -11,34 +11,108 @@ static DType summing_type(Port operand, DType result) {
 
 Port build_einsum(Emitter *e, const Port *operands, int count, Str equation, DType dtype) {
   Port converted[2];
-  for (int i = 0; i < count; i++) converted[i] = cast_to(e, operands[i], summing_type(operands[0], dtype));
+  DType summed = summing_type(operands[count - 1], summing_type(operands[0], dtype));
+  for (int i = 0; i < count; i++) converted[i] = cast_to(e, operands[i], summed);
   return cast_to(e, emit_op(e, "Einsum", SETTINGS(SET_STRING("equation", equation)), converted, count),
                  dtype);
 }
 
-Port build_dot(Emitter *e, Port left, Port right, const DotAxes *axes, DType dtype) {
-  static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEF";
-  const Port operands[] = {left, right};
-  int num_batch = axes->batch[0].count, next = num_batch + axes->contracted[0].count;
-  EXPECT(e, num_batch == axes->batch[1].count && axes->contracted[0].count == axes->contracted[1].count,
-         "The operands have different numbers of batch or contracting dimensions");
-  SCOPED(builder_free) StrBuilder equation = {0};
-  SCOPED(builder_free) StrBuilder result = {0};
-  builder_append(&result, letters, (size_t)MIN(num_batch, MAX_RANK));
-  for (int i = 0; i < 2; i++) {
-    Ints shared = ints_joined(&axes->batch[i], &axes->contracted[i]);
-    EXPECT(e, are_axes(&shared, rank_of(operands[i])), "The dimensions do not fit an operand of shape %s",
-           SHAPE_TEXT(known_shape(operands[i])));
-    for (int axis = 0; axis < rank_of(operands[i]); axis++) {
-      int label = ints_find(&shared, axis);
-      if (label == UNKNOWN) builder_add_char(&result, letters[next]);
-      builder_add_char(&equation, letters[label == UNKNOWN ? next++ : label]);
-    }
-    builder_add_text(&equation, i ? "->" : ",");
+// The labels of a dot's operands and result. Those of the batch come first, and then those that are summed
+// over.
+typedef struct Dot {
+  Port operands[2];
+  Ints labels[3];
+  int num_batch, num_shared;
+} Dot;
+
+static bool is_summed(const Dot *dot, int64_t label) {
+  return label >= dot->num_batch && label < dot->num_shared;
+}
+
+static bool ends_summed(const Dot *dot, int side) {
+  return dot->labels[side].count && is_summed(dot, dot->labels[side].at[dot->labels[side].count - 1]);
+}
+
+// Query heads that share a key head are axes of their own in JAX. As batch axes, which the keys are broadcast
+// along, they leave one axis of rows: the shape in which attention is found. Gives NO_PORT for any other dot.
+static Port multiply_grouped(Emitter *e, const Dot *dot) {
+  const Ints *left = &dot->labels[0], *right = &dot->labels[1];
+  int num_free = left->count - dot->num_shared, rows = UNKNOWN, num_long = 0;
+  if (dot->num_batch < 2 || dot->num_shared != dot->num_batch + 1 || right->count != dot->num_shared + 1 ||
+      num_free != 2)
+    return NO_PORT;
+  const int64_t *sizes = known_shape(dot->operands[0])->dims;
+  for (int axis = 0; axis < left->count; axis++) {
+    if (left->at[axis] < dot->num_shared) continue;
+    num_long += sizes[axis] != 1;
+    if (rows == UNKNOWN || sizes[axis] == UNKNOWN || (sizes[rows] != UNKNOWN && sizes[axis] >= sizes[rows]))
+      rows = axis;
   }
-  builder_add(&equation, builder_str(&result));
-  if (equation.failed || result.failed) emitter_try(e, out_of_memory());
-  return build_einsum(e, operands, 2, builder_str(&equation), dtype);
+  if (num_long < 2) return NO_PORT;
+  Ints orders[3] = {0}, product = {0};
+  for (int label = 0; label < dot->num_batch; label++) ints_add(&product, label);
+  for (int axis = 0; axis < left->count; axis++)
+    if (left->at[axis] >= dot->num_shared && axis != rows) ints_add(&product, left->at[axis]);
+  ints_add(&product, left->at[rows]);
+  for (int i = 0; i < product.count; i++) ints_add(&orders[0], ints_find(left, product.at[i]));
+  ints_add(&orders[0], ints_find(left, dot->num_batch));
+  for (int label = 0; label < dot->num_shared; label++) ints_add(&orders[1], ints_find(right, label));
+  int64_t columns = other_axes(&orders[1], right->count).at[0];
+  ints_add(&orders[1], columns);
+  ints_add(&product, right->at[columns]);
+  for (int i = 0; i < product.count; i++) ints_add(&orders[2], ints_find(&product, dot->labels[2].at[i]));
+  Port keys = insert_axis(e, transpose(e, dot->operands[1], &orders[1]), dot->num_batch);
+  Port queries = transpose(e, dot->operands[0], &orders[0]), wanted[MAX_RANK];
+  for (int axis = 0; axis < left->count; axis++)
+    wanted[axis] = axis_size(e, axis == dot->num_batch ? queries : keys, axis);
+  keys = EMIT(e, "BroadcastTo", keys, vector_of(e, wanted, left->count));
+  return transpose(e, EMIT(e, "BatchMatMulV2", queries, keys), &orders[2]);
+}
+
+// The product has the batch axes, the left operand's own and then the right one's, and is put in order after.
+static Port multiply_by_einsum(Emitter *e, const Dot *dot, DType dtype) {
+  static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEF";
+  static const char *const endings[] = {",", "->", ""};
+  Ints labels[] = {dot->labels[0], dot->labels[1], ints_range(0, dot->num_batch)}, order = {0};
+  SCOPED(builder_free) StrBuilder equation = {0};
+  for (int i = 0; i < 3; i++) {
+    for (int axis = 0; axis < labels[i].count; axis++) {
+      builder_add_char(&equation, letters[labels[i].at[axis]]);
+      if (i < 2 && labels[i].at[axis] >= dot->num_shared) ints_add(&labels[2], labels[i].at[axis]);
+    }
+    builder_add_text(&equation, endings[i]);
+  }
+  if (equation.failed) emitter_try(e, out_of_memory());
+  for (int axis = 0; axis < labels[2].count; axis++)
+    ints_add(&order, ints_find(&labels[2], dot->labels[2].at[axis]));
+  return transpose(e, build_einsum(e, dot->operands, 2, builder_str(&equation), dtype), &order);
+}
+
+Port build_dot(Emitter *e, Port left, Port right, const DotAxes *axes, DType dtype) {
+  Dot dot = {{left, right},
+             .num_batch = axes->batch[0].count,
+             .num_shared = axes->batch[0].count + axes->contracted[0].count};
+  EXPECT(e, dot.num_batch == axes->batch[1].count && axes->contracted[0].count == axes->contracted[1].count,
+         "The operands have different numbers of batch or contracting dimensions");
+  dot.labels[2] = ints_range(0, dot.num_batch);
+  for (int side = 0, next = dot.num_shared; side < 2; side++) {
+    Ints shared = ints_joined(&axes->batch[side], &axes->contracted[side]);
+    EXPECT(e, are_axes(&shared, rank_of(dot.operands[side])),
+           "The dimensions do not fit an operand of shape %s", SHAPE_TEXT(known_shape(dot.operands[side])));
+    for (int axis = 0; axis < rank_of(dot.operands[side]); axis++) {
+      int label = ints_find(&shared, axis);
+      if (label == UNKNOWN) ints_add(&dot.labels[2], next);
+      ints_add(&dot.labels[side], label == UNKNOWN ? next++ : label);
+    }
+  }
+  // JAX puts attention's values before its weights. The other way round, neither needs transposing.
+  if (dot.num_batch && ends_summed(&dot, 1) && !ends_summed(&dot, 0)) {
+    SWAP(dot.operands[0], dot.operands[1]);
+    SWAP(dot.labels[0], dot.labels[1]);
+  }
+  bool is_float = dtype == DT_FLOAT && dtype_of(left) == dtype && dtype_of(right) == dtype;
+  Port grouped = is_float ? multiply_grouped(e, &dot) : NO_PORT;
+  return grouped.node ? grouped : multiply_by_einsum(e, &dot, dtype);
 }
 
 // --- Convolutions, once the batch is first and the features are last ---

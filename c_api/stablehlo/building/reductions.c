@@ -50,6 +50,7 @@ Port build_reduce(Emitter *e, Port *operands, int count, const Ints *axes, const
 // A window that slides along two neighbouring axes of a tensor of rank 4, or one of a tensor of rank 3.
 typedef struct Pooling {
   Ints sizes, strides, padding;
+  Port open_padding;  // If it is not constant. The list then has zeros.
   const char *format;
 } Pooling;
 
@@ -60,9 +61,10 @@ static bool slides_along(const Pooling *pooling, int axis) {
 static bool read_pooling(Port x, const Sliding *sliding, Pooling *pooling) {
   int rank = rank_of(x);
   Ints base, window;
+  pooling->open_padding = constant_ints(sliding->padding, &pooling->padding) ? NO_PORT : sliding->padding;
+  if (pooling->open_padding.node) pooling->padding = ints_filled(2 * rank, 0);
   if (!constant_ints(sliding->sizes, &pooling->sizes) ||
-      !constant_ints(sliding->strides, &pooling->strides) ||
-      !constant_ints(sliding->padding, &pooling->padding) || !constant_ints(sliding->base_dilations, &base) ||
+      !constant_ints(sliding->strides, &pooling->strides) || !constant_ints(sliding->base_dilations, &base) ||
       !constant_ints(sliding->window_dilations, &window) || !ints_are_all(&base, 1) ||
       !ints_are_all(&window, 1))
     return false;
@@ -106,6 +108,11 @@ static Ints for_images(const Ints *ints, int height_axis) {
 static Port pool(Emitter *e, Port x, Port first, const Pooling *pooling, bool takes_maximum) {
   bool is_padded = !ints_are_all(&pooling->padding, 0),
        is_same = is_padded && takes_maximum && pads_as_same(x, pooling);
+  if (pooling->open_padding.node) {
+    Port sides = transpose(e, pooling->open_padding, &INTS(1, 0));
+    Ints gaps = ints_filled(rank_of(x), 0);
+    x = build_pad(e, x, first, element_of(e, sides, 0), element_of(e, sides, 1), ints_constant(e, &gaps));
+  }
   if (is_padded && !is_same) x = EMIT(e, "PadV2", x, pairs_constant(e, &pooling->padding), first);
   int rank = rank_of(x), height_axis = text_equal(pooling->format, "NHWC") ? 1 : 2;
   Ints sizes = for_images(&pooling->sizes, height_axis), strides = for_images(&pooling->strides, height_axis);

@@ -53,6 +53,15 @@ static Port lower_clamp(Site *site) {
   return extreme(site->e, BELOW, extreme(site->e, ABOVE, INPUT(1), INPUT(0)), INPUT(2));
 }
 
+static Port lower_select(Site *site) {
+  Emitter *e = site->e;
+  // JAX makes a causal mask so.
+  if (dtype_of(INPUT(1)) == DT_BOOL && ports_equal(INPUT(1), number_of(e, DT_BOOL, 1)) &&
+      ports_equal(INPUT(2), number_of(e, DT_BOOL, 0)))
+    return INPUT(0);
+  return contract_expansion(e, lower_plainly(site));
+}
+
 // --- Arithmetic ---
 
 // The variant says which op stands in for bools.
@@ -71,21 +80,13 @@ static bool divides_size(const Site *site) {
   return may_be_size(INPUT(0)) && constant_number(INPUT(1), &divisor) && divisor >= 1;
 }
 
-static Port size_quotient(Emitter *e, Port x, Port divisor) {
-  Port zero = number_like(e, x, 0), most = EMIT(e, "Sub", divisor, number_like(e, x, 1));
-  return EMIT(e, "FloorDiv", EMIT(e, "AddV2", x, EMIT(e, "SelectV2", EMIT(e, "Less", x, zero), most, zero)),
-              divisor);
-}
-
 static Port lower_divide(Site *site) {
   if (divides_size(site)) return size_quotient(site->e, INPUT(0), INPUT(1));
   return is_integer(INPUT(0)) ? lower_by_own(site, "_HloEachDivide") : lower_plainly(site);
 }
 
 static Port lower_remainder(Site *site) {
-  Emitter *e = site->e;
-  if (divides_size(site))
-    return EMIT(e, "Sub", INPUT(0), EMIT(e, "Mul", size_quotient(e, INPUT(0), INPUT(1)), INPUT(1)));
+  if (divides_size(site)) return size_remainder(site->e, INPUT(0), INPUT(1));
   return is_integer(INPUT(0)) ? lower_by_own(site, "_HloEachRemainder") : lower_plainly(site);
 }
 
@@ -94,11 +95,7 @@ static Port lower_power(Site *site) {
 }
 
 static Port lower_sign(Site *site) {
-  Emitter *e = site->e;
-  Port x = INPUT(0);
-  if (may_be_size(x))
-    return EMIT(e, "Maximum", EMIT(e, "Minimum", x, number_like(e, x, 1)), number_like(e, x, -1));
-  return lower_by_own(site, "_HloEachSign");
+  return may_be_size(INPUT(0)) ? size_sign(site->e, INPUT(0)) : lower_by_own(site, "_HloEachSign");
 }
 
 static Port lower_abs(Site *site) {
@@ -182,6 +179,7 @@ const Rule hlo_elementwise_rules[] = {
     {"maximum", lower_extreme, 2, BROADCASTS, .variant = ABOVE},
     {"minimum", lower_extreme, 2, BROADCASTS, .variant = BELOW},
     {"clamp", lower_clamp, 3, BROADCASTS},
+    {"select", lower_select, 3, BROADCASTS, "SelectV2"},
     {"compare", lower_compare, 2, BROADCASTS},
     {"abs", lower_abs, 1, BROADCASTS, "Abs"},
     {"sign", lower_sign, 1, BROADCASTS},
@@ -202,7 +200,6 @@ const Rule hlo_elementwise_rules[] = {
     {"cbrt", lower_own, 1, BROADCASTS, "_HloEachCbrt"},
     {"round_nearest_afz", lower_own, 1, BROADCASTS, "_HloEachRound"},
     PLAIN("subtract", 2, "Sub"),
-    PLAIN("select", 3, "SelectV2"),
     PLAIN("negate", 1, "Neg"),
     PLAIN("ceil", 1, "Ceil"),
     PLAIN("floor", 1, "Floor"),

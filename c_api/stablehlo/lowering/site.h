@@ -117,6 +117,13 @@ Port fit_to_type(Emitter *e, Port x, const HloType *type);
 
 // --- Rules that others build on ---
 
+// Integer arithmetic in the ops that the compiler can follow sizes through. The divisor is a positive
+// constant.
+Port size_quotient(Emitter *e, Port x, Port divisor);
+Port size_remainder(Emitter *e, Port x, Port divisor);
+Port size_sign(Emitter *e, Port x);
+// The function that a select ends the expansion of, or else the select.
+Port contract_expansion(Emitter *e, Port select);
 Port lower_custom_call(Site *site);
 Port lower_passing(Site *site);
 Port lower_callback(Site *site);

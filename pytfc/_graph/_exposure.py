@@ -9,12 +9,14 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import functools
 import itertools
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from pytfc._binding import _attrs
 from pytfc._graph._editable import Body, Edge, Node, NodePath
+from pytfc._graph._frames import Frames
 from pytfc._graph._graph import Graph
 from pytfc._graph._inner import LOOPS, PREFIX, InnerTensor, InnerTensors, callees, is_call
 from pytfc.dtypes import DType
@@ -29,6 +31,8 @@ class Exposure(NamedTuple):
     shared: list[str]
     fetches: list[str]
     feeds: list[str]
+    lengths: dict[str, str]
+    """For each fetch that is flattened, the tensor that counts the elements of each execution."""
 
     def add_to(self, graph: Graph) -> None:
         input_map = {name: graph.output(name) for name in self.shared}
@@ -38,11 +42,21 @@ class Exposure(NamedTuple):
 
 class _Wanted(NamedTuple):
     tensor: InnerTensor
-    is_fed: bool
+    is_fed: bool = False
+    is_flattened: bool = False
 
     @property
     def carrier_type(self) -> DType:
         return self.tensor.dtype if self.is_fed else DType.variant
+
+    def push(self, body: Body, value: Edge, items: Edge) -> Edge:
+        """The list `items`, with the tensor's value added to it."""
+        dtype = self.tensor.dtype
+        if self.is_flattened:
+            shape = body.constant([-1])
+            body.nodes[shape.node].controls.append(value.node)  # This keeps it in the value's frame.
+            value = Edge(body.add("flat", "Reshape", [value, shape], T=dtype).name)
+        return Edge(body.add("collect", "TensorListPushBack", [items, value], element_dtype=dtype).name)
 
 
 class _Inlined(NamedTuple):
@@ -165,9 +179,7 @@ class _Rewriter:
             if edge and item.is_fed:
                 fed[edge] = carriers[item]
             elif edge:
-                inputs = [carriers[item], edge]
-                push = body.add("collect", "TensorListPushBack", inputs, element_dtype=item.tensor.dtype)
-                carriers[item] = Edge(push.name)
+                carriers[item] = item.push(body, edge, carriers[item])
         body.replace(fed)
         body.results += carriers.values()
         return body
@@ -195,6 +207,23 @@ def _add_inputs(node: Node, inputs: list[Edge], types: list[DType], type_attrs: 
             node.set_attr(attr, "list(shape)", shapes + [None] * len(types))
 
 
+def _pass_into_frames(
+    body: Body, frames: Frames, carriers: dict[_Wanted, Edge], edges: Mapping[tuple[NodePath, int], Edge]
+) -> None:
+    """Leads the carriers through the loops of TensorFlow 1 that hold their tensors, and updates them."""
+    fed = {}
+    for item in [item for item in carriers if item.tensor.scopes]:
+        tensor = item.tensor
+        edge = edges[tensor.path, tensor.slot]
+        if item.is_fed:
+            fed[edge] = frames.bring_in(body, carriers[item], tensor.dtype, tensor.scopes)
+        else:
+            carriers[item] = frames.thread(
+                body, carriers[item], tensor.scopes, functools.partial(item.push, body, edge)
+            )
+    body.replace(fed)
+
+
 def _new_carrier(body: Body, item: _Wanted) -> Edge:
     if item.is_fed:
         node = body.add("fed", "Placeholder", dtype=item.tensor.dtype)
@@ -218,6 +247,13 @@ def _stacked(body: Body, collected: Edge, dtype: DType) -> Edge:
     return add("TensorListStack", collected, add("Reshape", sizes, layout, T=_INT), element_dtype=dtype)
 
 
+def _concatenated(body: Body, collected: Edge, dtype: DType) -> Edge:
+    """For a list of vectors. The node's second output has their lengths."""
+    no_sizes = body.add("sizes", "Cast", [body.constant([])], SrcT=_INT, DstT=DType.int64)
+    inputs = [collected, body.constant([-1]), Edge(no_sizes.name)]
+    return Edge(body.add("concat", "TensorListConcatV2", inputs, element_dtype=dtype, shape_type=_INT).name)
+
+
 def _drop_unmet_controls(
     body: Body, results: Sequence[Edge], fed: Collection[Edge], inputs: Collection[Edge]
 ) -> None:
@@ -236,13 +272,17 @@ def _drop_unmet_controls(
 
 
 def expose(
-    tensors: InnerTensors, fetches: Iterable[InnerTensor], feeds: Iterable[InnerTensor] = ()
+    tensors: InnerTensors,
+    fetches: Iterable[InnerTensor],
+    feeds: Iterable[InnerTensor] = (),
+    flatten: bool = False,
 ) -> Exposure:
     """A fetch has the side effects of the calls around it, but for those that would need another input.
 
-    One inside a loop or a branch has a first axis with a row for each time that it was computed.
+    One inside a loop or a branch has a first axis with a row for each time that it was computed. With
+    `flatten` it is one vector instead, which also serves a tensor whose shape changes.
     """
-    wanted = [*(_Wanted(t, is_fed=False) for t in fetches), *(_Wanted(t, is_fed=True) for t in feeds)]
+    wanted = [*(_Wanted(t, is_flattened=flatten) for t in fetches), *(_Wanted(t, is_fed=True) for t in feeds)]
     body = tensors.library.main()
     taken = {name.partition("/")[0] for name in body.nodes}
     prefix = next(stem for count in itertools.count() if (stem := PREFIX + "_" * count) not in taken)
@@ -252,18 +292,22 @@ def expose(
     starts = {item: _new_carrier(body, item) for item in wanted if item.tensor.loop}
     ends = dict(starts)
     rewriter.pass_through(body, ends)
+    _pass_into_frames(body, tensors.frames, ends, inlined.edges)
     results = list[Edge]()
     fed = list[Edge]()
+    lengths = dict[Edge, Edge]()
     for item in wanted:
         tensor = item.tensor
         edge = (starts if item.is_fed else ends).get(item) or inlined.edges[tensor.path, tensor.slot]
         if item.is_fed:
             fed.append(edge)
             continue
-        value = _stacked(body, edge, tensor.dtype) if tensor.loop else edge
+        value = (_concatenated if flatten else _stacked)(body, edge, tensor.dtype) if tensor.loop else edge
         result = body.add("fetched", "Identity", [value], T=tensor.dtype)
         result.controls += inlined.effects if not results else []
         results.append(Edge(result.name))
+        if flatten and tensor.loop:
+            lengths[results[-1]] = Edge(value.node, 1)
     _drop_unmet_controls(body, results, fed, tensors.inputs)
     nodes = body.in_order(
         [edge.node for edge in (*results, *fed)], lambda node: [] if node.name in sources else node.before()
@@ -279,4 +323,11 @@ def expose(
 
     shared = {str(edge) for node in nodes for edge in node.inputs if edge.node in sources}
     graph_def = tensors.library.graph_def(nodes, rewriter.functions)
-    return Exposure(graph_def, prefix, sorted(shared), [*map(name, results)], [*map(name, fed)])
+    return Exposure(
+        graph_def=graph_def,
+        prefix=prefix,
+        shared=sorted(shared),
+        fetches=[name(edge) for edge in results],
+        feeds=[name(edge) for edge in fed],
+        lengths={name(edge): name(counts) for edge, counts in lengths.items()},
+    )

@@ -5,11 +5,12 @@ from __future__ import annotations
 import collections
 import difflib
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from pytfc._eager._spec import Shape
 from pytfc._graph._editable import Body, Edge, Library, Node, NodePath
+from pytfc._graph._frames import Frame, Frames, Scopes
 from pytfc._graph._graph import Graph
 from pytfc.dtypes import DType
 from pytfc.errors import InvalidArgumentError, NotFoundError
@@ -36,8 +37,10 @@ class InnerTensor(NamedTuple):
     """As the export recorded it, for one execution."""
     loop: NodePath
     """The outermost loop or branch that it lies in, if any."""
-    is_in_frame: bool
-    """Whether it lies inside a TensorFlow 1 loop, where it can be neither fetched nor fed."""
+    scopes: Scopes
+    """The loops and branches of TensorFlow 1 around it, if there is a loop among them."""
+    is_out_of_reach: bool
+    """Whether it can be neither fetched nor fed: it steers such a loop, or shares one with a function."""
 
 
 def callees(library: Library, node: Node) -> list[tuple[str, str]]:
@@ -56,25 +59,6 @@ def is_call(node: Node) -> bool:
     return node.op not in LOOPS and node.op not in BRANCHES
 
 
-def _within_frames(nodes: Collection[Node]) -> set[str]:
-    """The nodes between the Enter and Exit nodes of TensorFlow 1 loops."""
-    consumers = collections.defaultdict(list)
-    for node in nodes:
-        for name in node.before():
-            consumers[name].append(node)
-    depths = {node.name: 0 for node in nodes if not node.before() or node.op.startswith("Placeholder")}
-    pending = list(depths)
-    while pending:
-        name = pending.pop()
-        for node in consumers[name]:
-            if node.name not in depths:
-                depths[node.name] = depths[name] + {"Enter": 1, "Exit": -1}.get(
-                    node.op.removeprefix("Ref"), 0
-                )
-                pending.append(node.name)
-    return {name for name, depth in depths.items() if depth > 0}
-
-
 def _ends_with(name: str, end: str) -> bool:
     return f"/{name}".endswith(f"/{end}")
 
@@ -91,25 +75,37 @@ class InnerTensors:
             [Edge.named(name).node for name in outputs],
             lambda node: [] if Edge(node.name) in self.inputs else node.before(),
         )
-        self.tensors = list(self._walk(reached, loop=(), is_in_frame=False))
+        self.frames = Frames(main, reached)
+        self.tensors = list(self._walk(self.frames, loop=(), is_out_of_reach=False))
         self._counts = collections.Counter(
             name for path in {tensor.path for tensor in self.tensors} for name in set(_names(path))
         )
 
-    def _walk(self, nodes: list[Node], loop: NodePath, is_in_frame: bool) -> Iterator[InnerTensor]:
-        in_frames = _within_frames(nodes)
-        for node in nodes:
-            is_framed = is_in_frame or node.name in in_frames
+    def _walk(self, frames: Frames, loop: NodePath, is_out_of_reach: bool) -> Iterator[InnerTensor]:
+        for node in frames.order:
+            is_in_frame = bool(frames.around(node, 0))
             for name in dict.fromkeys(name for _, name in callees(self.library, node)):
                 if name not in node.path[1::2]:  # A recursive function is listed once.
                     yield from self._walk(
-                        _needed(self.library.function(name, node.path)),
+                        _frames_of_function(self.library.function(name, node.path)),
                         loop or (() if is_call(node) else node.path),
-                        is_framed,
+                        is_out_of_reach or is_in_frame,
                     )
             shapes = dict(enumerate(self._shapes(node)))
+            is_hidden = is_in_frame and (len(node.path) > 1 or frames.is_plumbing(node))
             for slot, (_, dtype) in enumerate(self.library.outputs(node)):
-                yield InnerTensor(node.path, slot, node.op, dtype, shapes.get(slot), loop, is_framed)
+                scopes = frames.around(node, slot)
+                outermost = next(((s.name,) for s in scopes if isinstance(s, Frame)), ())
+                yield InnerTensor(
+                    path=node.path,
+                    slot=slot,
+                    op=node.op,
+                    dtype=dtype,
+                    shape=shapes.get(slot),
+                    loop=loop or outermost,
+                    scopes=scopes,
+                    is_out_of_reach=is_out_of_reach or is_hidden,
+                )
 
     def _shapes(self, node: Node) -> list[Shape]:
         if len(node.path) == 1:
@@ -135,9 +131,9 @@ class InnerTensors:
             raise InvalidArgumentError(
                 f"{len(found)} tensors have the name {given!r}. Give one, such as {choices}"
             )
-        if found[0].is_in_frame:
+        if found[0].is_out_of_reach:
             raise InvalidArgumentError(
-                f"{given!r} lies inside a TensorFlow 1 loop. Take one of the loop's results instead"
+                f"{given!r} cannot be reached within its TensorFlow 1 loop. Take a tensor before or after it"
             )
         return found[0]
 
@@ -155,8 +151,8 @@ class InnerTensors:
         return []
 
 
-def _needed(function: Body) -> list[Node]:
-    return function.in_order([*(edge.node for edge in function.results), *function.effects])
+def _frames_of_function(function: Body) -> Frames:
+    return Frames(function, function.in_order([*(edge.node for edge in function.results), *function.effects]))
 
 
 def _names(path: NodePath) -> list[str]:

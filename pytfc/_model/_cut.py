@@ -25,6 +25,20 @@ def _is_in(graph: Graph, name: str) -> bool:
     return True
 
 
+def _is_plain(graph: Graph, name: str) -> bool:
+    """Whether a session can fetch and feed a tensor as it is: it lies in no function and in no loop."""
+    if not _is_in(graph, name):
+        return False
+    depth = 0
+    sources = [graph.output(name).operation]
+    while sources:
+        node = sources[0]
+        depth += {"Enter": 1, "Exit": -1}.get(node.type.removeprefix("Ref"), 0)
+        before = (*(value.operation for value in node.inputs), *node.control_inputs)
+        sources = [source for source in before if not source.type.endswith("NextIteration")]
+    return depth <= 0
+
+
 def _upstream(outputs: Iterable[Output], fed: set[Output]) -> set[Output]:
     """The tensors that a run of `outputs` takes or computes."""
     pending = list(outputs)
@@ -86,7 +100,7 @@ def cut_signatures(
     feeds = names_by_key(inputs or ())
     fetches = names_by_key(outputs or ())
     has_signature = bool(key) or len(infos) == 1 or DEFAULT_SIGNATURE in infos
-    if all(_is_in(graph, name) for name in (*feeds.values(), *fetches.values())) and (
+    if all(_is_plain(graph, name) for name in (*feeds.values(), *fetches.values())) and (
         fetches or not has_signature
     ):
         return {key or DEFAULT_SIGNATURE: graph_signature(graph, inputs, outputs)}

@@ -103,7 +103,7 @@ def _print_tensors(found: Inspected) -> None:
                 describe(t.dtype, t.shape) + (" in a loop or branch" if t.loop else ""),
             )
             for t in tensors.tensors
-            if not t.is_in_frame and t.dtype not in (DType.resource, DType.variant)
+            if not t.is_out_of_reach and t.dtype not in (DType.resource, DType.variant)
         ]
     )
 

@@ -76,7 +76,7 @@ def test_a_fault_inside_the_functions_of_a_saved_model(compare, tmp_path):
 
 def test_a_fault_of_stocks_in_a_branch_in_a_loop(compare, stock_library, tmp_path):
     def step(i, x):
-        x = ops.Sin(x, name="early")
+        x = ops.Sin(ops.ConcatV2([x, [0.5]], 0), name="early")  # Its shape changes with each step.
         return i + 1, pytfc.cond(i >= 2, lambda: ops.Tanh(x, name="planted"), lambda: x * 2)
 
     def compute(x):

@@ -186,3 +186,43 @@ def test_check_names_the_modules_that_a_build_lacks(tmp_path):
     said = programs.python(source, freeze(tmp_path / "graph.pb"), env={"PYTFC_LIBRARY": library})
     assert all(f"needs the {module} module" in said for module in ("text", "codecs", "linalg"))
     assert said.endswith("1\n")
+
+
+@pytest.fixture
+def nested_frames(tmp_path):
+    """For each i below n: doubles x, adds 1 if i is even, and then subtracts each j below i."""
+    v1.disable_control_flow_v2()
+    try:
+        x, n = v1.placeholder(tf.float32, [None], "x"), v1.placeholder(tf.int32, [], "n")
+
+        def step(i, x):
+            doubled = tf.multiply(x, 2, "doubled")
+            x = tf.cond(tf.equal(i % 2, 0), lambda: tf.add(doubled, 1, "raised"), lambda: doubled)
+            inner = lambda j, x: (j + 1, tf.subtract(x, tf.cast(j, tf.float32), "lowered"))  # noqa: E731
+            return i + 1, tf.while_loop(lambda j, x: j < i, inner, [0, x])[1]
+
+        tf.identity(tf.while_loop(lambda i, x: tf.less(i, n, "goes_on"), step, [0, x])[1], "y")
+    finally:
+        v1.enable_control_flow_v2()
+    return freeze(tmp_path / "frames.pb")
+
+
+def test_tensors_inside_loops_of_frames(nested_frames):
+    model = pytfc.load(nested_frames, outputs=["while/doubled", "raised", "lowered", "goes_on", "y"])
+    assert {key: value.tolist() for key, value in model(x=[1], n=3).items()} == {
+        "while/doubled": [[2], [6], [12]],
+        "raised": [[3], [13]],
+        "lowered": [[6], [13], [12]],
+        "goes_on": [True, True, True, False],
+        "y": [12],
+    }
+    assert [len(value) for value in model(x=[1], n=0).values()] == [0, 0, 0, 1, 1]
+    model = pytfc.load(nested_frames, inputs=["raised"], outputs=["doubled"])
+    assert model(raised=[10], x=[1], n=4)["doubled"].tolist() == [[2], [20], [40], [18]]
+    with pytest.raises(errors.InvalidArgumentError, match="TensorFlow 1 loop"):
+        pytfc.load(nested_frames, outputs="while/Enter")
+
+
+def test_tensorflow_gives_the_same_tensors_from_inside_frames(nested_frames, command):
+    words = "x=[1,0]", "n=4", "--outputs", "doubled,raised,lowered,goes_on", "--seconds", 0
+    assert "All outputs agree" in command("compare", nested_frames, *words)

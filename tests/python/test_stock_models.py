@@ -139,11 +139,6 @@ def test_every_step_that_bench_names_can_be_fetched(folder, name, tmp_path, caps
     assert all(results[step["name"]].size for step in steps if step["runs"] > 1)
 
 
-def test_a_tensor_inside_a_loop_of_frames_is_refused(folder):
-    with pytest.raises(pytfc.errors.InvalidArgumentError, match="inside a TensorFlow 1 loop"):
-        pytfc.load(folder / "version_1_frozen_graph", outputs="while/Tanh")
-
-
 STEPS = 5
 TRAININGS = {
     "image_layers": ("Adam", {"learning_rate": 0.003}),

@@ -22,22 +22,22 @@ class Difference(NamedTuple):
         return self.reason or f"{self.error:.1e}"
 
 
-def _incomparable(reason: str) -> Difference:
+def incomparable(reason: str) -> Difference:
     return Difference(math.inf, math.inf, reason)
 
 
 def difference(ours: Array, theirs: Array) -> Difference:
     """Only floats may differ at all, and only where both are finite."""
     if ours.shape != theirs.shape:
-        return _incomparable(f"the shape is {list(ours.shape)}, against {list(theirs.shape)}")
+        return incomparable(f"the shape is {list(ours.shape)}, against {list(theirs.shape)}")
     if not from_numpy(theirs.dtype).has_gradient:
         count = np.count_nonzero(ours != theirs)
-        return _incomparable(f"{count} of {ours.size} values differ") if count else Difference()
+        return incomparable(f"{count} of {ours.size} values differ") if count else Difference()
     wide = np.complex128 if theirs.dtype.kind == "c" else np.float64
     ours, theirs = ours.astype(wide), theirs.astype(wide)
     is_finite = np.isfinite(ours) & np.isfinite(theirs)
     if not np.array_equal(ours[~is_finite], theirs[~is_finite], equal_nan=True):
-        return _incomparable("a NaN or an infinity differs")
+        return incomparable("a NaN or an infinity differs")
     with np.errstate(over="ignore"):
         largest = float(np.abs(ours[is_finite] - theirs[is_finite]).max(initial=0))
     scale = float(np.abs(theirs[is_finite]).max(initial=0))

@@ -6,11 +6,13 @@ import bisect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from pytfc._binding._arrays import Array
 from pytfc._graph._exposure import expose
 from pytfc._graph._graph import Graph
 from pytfc._graph._inner import InnerTensor, InnerTensors
-from pytfc.cli.comparing.difference import Difference, difference
+from pytfc.cli.comparing.difference import Difference, difference, incomparable
 from pytfc.cli.comparing.process import Process
 from pytfc.cli.comparing.worker import Addition
 from pytfc.dtypes import to_numpy
@@ -41,7 +43,7 @@ def _is_worth_fetching(tensor: InnerTensor) -> bool:
         return False
     # That would collect a copy of the weights for each step.
     is_weight_in_loop = tensor.loop and tensor.op == "ReadVariableOp"
-    return not (tensor.is_in_frame or is_weight_in_loop or tensor.op in _NOT_COMPUTED)
+    return not (tensor.is_out_of_reach or is_weight_in_loop or tensor.op in _NOT_COMPUTED)
 
 
 class Search:
@@ -58,7 +60,8 @@ class Search:
         self._on_run = on_run
         self._tensors = InnerTensors(graph, feeds, outputs)
         wanted = list(filter(_is_worth_fetching, self._tensors.tensors))
-        exposure = expose(self._tensors, wanted)
+        exposure = expose(self._tensors, wanted, flatten=True)
+        self._lengths = exposure.lengths
         self._addition = Addition(exposure.graph_def, exposure.prefix, exposure.shared)
         self._wanted = dict(zip(exposure.fetches, wanted, strict=True))
         self.names = list(self._wanted)
@@ -70,7 +73,7 @@ class Search:
         side.ask("load", side.model._replace(additions=[*side.model.additions, self._addition]))
 
     def _fetchable(self, side: Process, names: list[str]) -> list[str]:
-        """Leaves out those on a dead branch of TensorFlow 1, and those whose shape changes within a loop."""
+        """Leaves out those on a dead branch of TensorFlow 1."""
         self._on_run()
         try:
             side.ask("run", self._feeds, names)
@@ -79,26 +82,37 @@ class Search:
             return [name for half in halves for name in self._fetchable(side, half)]
         return names
 
-    def _pairs(self, names: Sequence[str]) -> Iterator[tuple[InnerTensor, Array, Array]]:
+    def _pairs(self, names: Sequence[str]) -> Iterator[tuple[InnerTensor, list[Array], list[Array]]]:
+        """The values of each tensor on each side, one for each execution."""
+        fetches = [*names, *(self._lengths[name] for name in names if name in self._lengths)]
+        positions = {name: index for index, name in enumerate(fetches)}
+
+        def executions(side: Process, name: str) -> list[Array]:
+            value = side.ask("result", positions[name])
+            if name not in self._lengths:
+                return [value]
+            return np.split(value, np.cumsum(side.ask("result", positions[self._lengths[name]])))[:-1]
+
         for side in self._sides:
             self._reload(side)  # Earlier runs may have changed the model's variables.
-            side.ask("run", self._feeds, names)
+            side.ask("run", self._feeds, fetches)
             self._on_run()
-        for index, name in enumerate(names):
-            ours, theirs = (side.ask("result", index) for side in self._sides)
+        for name in names:
+            ours, theirs = (executions(side, name) for side in self._sides)
             yield self._wanted[name], ours, theirs
 
-    def _finding(self, tensor: InnerTensor, ours: Array, theirs: Array, tolerance: float) -> Finding | None:
-        name = self._tensors.name(tensor)
-        whole = difference(ours, theirs)
-        if whole.error <= tolerance:
-            return None
-        if not tensor.loop:
-            return Finding(name, tensor, whole, None, 0)
-        rows = (difference(a, b) for a, b in zip(ours[:, None], theirs[:, None], strict=False))
-        both = min(len(ours), len(theirs))
-        index, found = next(((i, row) for i, row in enumerate(rows) if row.error > tolerance), (both, whole))
-        return Finding(name, tensor, found, index + 1, index / max(len(ours), len(theirs)))
+    def _finding(
+        self, tensor: InnerTensor, ours: list[Array], theirs: list[Array], tolerance: float
+    ) -> Finding | None:
+        differences = list(map(difference, ours, theirs))
+        if len(ours) != len(theirs):
+            differences.append(incomparable(f"it runs {len(ours)} times, against {len(theirs)}"))
+        for index, found in enumerate(differences):
+            if found.error > tolerance:
+                execution = index + 1 if tensor.loop else None
+                progress = index / max(len(ours), len(theirs))
+                return Finding(self._tensors.name(tensor), tensor, found, execution, progress)
+        return None
 
     def _first_among(self, names: Sequence[str], tolerance: float) -> Finding | None:
         findings = [found for pair in self._pairs(names) if (found := self._finding(*pair, tolerance))]

@@ -20,7 +20,7 @@ add_compile_options(-fwrapv -fno-strict-aliasing -fno-math-errno -ffunction-sect
 add_compile_definitions(_GNU_SOURCE)
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/../include ${PROJECT_BINARY_DIR}/generated)
 
-set(patterns base proto core ops graph stablehlo autodiff runtime saved_model plugin cluster api)
+set(patterns base proto core ops graph stablehlo autodiff compiler runtime saved_model plugin cluster api)
 list(TRANSFORM patterns APPEND "/*.c")
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
 add_library(tensorflow SHARED ${sources})

@@ -1,6 +1,10 @@
+import os
+
 import pytest
 
 from support import libraries
+
+os.environ["TFC_VERIFY_IR"] = "1"
 
 
 @pytest.fixture(scope="session")

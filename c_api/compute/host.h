@@ -8,17 +8,20 @@
 typedef struct WeightsKey {
   const void *kind;
   int64_t parameters[8];
-  // May be set if the transformation only reorders the `count` weights, and the algorithm reads them in no
-  // other way. It puts them back.
-  void (*undo)(const int64_t *parameters, const void *transformed, void *weights);
+  // May be set if the transformation only reorders the `count` weights. It gives back a run of them.
+  void (*unpack)(const int64_t *parameters, const void *transformed, int64_t first, int64_t count,
+                 void *into);
   int64_t count;
 } WeightsKey;
-typedef void (*FillFunction)(void *context, void *into);
+typedef void (*FillFunction)(void *context, const void *weights, void *into);
 
 typedef struct Host {
   int threads;
   // Aligned memory that lasts until the host's own job ends; NULL on failure. For the calling thread only.
   void *(*scratch)(const struct Host *host, int64_t count, size_t size);
+  // The weights as they were given, or NULL on failure. The host may have to rebuild them from a
+  // transformation.
+  const float *(*read)(const struct Host *host);
   // NULL unless the weights are constant. Gives `size` aligned bytes, filled on the first call for a key.
   const void *(*keep)(const struct Host *host, const WeightsKey *key, size_t size, FillFunction fill,
                       void *context);
@@ -31,6 +34,6 @@ static inline const float *host_weights(const Host *host, const WeightsKey *key,
                                         FillFunction fill, void *context) {
   if (host->keep) return host->keep(host, key, (size_t)count * sizeof(float), fill, context);
   float *fresh = HOST_SCRATCH(host, float, count);
-  if (fresh) fill(context, fresh);
+  if (fresh) fill(context, host->read(host), fresh);
   return fresh;
 }

@@ -181,6 +181,7 @@ static Status *find_effects(FunctionBody *body, const PbFunctionDef *proto) {
   // Another task is waiting for each of these.
   VEC_EACH (node, &body->graph->nodes)
     if (node_is(*node, "_Send")) TRY_ALLOC(VEC_PUSH(&body->effects, *node));
+  body->names_its_effects = proto->control_ret.count;
   size_t certain = body->effects.count;
   for (size_t i = body->arguments.count; !proto->control_ret.count && i < body->graph->nodes.count; i++) {
     Node *node = body->graph->nodes.items[i];

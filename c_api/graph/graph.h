@@ -110,7 +110,8 @@ typedef struct FunctionBody {
   Nodes arguments;    // An "_Arg" node for each tensor passed in.
   VEC(Port) results;  // One for each tensor returned.
   Nodes effects;      // Those of control_ret, or else the stateful: they run even if no result needs them.
-  const Function *owner;  // The function that caches this body, or NULL.
+  bool names_its_effects;  // It has a control_ret.
+  const Function *owner;   // The function that caches this body, or NULL.
 } FunctionBody;
 
 // `library` resolves the functions that the body names as ops. The body is parsed on first use for these

@@ -45,6 +45,7 @@ void runtime_free(Runtime *runtime) {
   runtime_clear_caches(runtime);
   mailbox_free(&runtime->mailbox);
   object_release(TAKE(runtime->model_source));
+  weight_store_free(&runtime->weights);
   device_set_free(&runtime->devices);
   collectives_free(TAKE(runtime->collectives));
   cancellation_reset(&runtime->closing);

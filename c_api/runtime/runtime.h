@@ -1,6 +1,7 @@
 // What a session and an eager context have in common: devices, functions, and what their runs share.
 #pragma once
 
+#include "compiler/ir/weight_store.h"
 #include "core/device/mailbox.h"
 #include "core/op/kernel.h"
 #include "graph/graph.h"
@@ -18,6 +19,8 @@ typedef struct Runtime {
   Mailbox mailbox;  // Where the kernels of plugins pass tensors to each other.
   // Adds the function that a SymbolicGradient node stands for. Set by api/.
   Status *(*write_gradient)(FunctionLibrary *library, const Node *node, const char **name);
+
+  WeightStore weights;
 
   Mutex mutex;  // Guards what follows.
   Map kernels;  // Those with state, by the path of their node, so that all plans share them.

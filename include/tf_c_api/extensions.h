@@ -50,6 +50,12 @@ TF_CAPI_EXPORT void TFC_SaveModel(TF_Session *session, const char *export_dir, T
 // save, reads the file again. From then on, saving does not need it.
 TF_CAPI_EXPORT TF_Buffer TFC_SessionModelFile(TF_Session *session, TF_Status *status);
 
+// Fills the empty buffer with what such a call of TF_SessionRun is compiled to, and with the patterns that
+// nearly applied. The text is for people, and may change. Nothing runs, and only the inputs' shapes count.
+TF_CAPI_EXPORT void TFC_SessionListPlan(TF_Session *session, const TF_Output *inputs,
+                                        TF_Tensor *const *input_values, int ninputs, const TF_Output *outputs,
+                                        int noutputs, TF_Buffer *text, TF_Status *status);
+
 // From now on, whatever would take the resident memory of the whole process past `bytes` fails with
 // TF_RESOURCE_EXHAUSTED. 0, the default, is no limit.
 TF_CAPI_EXPORT void TFC_SetMemoryLimit(size_t bytes);

@@ -123,6 +123,13 @@ class Session(Owner):
         )
         return steps_of(buffer_bytes(metadata))
 
+    def plan(self, fetches: Any, feeds: Feeds | None = None) -> str:
+        """What such a run is compiled to, as text. Nothing runs, and only the feeds' shapes count."""
+        outputs, text = [self._port(fetch) for fetch in _tree.flatten(fetches)[0]], empty_buffer()
+        inputs, tensors = self._convert_feeds(feeds, share=True)
+        call(lib.TFC_SessionListPlan, self.pointer, inputs, tensors, len(inputs), outputs, len(outputs), text)
+        return buffer_bytes(text).decode(errors="replace")
+
     def partial_run(self, fetches: Any, feeds: Sequence[Output | str]) -> PartialRun:
         """Starts a run whose feeds and fetches, all named here, are spread over several calls."""
         return PartialRun(self, fetches, feeds)
@@ -159,9 +166,7 @@ class Session(Owner):
         ports = [None if node else self._port(fetch) for fetch, node in zip(fetches, targets, strict=True)]
         return ports, [node for node in targets if node]
 
-    def _run(self, run: Any, fetches: Any, feeds: Feeds | None, is_partial: bool) -> Any:
-        leaves, layout = _tree.flatten(fetches)
-        ports, targets = self._split(leaves)
+    def _convert_feeds(self, feeds: Feeds | None, *, share: bool) -> tuple[list[Port], list[Pointer]]:
         inputs, tensors = [], []
         for key, value in (feeds or {}).items():
             inputs.append(self._port(key))
@@ -169,8 +174,14 @@ class Session(Owner):
                 array, dtype = to_array(value, DType(lib.TF_OperationOutputType(inputs[-1])))
             except ConversionError as error:
                 raise ConversionError(f"The feed for {getattr(key, 'name', key)!r}: {error}") from None
-            # A partial run keeps its feeds after the call.
-            tensors.append(new_tensor(array, dtype, share=not is_partial))
+            tensors.append(new_tensor(array, dtype, share=share))
+        return inputs, tensors
+
+    def _run(self, run: Any, fetches: Any, feeds: Feeds | None, is_partial: bool) -> Any:
+        leaves, layout = _tree.flatten(fetches)
+        ports, targets = self._split(leaves)
+        # A partial run keeps its feeds after the call.
+        inputs, tensors = self._convert_feeds(feeds, share=not is_partial)
         outputs = [port for port in ports if port]
         results = ffi.new("TF_Tensor *[]", len(outputs))
         run(inputs, tensors, len(inputs), outputs, results, len(outputs), targets, len(targets))

@@ -142,7 +142,9 @@ def _commands() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPar
     form.add_argument("--dot", action="store_true", help="print the graph for Graphviz")
     form.add_argument("--tensors", action="store_true", help="list the tensors that the signature computes")
     show.add_argument(
-        "--plan", action="store_true", help="with --dot: run the model once, and draw its fused plan"
+        "--plan",
+        action="store_true",
+        help="print what the model is compiled to; with --dot, run it once and draw that",
     )
     _add_run_options(show)
     _add_made_up_options(show, "1", "64")

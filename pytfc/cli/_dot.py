@@ -30,7 +30,8 @@ class _Drawing:
             self._numbers[key] = len(self._numbers)
             self.lines.append(f"  n{self._numbers[key]} [label={quoted(*label)}]")
         for source in sources:
-            self.link(source, key)
+            if source != key:  # One node may become several steps.
+                self.link(source, key)
 
     def link(self, source: object, target: object) -> None:
         self._edges[source, target] = None

@@ -44,8 +44,8 @@ def _time_many(signature: Signature, inputs: dict[str, Array], seconds: float) -
 
 
 def _costs(steps: Sequence[Step]) -> list[dict[str, Any]]:
-    """By name, costliest first. A loop or a branch counts without the steps inside it."""
-    rows: dict[str, dict[str, Any]] = {}
+    """By name and op, costliest first. A loop or a branch counts without the steps inside it."""
+    rows: dict[tuple[str, str], dict[str, Any]] = {}
     enclosing: list[Step] = []
     for step in steps:
         while (
@@ -54,12 +54,12 @@ def _costs(steps: Sequence[Step]) -> list[dict[str, Any]]:
         ):
             enclosing.pop()
         if enclosing:
-            rows[enclosing[-1].name]["ms"] -= step.duration_ns / 1e6
+            rows[enclosing[-1].name, enclosing[-1].op]["ms"] -= step.duration_ns / 1e6
         if re.search("While|If|Case|Call|Enter|Frame", step.op):
             enclosing.append(step)
         output = str(step.outputs[0]) if step.outputs else ""
         row = rows.setdefault(
-            step.name, {"name": step.name, "op": step.op, "output": output, "runs": 0, "ms": 0}
+            (step.name, step.op), {"name": step.name, "op": step.op, "output": output, "runs": 0, "ms": 0}
         )
         row["runs"] += 1
         row["ms"] += step.duration_ns / 1e6

@@ -14,6 +14,7 @@ from pytfc._model._info import SignatureInfo
 from pytfc._model._url_path import ModelPath, model_files
 from pytfc.cli import _dot
 from pytfc.cli._inspect import Inspected, inspect
+from pytfc.cli._sample import list_plan
 from pytfc.cli._text import plain, print_table, readable_size
 from pytfc.dtypes import DType
 
@@ -109,13 +110,16 @@ def _print_tensors(found: Inspected) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    if options.plan and not options.dot:
-        raise ValueError("--plan goes with --dot")
+    if options.plan and (options.json or options.tensors):
+        raise ValueError("--plan goes alone, or with --dot")
     if options.files and not options.plan:
         raise ValueError(f"show takes one model, but also got {options.files[0]}")
     path = locate(options.model)
     if options.tensors:
         _print_tensors(*inspect(path, options, every_graph=False))
+        return 0
+    if options.plan and not options.dot:
+        print(*map(plain, list_plan(options).splitlines()), sep="\n")
         return 0
     if options.dot:
         print(

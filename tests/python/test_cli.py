@@ -16,6 +16,7 @@ from pytfc.cli import _dot, main
 from python.graphs import write_graph
 from support import libraries
 from support.programs import DIGITS
+from support.twins import outline
 
 
 @pytest.fixture
@@ -159,6 +160,12 @@ def test_drawings(command):
     for drawing in graph, plan:
         nodes = set(re.findall(r"(?m)^ *(n\d+) \[", drawing))
         assert {end for edge in re.findall(r"(n\d+) -> (n\d+)", drawing) for end in edge} == nodes
+
+
+def test_show_prints_the_plan(command):
+    plan = command("show", DIGITS, "--plan")
+    assert outline(plan).count("conv{add relu}") == 2
+    assert "guard 1 <= s0" in plan
 
 
 def test_names_stay_text_in_a_drawing():

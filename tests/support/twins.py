@@ -10,6 +10,7 @@ from pytfc import ffi, lib
 
 v1 = tf.compat.v1
 rng = np.random.default_rng(0)
+NO_WORK = {"reshape", "permute", "broadcast", "slice", "yield", "guard", "declined"}
 PLAIN = config_pb2.ConfigProto(graph_options={"rewrite_options": {"disable_meta_optimizer": True}})
 
 
@@ -65,6 +66,20 @@ def assert_alike(ours, stock, tolerance):
             np.testing.assert_array_equal(mine, theirs)
 
 
+def outline(plan):
+    """The instructions of a plan that do work, as in "conv{add relu} pool". Views are left out."""
+    words = []
+    for line in plan.splitlines():
+        line = line.partition("  # ")[0].strip()
+        name = line.rpartition(" = ")[2].partition(" ")[0]
+        if name.startswith("}"):
+            words.append(line.replace(" ", ""))
+        elif not name.startswith("(") and name not in NO_WORK:
+            joins = "".join(f"{join}:" for join in ("merged", "chained", "concurrent") if f" {join}" in line)
+            words.append(joins + name + "{" * line.endswith("{"))
+    return " ".join(words).replace("{ ", "{").replace(" }", "}")
+
+
 class Twins:
     """Make it once the default graph is complete."""
 
@@ -109,19 +124,8 @@ class Twins:
             return stock.error_code
         return None
 
-    def steps(self, fetches, feeds):
-        """The ops that our usual session really runs, but for those that only rename or reshape."""
-        session = self.ours[0]
-        options, metadata = (
-            ffi.gc(made, lib.TF_DeleteBuffer) for made in (lib.TF_CreateRunOptions(1), lib.TF_NewBuffer())
-        )
-        session._run(
-            lambda *lists: _checked(lib.TF_SessionRun, session.pointer, options, *lists, metadata),
-            *self._named(fetches, feeds),
-            False,
-        )
-        stats = config_pb2.RunMetadata.FromString(ffi.buffer(metadata.data, metadata.length)[:]).step_stats
-        ops = [
-            node.timeline_label.split(" = ")[1].partition("(")[0] for node in stats.dev_stats[0].node_stats
-        ]
-        return [op for op in ops if op not in ("Identity", "Reshape", "ExpandDims", "Squeeze")]
+    def plan(self, fetches, feeds):
+        return self.ours[0].plan(*self._named(fetches, feeds))
+
+    def outline(self, fetches, feeds):
+        return outline(self.plan(fetches, feeds))

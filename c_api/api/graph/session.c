@@ -87,6 +87,14 @@ static Status *export_results(Tensor *results, int count, TF_Tensor **exported) 
   return status;
 }
 
+static Status *unwrap_values(TF_Tensor *const *given, int count, const Tensor **values) {
+  for (int i = 0; i < count; i++) {
+    REQUIRE(given[i], "Input value %d is NULL", i);
+    values[i] = &given[i]->tensor;
+  }
+  return OK;
+}
+
 static Status *run_and_export(Session *session, const ClientRun *run) {
   const Request *request = &run->request;
   TRY(check_arrays(session, request));
@@ -101,10 +109,7 @@ static Status *run_and_export(Session *session, const ClientRun *run) {
   Tensor *results = mem_alloc(results_size + (size_t)request->num_feeds * sizeof(Tensor *));
   TRY_ALLOC(results);
   const Tensor **values = (const Tensor **)(results + request->num_fetches);
-  for (int i = 0; i < request->num_feeds; i++) {
-    REQUIRE(run->input_values[i], "Input value %d is NULL", i);
-    values[i] = &run->input_values[i]->tensor;
-  }
+  TRY(unwrap_values(run->input_values, request->num_feeds, values));
   SCOPED(builder_free) StrBuilder metadata = {0};
   TRY(run->handle
           ? session_run_partial(session, run->handle, request, values, results)
@@ -146,6 +151,26 @@ void TF_SessionRun(TF_Session *session, const TF_Buffer *run_options, const TF_O
   ClientRun run = {request_of(inputs, ninputs, outputs, noutputs, target_opers, ntargets), input_values,
                    output_values, run_options, run_metadata};
   report(status, client_run((Session *)session, &run));
+}
+
+static Status *list_plan(Session *session, const Request *request, TF_Tensor *const *input_values,
+                         TF_Buffer *text) {
+  TRY(check_arrays(session, request));
+  REQUIRE_ARRAY(input_values, request->num_feeds);
+  REQUIRE_GIVEN(text);
+  SCOPED(mem_free_scoped) const Tensor **values = NEW_ARRAY(const Tensor *, request->num_feeds);
+  TRY_ALLOC(values);
+  TRY(unwrap_values(input_values, request->num_feeds, values));
+  SCOPED(builder_free) StrBuilder listing = {0};
+  TRY(session_list(session, request, values, &listing));
+  return buffer_fill(text, &listing);
+}
+
+void TFC_SessionListPlan(TF_Session *session, const TF_Output *inputs, TF_Tensor *const *input_values,
+                         int ninputs, const TF_Output *outputs, int noutputs, TF_Buffer *text,
+                         TF_Status *status) {
+  Request request = request_of(inputs, ninputs, outputs, noutputs, NULL, 0);
+  report(status, list_plan((Session *)session, &request, input_values, text));
 }
 
 void TF_SessionPRunSetup(TF_Session *session, const TF_Output *inputs, int ninputs, const TF_Output *outputs,

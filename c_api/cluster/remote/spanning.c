@@ -2,7 +2,6 @@
 // partitions.
 #include "base/stack.h"
 #include "cluster/remote/partition.h"
-#include "runtime/execution/interpreter.h"
 
 typedef VEC(Handle *) Tensors;
 

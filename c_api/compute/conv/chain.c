@@ -19,7 +19,7 @@ typedef struct Held {
 typedef struct Chain {
   const ChainLink *links;
   Product before, after;  // For the whole batch.
-  const float *input;
+  const float *input, *depthwise_filter;
   Output output;
   int64_t image_bands;  // Their heights differ by a line at most, so that threads get equal shares.
   int64_t input_line, output_line;  // The floats in a line, on each side of the depthwise convolution.
@@ -46,7 +46,7 @@ static const float *make_lines(const Chain *chain, int64_t image, Interval lines
   images->count = 1;
   down->count = lines.end - lines.begin - kept;
   if (down->count) product.left += image * images->step + (lines.begin + kept) * down->step;
-  product.output = (Output){buffer + kept * chain->input_line, conv_outputs(&link->conv), link->tail};
+  product.output = (Output){buffer + kept * chain->input_line, conv_outputs(&link->conv), link->epilogue};
   product_run(&product, 1);
   return buffer;
 }
@@ -68,12 +68,12 @@ static void run_band(const Chain *chain, int64_t image, int64_t band, int worker
   part.window.axes[HEIGHT_AXIS] = (WindowAxis){lines.end - lines.begin, height,          whole->taps,
                                                whole->stride,           whole->dilation, lines.begin - first};
   Output output = output_at(&chain->output, (image * whole->output + top) * width, 0);
-  Output between = {chain->buffers + worker * chain->room + chain->input_room, part.groups, link->tail};
+  Output between = {chain->buffers + worker * chain->room + chain->input_room, part.groups, link->epilogue};
   bool is_first = !chain->links[LINK_BEFORE].host, is_last = !chain->links[LINK_AFTER].host;
   const Output *made = is_last ? &output : &between;
-  depthwise_lines(&part.window, part.groups, input, link->filter, made, is_first || is_last);
+  depthwise_lines(&part.window, part.groups, input, chain->depthwise_filter, made, is_first || is_last);
   if (chain->padding_gives_nan)
-    multiply_padding_by_filter(SCALAR_FLOAT, &part, link->filter, made->data, made->stride);
+    multiply_padding_by_filter(SCALAR_FLOAT, &part, chain->depthwise_filter, made->data, made->stride);
   if (is_last) return;
   Product product = chain->after;
   product.left = between.data;
@@ -112,13 +112,13 @@ bool conv_chain(const ChainLink links[CHAIN_LINKS], const float *input, float *o
   const ChainLink *before = &links[LINK_BEFORE], *after = &links[LINK_AFTER];
   const ChainLink *last = after->host ? after : &links[LINK_DEPTHWISE];
   const Host *host = last->host;
-  Chain chain = {links, .input = input, {out, conv_outputs(&last->conv), last->tail}};
-  if (before->host && !conv_as_product(before->host, &before->conv, input, before->filter, &chain.before))
-    return false;
-  if (after->host && !conv_as_product(after->host, &after->conv, out, after->filter, &chain.after))
-    return false;
+  Chain chain = {links, .input = input, .output = {out, conv_outputs(&last->conv), last->epilogue}};
+  if (before->host && !conv_as_product(before->host, &before->conv, input, &chain.before)) return false;
+  if (after->host && !conv_as_product(after->host, &after->conv, out, &chain.after)) return false;
   const ChainLink *depthwise = &links[LINK_DEPTHWISE];
-  chain.padding_gives_nan = padding_may_give_nan(SCALAR_FLOAT, &depthwise->conv, depthwise->filter);
+  chain.depthwise_filter = depthwise->host->read(depthwise->host);
+  if (!chain.depthwise_filter) return false;
+  chain.padding_gives_nan = padding_may_give_nan(SCALAR_FLOAT, &depthwise->conv, chain.depthwise_filter);
   choose_bands(&chain, host->threads);
   chain.buffers = HOST_SCRATCH(host, float, chain.room * host->threads);
   chain.held = HOST_SCRATCH(host, Held, host->threads);

@@ -5,10 +5,9 @@
 #include "compute/conv/conv.h"
 
 typedef struct ChainLink {
-  const Host *host;  // Its weights are the filter. NULL for a link that is absent.
-  Conv conv;         // Of two dimensions.
-  const float *filter;
-  Tail tail;  // Only the last may have a residual.
+  const Host *host;   // Its weights are the filter. NULL for a link that is absent.
+  Conv conv;          // Of two dimensions.
+  Epilogue epilogue;  // Only the last may have a residual, or a mapping that reads more than one row.
 } ChainLink;
 
 // The first has one group, the second one output a group, and the third one group, one tap and no stride.

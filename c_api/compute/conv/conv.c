@@ -97,32 +97,32 @@ static Images input_images(const Conv *conv, const float *input) {
 typedef struct Filter {
   WeightsSource source;  // Of the first group.
   int64_t groups, group_step;
-  Layout layout;
+  WeightsLayout layout;
   int threads;
   const float *packed;
 } Filter;
 
-static WeightsSource forward_source(const Conv *conv, const float *filter) {
-  int64_t outputs = conv_outputs(conv);
-  return (WeightsSource){filter,
-                         window_taps(&conv->window),
-                         conv->group_inputs,
-                         conv->group_outputs,
-                         conv->group_inputs * outputs,
-                         outputs,
-                         1};
+static WeightsSource forward_source(const Conv *conv) {
+  return (WeightsSource){.count = window_taps(&conv->window),
+                         .depth = conv->group_inputs,
+                         .columns = conv->group_outputs,
+                         .matrix_step = conv->group_inputs * conv_outputs(conv),
+                         .row_step = conv_outputs(conv),
+                         .column_step = 1};
 }
 
 // The taps in reverse order, each transposed.
-static WeightsSource backward_source(const Conv *conv, const float *filter) {
-  WeightsSource s = forward_source(conv, filter);
-  return (WeightsSource){
-      filter + (s.count - 1) * s.matrix_step, s.count, s.columns, s.depth, -s.matrix_step, 1, s.row_step};
+static WeightsSource backward_source(const Conv *conv) {
+  WeightsSource source = forward_source(conv);
+  source.matrix_step = -source.matrix_step;
+  SWAP(source.depth, source.columns);
+  SWAP(source.row_step, source.column_step);
+  return source;
 }
 
-static void pack_groups(void *context, void *into) {
+static void pack_groups(void *context, const void *weights, void *into) {
   const Filter *filter = context;
-  WeightsSource source = filter->source;
+  WeightsSource source = source_within(filter->source, weights);
   for (int64_t group = 0; group < filter->groups; group++, source.data += filter->group_step)
     pack_weights((float *)into + group * packed_size(&source, filter->layout), &source, filter->layout,
                  filter->threads);
@@ -130,8 +130,8 @@ static void pack_groups(void *context, void *into) {
 
 static bool pack_filter(Filter *filter, const Host *host, const Conv *conv, WeightsSource source,
                         int64_t segment_length) {
-  Layout layout = best_layout(conv->window.batch * window_outputs(&conv->window), source.columns,
-                              segment_length, source.depth);
+  WeightsLayout layout = best_layout(conv->window.batch * window_outputs(&conv->window), source.columns,
+                                     segment_length, source.depth);
   *filter = (Filter){source, conv->groups, conv->group_outputs, layout, host->threads};
   WeightsKey key = packing_key(&source, layout, conv->groups);
   filter->packed = host_weights(host, &key, conv->groups * packed_size(&source, layout), pack_groups, filter);
@@ -170,14 +170,15 @@ static void multiply_groups(const Product *product, const Filter *filter) {
 }
 
 // For windows that are nearly all padding.
-static bool run_plain(const Host *host, const Conv *conv, const float *from, const float *filter,
-                      ConvPart wanted, const Output *output) {
+static bool run_plain(const Host *host, const Conv *conv, const float *from, ConvPart wanted,
+                      const Output *output) {
   bool forward = wanted == CONV_OUTPUT;
   int64_t channels = forward ? conv_outputs(conv) : conv_inputs(conv);
   int64_t pixels =
       conv->window.batch * (forward ? window_outputs(&conv->window) : window_inputs(&conv->window));
   float *bare = HOST_SCRATCH(host, float, pixels *channels);
-  if (!bare) return false;
+  const float *filter = host->read(host);
+  if (!bare || !filter) return false;
   void *parts[CONV_PARTS] = {(void *)from, (void *)filter, (void *)from};
   parts[wanted] = bare;
   conv_plain(SCALAR_FLOAT, conv, parts, wanted, host->threads);
@@ -192,14 +193,14 @@ static bool is_depthwise(const Conv *conv) {
 }
 
 // Fills the product's rows and segments, for a whole group of the images.
-static bool plan_forward(const Host *host, const Conv *conv, const float *filter, const Images *images,
-                         Filter *packed, Product *product) {
+static bool plan_forward(const Host *host, const Conv *conv, const Images *images, Filter *packed,
+                         Product *product) {
   const Window *window = &conv->window;
   const WindowAxis *d = &window->axes[0], *h = &window->axes[1], *w = &window->axes[2];
   int64_t joined = conv->groups == 1 && w->dilation == 1 ? w->taps : 1;  // Taps that are adjacent in memory.
   int64_t length = joined * conv->group_inputs, count = 0;
   Segment *segments = HOST_SCRATCH(host, Segment, window_taps(window));
-  if (!segments || !pack_filter(packed, host, conv, forward_source(conv, filter), length)) return false;
+  if (!segments || !pack_filter(packed, host, conv, forward_source(conv), length)) return false;
   const int64_t *steps = images->steps;
   for (int64_t z = 0; z < d->taps; z++)
     for (int64_t y = 0; y < h->taps; y++)
@@ -215,27 +216,26 @@ static bool plan_forward(const Host *host, const Conv *conv, const float *filter
   return true;
 }
 
-bool conv_as_product(const Host *host, const Conv *conv, const float *input, const float *filter,
-                     Product *product) {
+bool conv_as_product(const Host *host, const Conv *conv, const float *input, Product *product) {
   Images images = input_images(conv, input);
   Filter packed;
   if (!images_prepare(&images, host, conv->window.batch, INT64_MAX) ||
-      !plan_forward(host, conv, filter, &images, &packed, product))
+      !plan_forward(host, conv, &images, &packed, product))
     return false;
   product->left = images_read(&images, 0, images.group, host->threads);
   product->weights = packed_weights(packed.packed, &packed.source, packed.layout);
   return true;
 }
 
-bool conv_forward(const Host *host, const Conv *conv, const float *input, const float *filter,
-                  const Output *output) {
+bool conv_forward(const Host *host, const Conv *conv, const float *input, const Output *output) {
   if (is_depthwise(conv)) {
-    if (!depthwise_forward(host, conv, input, filter, output)) return false;
+    const float *filter = host->read(host);
+    if (!filter || !depthwise_forward(host, conv, input, filter, output)) return false;
     if (padding_may_give_nan(SCALAR_FLOAT, conv, filter))
       multiply_padding_by_filter(SCALAR_FLOAT, conv, filter, output->data, output->stride);
     return true;
   }
-  WeightsSource source = forward_source(conv, filter);
+  WeightsSource source = forward_source(conv);
   bool has_few_tiles = winograd_few_pays(conv);
   if (has_few_tiles || winograd_pays(conv, host->keep)) {
     WinogradGuard guard;
@@ -246,13 +246,12 @@ bool conv_forward(const Host *host, const Conv *conv, const float *input, const 
              winograd_redo_inexact(&guard, host, conv, input, &source, output);
   }
   Images images = input_images(conv, input);
-  if (images_growth(&images) > WORST_PADDING)
-    return run_plain(host, conv, input, filter, CONV_OUTPUT, output);
+  if (images_growth(&images) > WORST_PADDING) return run_plain(host, conv, input, CONV_OUTPUT, output);
   int64_t batch = conv->window.batch;
   Filter packed;
   Product product;
   if (!images_prepare(&images, host, batch, PADDED_FLOATS) ||
-      !plan_forward(host, conv, filter, &images, &packed, &product))
+      !plan_forward(host, conv, &images, &packed, &product))
     return false;
   for (int64_t first = 0; first < batch && !work_should_stop(); first += images.group) {
     product.rows[0].count = MIN(images.group, batch - first);
@@ -307,27 +306,22 @@ static void multiply_phases(const Conv *conv, const Images *images, const Filter
       }
 }
 
-typedef struct FloatSpan {
-  const float *data;
-  int64_t count;
-} FloatSpan;
-
-static void sum_span(void *context, void *into) {
-  const FloatSpan *span = context;
-  *(float *)into = floats_sum(span->data, span->count);
+static void sum_weights(void *count, const void *weights, void *into) {
+  *(float *)into = floats_sum(weights, *(int64_t *)count);
 }
 
 // NULL without memory.
-static const float *filter_sum(const Host *host, const Conv *conv, const float *filter) {
-  FloatSpan span = {filter, window_taps(&conv->window) * conv->group_inputs * conv_outputs(conv)};
-  return host_weights(host, &(WeightsKey){filter_sum, {span.count}}, 1, sum_span, &span);
+static const float *filter_sum(const Host *host, const Conv *conv) {
+  int64_t count = window_taps(&conv->window) * conv->group_inputs * conv_outputs(conv);
+  return host_weights(host, &(WeightsKey){filter_sum, {count}}, 1, sum_weights, &count);
 }
 
-bool conv_backward(const Host *host, const Conv *conv, const float *gradient, const float *filter,
-                   const Output *output) {
-  if (is_depthwise(conv) && conv->group_outputs == 1)
-    return depthwise_backward(host, conv, gradient, filter, output);
-  WeightsSource source = backward_source(conv, filter);
+bool conv_backward(const Host *host, const Conv *conv, const float *gradient, const Output *output) {
+  if (is_depthwise(conv) && conv->group_outputs == 1) {
+    const float *filter = host->read(host);
+    return filter && depthwise_backward(host, conv, gradient, filter, output);
+  }
+  WeightsSource source = backward_source(conv);
   Conv reversed = reversed_conv(conv);
   if (winograd_pays(&reversed, host->keep)) {
     WinogradGuard guard;
@@ -344,10 +338,10 @@ bool conv_backward(const Host *host, const Conv *conv, const float *gradient, co
                  (axis->input - 1 + axis->padding) / axis->stride);
   }
   // The border stands for outputs that do not exist, so an infinite weight must not make NaN of it.
-  const float *sum = images_growth(&images) > 1 ? filter_sum(host, conv, filter) : &(float){0};
+  const float *sum = images_growth(&images) > 1 ? filter_sum(host, conv) : &(float){0};
   if (!sum) return false;
   if (images_growth(&images) > WORST_PADDING || !isfinite(*sum))
-    return run_plain(host, conv, gradient, filter, CONV_INPUT, output);
+    return run_plain(host, conv, gradient, CONV_INPUT, output);
   Filter packed;
   Segment *segments = HOST_SCRATCH(host, Segment, source.count);
   if (!segments || !images_prepare(&images, host, window->batch, PADDED_FLOATS) ||

@@ -14,11 +14,9 @@ static inline int64_t conv_inputs(const Conv *conv) { return conv->groups * conv
 static inline int64_t conv_outputs(const Conv *conv) { return conv->groups * conv->group_outputs; }
 
 // For both, the host's weights are the filter.
-MUST_USE bool conv_forward(const Host *host, const Conv *conv, const float *input, const float *filter,
-                           const Output *output);
+MUST_USE bool conv_forward(const Host *host, const Conv *conv, const float *input, const Output *output);
 // The gradient for the input, which is also the transposed convolution.
-MUST_USE bool conv_backward(const Host *host, const Conv *conv, const float *gradient, const float *filter,
-                            const Output *output);
+MUST_USE bool conv_backward(const Host *host, const Conv *conv, const float *gradient, const Output *output);
 MUST_USE bool conv_filter_gradient(const Host *host, const Conv *conv, const float *input,
                                    const float *gradient, float *filter_gradient);
 

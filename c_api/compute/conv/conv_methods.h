@@ -17,8 +17,7 @@ static inline Conv reversed_conv(const Conv *conv) {
 
 // A convolution of one group as a product that lacks only its output. Its rows are images, planes, lines and
 // pixels.
-MUST_USE bool conv_as_product(const Host *host, const Conv *conv, const float *input, const float *filter,
-                              Product *product);
+MUST_USE bool conv_as_product(const Host *host, const Conv *conv, const float *input, Product *product);
 
 // For the methods that skip padding. The first tells whether the second is needed, which sets to NaN the
 // outputs in which padding meets a weight that is not finite. The third does the same for the filter's
@@ -39,7 +38,7 @@ typedef struct WinogradGuard {
   bool *is_inexact;             // For each tile. The method sets it.
 } WinogradGuard;
 
-// The filter is nine adjacent taps, in either order, each a matrix or its transpose.
+// The filter is nine adjacent taps, in either order, each a matrix or its transpose. Its data is the host's.
 MUST_USE bool winograd_guard_init(WinogradGuard *guard, const Host *host, const Conv *conv,
                                   const WeightsSource *filter);
 // Makes the inexact tiles again by the direct sum, for which it reads the filter as it was given.

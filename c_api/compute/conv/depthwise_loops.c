@@ -58,7 +58,7 @@ SIMD_INLINE void convolve_block(const DepthwiseLine *line, const Block *block, i
             sums[(i - t) / stride] = v_fma(x, weights[t], sums[(i - t) / stride]);
       }
     }
-    v_finish_rows(sums, pixels, count, &output.tail, first_output, spacing, c, LANES);
+    v_finish_rows(sums, pixels, count, &output.epilogue, first_output, spacing, c, LANES);
     float *out = output.data + first_output * output.stride + c;
     UNROLL for (int p = 0; p < pixels; p++) if (p < count)
         v_store(out + p * spacing * output.stride, sums[p]);
@@ -126,7 +126,7 @@ SIMD_INLINE void convolve_vectors(const DepthwiseLine *line, const Taps *taps, i
     }
   const Output *output = line->output;
   UNROLL for (int v = 0; v < vectors; v++, c += LANES) v_store_up_to(
-      output->data + pixel * output->stride + c, v_finish(sums[v], &output->tail, pixel, c, left), left);
+      output->data + pixel * output->stride + c, v_finish(sums[v], &output->epilogue, pixel, c, left), left);
 }
 
 static void convolve_pixel(const DepthwiseLine *line, const Taps *taps, int64_t pixel) {
@@ -147,8 +147,8 @@ static void forward(const DepthwiseLine *line, int count) {
                      axis->dilation * channels, inside.begin * channels, channels};
         convolve_pixel(line + i, &taps, line[i].first_pixel + x);
       }
-  if (has_activation(&line->output->tail))
-    activate(line->output, line->first_pixel, count * axis->output, 0, channels);
+  if (has_second_pass(&line->output->epilogue))
+    run_second_pass(line->output, line->first_pixel, count * axis->output, 0, channels);
 }
 
 static void backward(const DepthwiseLine *line) {
@@ -161,8 +161,8 @@ static void backward(const DepthwiseLine *line) {
                  r.tap_step * channels};
     convolve_pixel(line, &taps, line->first_pixel + x);
   }
-  if (has_activation(&line->output->tail))
-    activate(line->output, line->first_pixel, axis->input, 0, channels);
+  if (has_second_pass(&line->output->epilogue))
+    run_second_pass(line->output, line->first_pixel, axis->input, 0, channels);
 }
 
 SIMD_INLINE void add_vectors(float *total, const float *a, int64_t a_step, const float *b, int64_t count,

@@ -10,6 +10,7 @@ typedef struct Pooling {
   PoolKind kind;  // A maximum passes over NaN, and an average over the padding.
   Window window;
   int64_t channels;
+  bool counts_padding;  // As zeros, for a maximum.
 } Pooling;
 
 void pool_forward(const Pooling *pooling, const float *input, float *output, int threads);

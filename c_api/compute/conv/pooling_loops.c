@@ -2,6 +2,7 @@
 #include <float.h>
 
 #include "compute/conv/pooling.h"
+#include "compute/elementwise/vector_math.h"
 #include "compute/simd/vector.h"
 
 enum { MOST_VECTORS = 4 };
@@ -72,6 +73,9 @@ SIMD_INLINE void pool_line(PoolKind kind, const Pooling *pooling, int64_t line, 
       pool_vectors(kind, &patch, input, out, c, MOST_VECTORS, LANES);
     for (; c + 2 * LANES <= channels; c += 2 * LANES) pool_vectors(kind, &patch, input, out, c, 2, LANES);
     for (; c < channels; c += LANES) pool_vectors(kind, &patch, input, out, c, 1, channels - c);
+    if (UNLIKELY(pooling->counts_padding) &&
+        patch.planes * patch.lines * patch.pixels < window_taps(&pooling->window))
+      floats_unary(UNARY_RELU, out, out, channels);
   }
 }
 

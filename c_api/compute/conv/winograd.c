@@ -75,8 +75,8 @@ bool winograd_pays(const Conv *conv, bool constant_filter) {
 }
 
 typedef struct FilterJob {
-  const WeightsSource *source;
-  Layout layout;
+  WeightsSource source;
+  WeightsLayout layout;
   int threads;
   float *points;
 } FilterJob;
@@ -84,7 +84,7 @@ typedef struct FilterJob {
 // The result is packed as a filter of 36 taps would be.
 static void transform_filter_bands(void *context, int64_t begin, int64_t end, int worker) {
   const FilterJob *job = context;
-  const WeightsSource *all = job->source;
+  const WeightsSource *all = &job->source;
   const ProductLoops *loops = ISA_PICK(product_loops);
   _Alignas(64) float taps[9 * FILTER_ROWS * WIDEST_PANEL];
   for (int64_t row = begin * FILTER_ROWS; row < MIN(end * FILTER_ROWS, all->depth); row += FILTER_ROWS)
@@ -102,17 +102,18 @@ static void transform_filter_bands(void *context, int64_t begin, int64_t end, in
     }
 }
 
-static void transform_filter(void *context, void *into) {
+static void transform_filter(void *context, const void *weights, void *into) {
   FilterJob *job = context;
+  job->source = source_within(job->source, weights);
   job->points = into;
-  parallel_for(job->threads, ceil_div(job->source->depth, FILTER_ROWS),
-               (double)job->source->columns * FILTER_ROWS * 16, transform_filter_bands, job);
+  parallel_for(job->threads, ceil_div(job->source.depth, FILTER_ROWS),
+               (double)job->source.columns * FILTER_ROWS * 16, transform_filter_bands, job);
 }
 
 typedef struct Job {
   const Conv *conv;
   const float *input, *filter;
-  Layout layout;
+  WeightsLayout layout;
   const Output *output;
   const ProductLoops *products;
   const WinogradLoops *transforms;
@@ -212,10 +213,10 @@ bool winograd_forward(const Host *host, const Conv *conv, const float *input, co
                       const WinogradGuard *guard, const Output *output) {
   const ProductLoops *loops = ISA_PICK(product_loops);
   int threads = host->threads;
-  Layout layout = best_layout(STRIP_ROWS, filter->columns, 1, filter->depth);
+  WeightsLayout layout = best_layout(STRIP_ROWS, filter->columns, 1, filter->depth);
   WeightsKey key = {winograd_forward, {filter->depth, filter->columns, filter->matrix_step}};
   const float *points = host_weights(host, &key, packed_size(filter, layout) / 9 * WINOGRAD_POINTS,
-                                     transform_filter, &(FilterJob){filter, layout, threads});
+                                     transform_filter, &(FilterJob){*filter, layout, threads});
   Job job = {conv,
              input,
              points,

@@ -8,7 +8,7 @@ enum { TAPS = 9, GROUP_POINTS = WINOGRAD_GROUP * WINOGRAD_POINTS, SKEW = 16 };
 
 typedef struct Job {
   const Conv *conv;
-  const WeightsSource *source;
+  WeightsSource source;
   const float *input;
   const Output *output;
   const WinogradLoops *loops;
@@ -23,7 +23,7 @@ typedef struct Job {
 
 static void pack_vectors(void *context, int64_t begin, int64_t end, int worker) {
   const Job *job = context;
-  const WeightsSource *s = job->source;
+  const WeightsSource *s = &job->source;
   const ProductLoops *loops = ISA_PICK(product_loops);
   for (int64_t row = begin; row < end; row++)
     for (int64_t column = 0; column < s->columns; column += job->lanes)
@@ -32,11 +32,11 @@ static void pack_vectors(void *context, int64_t begin, int64_t end, int worker) 
                        MIN(job->lanes, s->columns - column));
 }
 
-static void pack_taps(void *context, void *into) {
+static void pack_taps(void *context, const void *weights, void *into) {
   Job *job = context;
+  job->source = source_within(job->source, weights);
   job->taps = into;
-  parallel_for(job->threads, job->source->depth, (double)(TAPS * job->source->columns) / 2, pack_vectors,
-               job);
+  parallel_for(job->threads, job->source.depth, (double)(TAPS * job->source.columns) / 2, pack_vectors, job);
 }
 
 // The last group is filled with copies of the last tile.
@@ -84,7 +84,7 @@ bool winograd_few_forward(const Host *host, const Conv *conv, const float *input
                           const WinogradGuard *guard, const Output *output) {
   int64_t channels = conv->group_inputs, tiles = winograd_tiles(conv), lanes = ISA_PICK(product_loops)->lanes;
   Job job = {conv,
-             filter,
+             *filter,
              input,
              output,
              ISA_PICK(winograd_loops),

@@ -74,13 +74,14 @@ typedef struct Profiling {
 
 // Gives each input channel's share of the filter's energy, and after those 1 if the method suits the filter,
 // or 0.
-static void profile_filter(void *context, void *into) {
+static void profile_filter(void *context, const void *weights, void *into) {
   const Profiling *profiling = context;
-  int64_t channels = profiling->filter->depth;
+  WeightsSource filter = source_within(*profiling->filter, weights);
+  int64_t channels = filter.depth;
   float *shares = memset(into, 0, (size_t)(channels + 1) * sizeof(float));
   float total = 0, weakest_tap = INFINITY;
   for (int64_t tap = 0; tap < TAPS; tap++) {
-    tap_energies(profiling->filter, tap, profiling->energies);
+    tap_energies(&filter, tap, profiling->energies);
     floats_accumulate(shares, profiling->energies, channels);
     float energy = floats_sum(profiling->energies, channels);
     total += energy;
@@ -88,7 +89,7 @@ static void profile_filter(void *context, void *into) {
   }
   bool is_balanced =
       total > 0 && total < LARGEST_FILTER_ENERGY && total <= WINOGRAD_ENERGY_RATIO * weakest_tap;
-  if (!is_balanced || is_hand_made(profiling->filter, total)) return;
+  if (!is_balanced || is_hand_made(&filter, total)) return;
   floats_with_scalar(BINARY_DIV, shares, shares, total, channels);
   shares[channels] = 1;
 }
@@ -164,10 +165,12 @@ bool winograd_redo_inexact(const WinogradGuard *guard, const Host *host, const C
                  .output = output,
                  .tiles = HOST_SCRATCH(host, int64_t, tiles),
                  .patches = HOST_SCRATCH(host, float, filter->depth * WINOGRAD_POINTS * host->threads)};
-  if (!packed || !job.tiles || !job.patches) return false;
+  const float *weights = host->read(host);
+  if (!weights || !packed || !job.tiles || !job.patches) return false;
   for (int64_t tile = 0; tile < tiles; tile++)
     if (guard->is_inexact[tile]) job.tiles[count++] = tile;
-  pack_weights(packed, filter, PACKED_PANELS, host->threads);
+  WeightsSource source = source_within(*filter, weights);
+  pack_weights(packed, &source, PACKED_PANELS, host->threads);
   parallel_for(host->threads, count, (double)packed_size(filter, PACKED_PANELS), redo_tiles, &job);
   return true;
 }

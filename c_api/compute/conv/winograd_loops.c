@@ -183,13 +183,14 @@ static void transform_output(const float *points, int64_t point_step, const Outp
       UNROLL for (int x = 0; x < WINOGRAD_OUTPUT; x++) fetch_address(
           (uintptr_t)out + (uintptr_t)((x + 2 * WINOGRAD_OUTPUT) * output.stride) * sizeof(float));
       output_line(results, lines[y]);
-      v_finish_rows(results, WINOGRAD_OUTPUT, width, &output.tail, first, 1, channel + i, count - i);
+      v_finish_rows(results, WINOGRAD_OUTPUT, width, &output.epilogue, first, 1, channel + i, count - i);
       UNROLL for (int x = 0; x < WINOGRAD_OUTPUT; x++) if (x < width)
           v_store_up_to(out + x * output.stride, results[x], count - i);
     }
   }
-  if (has_activation(&output.tail))
-    for (int64_t y = 0; y < height; y++) activate(&output, pixel + y * line_step, width, channel, count);
+  if (has_second_pass(&output.epilogue))
+    for (int64_t y = 0; y < height; y++)
+      run_second_pass(&output, pixel + y * line_step, width, channel, count);
 }
 
 #if LANES == 16

@@ -26,6 +26,10 @@ EACH_UNARY(DEFINE_UNARY)
   X(MIN, v_min(a, b))                      \
   X(SQUARED_DIFFERENCE, (a - b) * (a - b)) \
   X(PRELU, v_leaky_relu(a, b))             \
+  X(EQUAL, v_truth(a == b))                \
+  X(NOT_EQUAL, v_truth(a != b))            \
+  X(LESS, v_truth(a < b))                  \
+  X(LESS_EQUAL, v_truth(a <= b))           \
   X(ATAN2, v_atan2(a, b))
 
 SIMD_INLINE void binary(float *out, const float *a, const float *b, int64_t count, BinaryForm form,
@@ -54,6 +58,33 @@ SIMD_INLINE void binary(float *out, const float *a, const float *b, int64_t coun
   DEFINE_FORM(scalar_second_##name, combine_##name, VECTOR_SCALAR)               \
   DEFINE_FORM(scalar_first_##name, combine_##name, SCALAR_VECTOR)
 EACH_BINARY(DEFINE_BINARY)
+
+static void choose(float *out, const float *const operands[3], const int steps[3], int64_t count) {
+  const float *condition = operands[0], *yes = operands[1], *no = operands[2];
+  const bool varies[] = {steps[0], steps[1], steps[2]};
+  Floats c = v_splat(*condition), y = v_splat(*yes), n = v_splat(*no);
+  for (int64_t i = 0; i < count; i += LANES) {
+    if (varies[0]) c = v_load_up_to(condition + i, count - i);
+    if (varies[1]) y = v_load_up_to(yes + i, count - i);
+    if (varies[2]) n = v_load_up_to(no + i, count - i);
+    v_store_up_to(out + i, v_select(c != 0, y, n), count - i);
+  }
+}
+
+#define DEFINE_LOAD(name, Type)                                                      \
+  static void name(float *restrict out, const void *in, int64_t count) {             \
+    const Type *restrict from = in;                                                  \
+    _Pragma("omp simd") for (int64_t i = 0; i < count; i++) out[i] = (float)from[i]; \
+  }
+DEFINE_LOAD(load_floats, float)
+DEFINE_LOAD(load_bytes, uint8_t)
+DEFINE_LOAD(load_int32s, int32_t)
+DEFINE_LOAD(load_int64s, int64_t)
+
+static void store_truths(uint8_t *restrict out, const float *restrict in, int64_t count) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; i++) out[i] = in[i] != 0;
+}
 
 static void accumulate_scaled(float *total, const float *in, float scale, int64_t count) {
   for (int64_t i = 0; i < count; i += LANES) {
@@ -153,6 +184,12 @@ static void to_bfloat16(uint16_t *out, const float *in, int64_t count) {
 const ElementLoops SIMD_TABLE(element_loops) = {
     .unary = {EACH_UNARY(UNARY_ENTRY)},
     .binary = {EACH_BINARY(BINARY_ENTRY)},
+    .select = choose,
+    .load = {[CELL_FLOAT] = load_floats,
+             [CELL_BYTE] = load_bytes,
+             [CELL_INT32] = load_int32s,
+             [CELL_INT64] = load_int64s},
+    .store_truths = store_truths,
     .accumulate_scaled = accumulate_scaled,
     .quantize = quantize,
     .from_half = from_half,

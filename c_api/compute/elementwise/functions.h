@@ -186,6 +186,7 @@ SIMD_INLINE Floats v_elu(Floats x, float negative_scale, float positive_scale) {
   return v_select(x < 0, v_expm1_bounded(v_clamp(x, -88, 0)) * negative_scale, x * positive_scale);
 }
 
+SIMD_INLINE Floats v_truth(Ints mask) { return (Floats)(mask & (Ints)v_splat(1)); }
 SIMD_INLINE Floats v_leaky_relu(Floats x, Floats slope) { return v_select(x > 0, x, x * slope); }
 SIMD_INLINE Floats v_hard_sigmoid(Floats x) { return v_clamp(x + 3, 0, 6) * (1.0f / 6); }
 
@@ -224,4 +225,6 @@ SIMD_INLINE Floats v_hard_sigmoid(Floats x) { return v_clamp(x + 3, 0, 6) * (1.0
   X(HARD_SWISH, (x * v_hard_sigmoid(x)))         \
   X(GELU, v_gelu(x))                             \
   X(GELU_TANH, v_gelu_tanh(x))                   \
+  X(IS_TRUE, v_truth(x != 0))                    \
+  X(NOT, v_truth(x == 0))                        \
   X(AFFINE, v_scale_add(x, alpha, v_splat(beta)))

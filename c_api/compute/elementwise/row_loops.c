@@ -147,10 +147,10 @@ static void log_softmax(float *out, const float *in, int64_t rows, int64_t width
   }
 }
 
-static void layer_norm(float *out, const float *in, int64_t rows, int64_t width, const float *scale,
-                       const float *shift, float epsilon) {
+static void normalize(float *out, const float *in, int64_t rows, int64_t width, const float *scale,
+                      const float *shift, float epsilon, bool is_centred) {
   for (int64_t row = 0; row < rows; row++, in += width, out += width) {
-    float mean = sum(in, width) / (float)width;
+    float mean = is_centred ? sum(in, width) / (float)width : 0;
     float factor = 1 / sqrtf(sum_terms(SQUARED_DEVIATION, in, in, mean, width) / (float)width + epsilon);
     for (int64_t i = 0; i < width; i += LANES) {
       Floats x = (v_load_up_to(in + i, width - i) - mean) * factor;
@@ -196,6 +196,6 @@ const RowLoops SIMD_TABLE(row_loops) = {
     .scale_shift = scale_shift,
     .softmax = softmax,
     .log_softmax = log_softmax,
-    .layer_norm = layer_norm,
+    .normalize = normalize,
     .transpose = transpose,
 };

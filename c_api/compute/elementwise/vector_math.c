@@ -46,9 +46,9 @@ void floats_softmax(float *out, const float *in, int64_t rows, int64_t width) {
 void floats_log_softmax(float *out, const float *in, int64_t rows, int64_t width) {
   by_row()->log_softmax(out, in, rows, width);
 }
-void floats_layer_norm(float *out, const float *in, int64_t rows, int64_t width, const float *scale,
-                       const float *shift, float epsilon) {
-  by_row()->layer_norm(out, in, rows, width, scale, shift, epsilon);
+void floats_normalize(float *out, const float *in, int64_t rows, int64_t width, const float *scale,
+                      const float *shift, float epsilon, bool is_centred) {
+  by_row()->normalize(out, in, rows, width, scale, shift, epsilon, is_centred);
 }
 
 void floats_from_half(float *out, const uint16_t *in, int64_t count) {

@@ -38,7 +38,9 @@ typedef enum UnaryOp {
   UNARY_HARD_SWISH,    // x * hard_sigmoid(x)
   UNARY_GELU,
   UNARY_GELU_TANH,
-  UNARY_AFFINE,  // alpha * x + beta
+  UNARY_AFFINE,   // alpha * x + beta
+  UNARY_IS_TRUE,  // This, the next and the comparisons below give 1 for true and 0 for false.
+  UNARY_NOT,
   UNARY_OP_COUNT,
 } UnaryOp;
 
@@ -52,6 +54,10 @@ typedef enum BinaryOp {
   BINARY_SQUARED_DIFFERENCE,
   BINARY_PRELU,  // a > 0 ? a : a * b
   BINARY_ATAN2,
+  BINARY_EQUAL,
+  BINARY_NOT_EQUAL,
+  BINARY_LESS,
+  BINARY_LESS_EQUAL,
   BINARY_OP_COUNT,
 } BinaryOp;
 
@@ -106,9 +112,10 @@ void floats_scale_shift(float *out, const float *in, int64_t rows, int64_t width
                         const float *shift);
 void floats_softmax(float *out, const float *in, int64_t rows, int64_t width);
 void floats_log_softmax(float *out, const float *in, int64_t rows, int64_t width);
-// (in - mean) / sqrt(variance + epsilon) * scale[column] + shift[column]. Either may be NULL.
-void floats_layer_norm(float *out, const float *in, int64_t rows, int64_t width, const float *scale,
-                       const float *shift, float epsilon);
+// (in - mean) / sqrt(variance + epsilon) * scale[column] + shift[column]. Either may be NULL. Unless it
+// `is_centred`, the mean is taken to be zero.
+void floats_normalize(float *out, const float *in, int64_t rows, int64_t width, const float *scale,
+                      const float *shift, float epsilon, bool is_centred);
 
 // Narrowing rounds to the nearest, ties to even. These buffers may not overlap.
 void floats_from_half(float *out, const uint16_t *in, int64_t count);

@@ -1,38 +1,46 @@
-// Where a product or a convolution puts its result, and what it does to it while it is still in the cache:
-// activation(clamp(result * scale + bias + residual)).
+// Where a product or a convolution puts its result, and what it does to it while it is still in the cache.
 #pragma once
 
-#include "compute/elementwise/vector_math.h"
+#include "compute/elementwise/mapping.h"
 
-// All zeros does nothing.
-typedef struct Tail {
-  const float *scale, *bias;  // One for each channel.
-  const float *residual;      // May not overlap the output.
+// The stages apply in this order, and all zeros does nothing. All but the last two work on registers.
+typedef struct Epilogue {
+  const float *shift, *scale, *bias;  // One for each channel: (result + shift) * scale + bias.
+  const float *residual;              // Is added. May not overlap the output.
   int64_t residual_stride;
   bool clamps;
   float low, high;
+  const float *slopes;  // Of a leaky ReLU, for each channel.
   UnaryOp activation;
-  float alpha;
-  const float *slopes;  // A leaky ReLU with a slope for each channel, in place of `activation`.
-} Tail;
+  const Mapping *mapping;            // Any other work.
+  int64_t first_row, first_channel;  // Where the output begins in the mapping's grid.
+} Epilogue;
+
+static inline bool has_second_pass(const Epilogue *epilogue) {
+  return epilogue->activation || epilogue->mapping;
+}
 
 // Rows (or pixels) of channels. A stride above the channel count writes into a wider tensor.
 typedef struct Output {
   float *data;
   int64_t stride;
-  Tail tail;
+  Epilogue epilogue;
 } Output;
 
 // The part from this row and this channel on.
 static inline Output output_at(const Output *output, int64_t row, int64_t channel) {
   Output part = *output;
+  Epilogue *epilogue = &part.epilogue;
   part.data += row * part.stride + channel;
-  if (part.tail.scale) part.tail.scale += channel;
-  if (part.tail.bias) part.tail.bias += channel;
-  if (part.tail.slopes) part.tail.slopes += channel;
-  if (part.tail.residual) part.tail.residual += row * part.tail.residual_stride + channel;
+  if (epilogue->shift) epilogue->shift += channel;
+  if (epilogue->scale) epilogue->scale += channel;
+  if (epilogue->bias) epilogue->bias += channel;
+  if (epilogue->slopes) epilogue->slopes += channel;
+  if (epilogue->residual) epilogue->residual += row * epilogue->residual_stride + channel;
+  epilogue->first_row += row;
+  epilogue->first_channel += channel;
   return part;
 }
 
-// Puts dense results that were made some other way through the output's tail.
+// Puts dense results that were made some other way through the output's epilogue.
 void output_store(const Output *output, const float *results, int64_t rows, int64_t channels);

@@ -1,56 +1,58 @@
-// Applying a Tail: the cheap part in registers, and the activation in a second pass over the L1 cache.
+// Applying an epilogue: the cheap part in registers, and the rest in a second pass over the L1 cache.
 #pragma once
 
 #include "compute/elementwise/functions.h"
 #include "compute/elementwise/vector_loops.h"
 #include "compute/gemm/epilogue.h"
 
-static inline bool leaks(const Tail *tail) { return tail->slopes || tail->activation == UNARY_LEAKY_RELU; }
-// One that needs the second pass.
-static inline bool has_activation(const Tail *tail) { return tail->activation && !leaks(tail); }
-
 // For up to `left` channels of one row.
-SIMD_INLINE Floats v_finish(Floats x, const Tail *tail, int64_t row, int64_t channel, int64_t left) {
-  if (tail->scale) x *= v_load_up_to(tail->scale + channel, left);
-  if (tail->bias) x += v_load_up_to(tail->bias + channel, left);
-  if (tail->residual) x += v_load_up_to(tail->residual + row * tail->residual_stride + channel, left);
-  if (tail->clamps) x = v_clamp(x, tail->low, tail->high);
-  if (!leaks(tail)) return x;
-  return v_leaky_relu(x, tail->slopes ? v_load_up_to(tail->slopes + channel, left) : v_splat(tail->alpha));
+SIMD_INLINE Floats v_finish(Floats x, const Epilogue *epilogue, int64_t row, int64_t channel, int64_t left) {
+  if (epilogue->shift) x += v_load_up_to(epilogue->shift + channel, left);
+  if (epilogue->scale) x *= v_load_up_to(epilogue->scale + channel, left);
+  if (epilogue->bias) x += v_load_up_to(epilogue->bias + channel, left);
+  if (epilogue->residual)
+    x += v_load_up_to(epilogue->residual + row * epilogue->residual_stride + channel, left);
+  if (epilogue->clamps) x = v_clamp(x, epilogue->low, epilogue->high);
+  return epilogue->slopes ? v_leaky_relu(x, v_load_up_to(epilogue->slopes + channel, left)) : x;
 }
 
 // The same for `count` vectors of the same channels, in rows `row_step` apart. Only the first `valid` of
 // those rows exist.
-SIMD_INLINE void v_finish_rows(Floats *x, int count, int64_t valid, const Tail *tail, int64_t row,
+SIMD_INLINE void v_finish_rows(Floats *x, int count, int64_t valid, const Epilogue *epilogue, int64_t row,
                                int64_t row_step, int64_t channel, int64_t left) {
-  if (tail->scale || tail->bias) {
-    Floats scale = tail->scale ? v_load_up_to(tail->scale + channel, left) : v_splat(1);
-    Floats bias = tail->bias ? v_load_up_to(tail->bias + channel, left) : v_splat(-0.0f);
+  if (epilogue->shift) {
+    Floats shift = v_load_up_to(epilogue->shift + channel, left);
+    UNROLL for (int i = 0; i < count; i++) x[i] += shift;
+  }
+  if (epilogue->scale || epilogue->bias) {
+    Floats scale = epilogue->scale ? v_load_up_to(epilogue->scale + channel, left) : v_splat(1);
+    Floats bias = epilogue->bias ? v_load_up_to(epilogue->bias + channel, left) : v_splat(-0.0f);
     UNROLL for (int i = 0; i < count; i++) x[i] = v_fma(x[i], scale, bias);
   }
-  if (tail->residual) {
-    const float *residual = tail->residual + row * tail->residual_stride + channel;
+  if (epilogue->residual) {
+    const float *residual = epilogue->residual + row * epilogue->residual_stride + channel;
     UNROLL for (int i = 0; i < count; i++) if (i < valid) x[i] +=
-        v_load_up_to(residual + i * row_step * tail->residual_stride, left);
+        v_load_up_to(residual + i * row_step * epilogue->residual_stride, left);
   }
-  if (tail->clamps) {
-    UNROLL for (int i = 0; i < count; i++) x[i] = v_clamp(x[i], tail->low, tail->high);
+  if (epilogue->clamps) {
+    UNROLL for (int i = 0; i < count; i++) x[i] = v_clamp(x[i], epilogue->low, epilogue->high);
   }
-  if (leaks(tail)) {
-    Floats slopes = tail->slopes ? v_load_up_to(tail->slopes + channel, left) : v_splat(tail->alpha);
+  if (epilogue->slopes) {
+    Floats slopes = v_load_up_to(epilogue->slopes + channel, left);
     UNROLL for (int i = 0; i < count; i++) x[i] = v_leaky_relu(x[i], slopes);
   }
 }
 
 // For channels [channel, channel + width) of `count` successive rows.
-static inline void activate(const Output *output, int64_t row, int64_t count, int64_t channel,
-                            int64_t width) {
-  const Tail *tail = &output->tail;
+static inline void run_second_pass(const Output *output, int64_t row, int64_t count, int64_t channel,
+                                   int64_t width) {
+  const Epilogue *epilogue = &output->epilogue;
   float *out = output->data + row * output->stride + channel;
-  if (width == output->stride) {
-    width *= count;
-    count = 1;
-  }
-  for (; count > 0; count--, out += output->stride)
-    SIMD_TABLE(element_loops).unary[tail->activation](out, out, width, tail->alpha, 0);
+  UnaryLoop activate = SIMD_TABLE(element_loops).unary[epilogue->activation];
+  int64_t joined = width == output->stride ? count : 1;
+  for (int64_t i = 0; epilogue->activation && i < count; i += joined)
+    activate(out + i * output->stride, out + i * output->stride, joined * width, 0, 0);
+  if (!epilogue->mapping) return;
+  GridPart part = {epilogue->first_row + row, count, epilogue->first_channel + channel, width};
+  mapping_apply(epilogue->mapping, part, out, output->stride);
 }

@@ -14,7 +14,7 @@ static WeightsSource source_of(const Matmul *m) {
 }
 
 typedef struct Method {
-  Layout layout;
+  WeightsLayout layout;
   bool packs;
 } Method;
 
@@ -22,7 +22,7 @@ typedef struct Method {
 static Method choose_method(const Matmul *m, bool constant) {
   int lanes = ISA_PICK(product_loops)->lanes;
   bool can_dot = m->a.column_step == 1, has_columns = m->b.row_step == 1;
-  Layout best = can_dot ? best_layout(m->rows, m->columns, m->depth, m->depth) : PACKED_PANELS;
+  WeightsLayout best = can_dot ? best_layout(m->rows, m->columns, m->depth, m->depth) : PACKED_PANELS;
   if (best != PACKED_PANELS) return (Method){best, best == PACKED_PAIRS || !has_columns};
   if (!constant) {
     if (can_dot && has_columns && m->rows <= FEW_DOT_ROWS && m->depth >= 4 * lanes)
@@ -34,41 +34,53 @@ static Method choose_method(const Matmul *m, bool constant) {
   return (Method){PACKED_PANELS, true};
 }
 
-// `packed` is NULL if the method does not pack.
-static void multiply(const Matmul *m, Layout layout, const float *packed, const Output *output, int threads) {
+// `weights` are b's elements, which are packed if the method says so.
+static Product product_of(const Matmul *m, Method method, const float *weights, const Output *output) {
   static const Segment whole_row = {0, 0};
-  Product product = {m->a.data,
-                     {{1}, {1}, {1}, {m->rows, m->a.row_step, 1}},
-                     {&whole_row, 1, m->depth, m->a.column_step},
-                     {layout, packed ? packed : m->b.data, m->depth, m->columns,
-                      packed                 ? m->depth
-                      : layout == PLAIN_ROWS ? m->b.row_step
-                                             : m->b.column_step},
-                     *output};
-  product_run(&product, threads);
+  int64_t plain_stride = method.layout == PLAIN_ROWS ? m->b.row_step : m->b.column_step;
+  return (Product){
+      .left = m->a.data,
+      .rows = {{1}, {1}, {1}, {m->rows, m->a.row_step, 1}},
+      .segments = {&whole_row, 1, m->depth, m->a.column_step},
+      .weights = {method.layout, weights, m->depth, m->columns, method.packs ? m->depth : plain_stride},
+      .output = *output};
 }
 
 typedef struct Packing {
   WeightsSource source;
-  Layout layout;
+  WeightsLayout layout;
   int threads;
 } Packing;
 
-static void pack(void *context, void *into) {
-  const Packing *packing = context;
+static void pack(void *context, const void *weights, void *into) {
+  Packing *packing = context;
+  packing->source.data = weights;
   pack_weights(into, &packing->source, packing->layout, packing->threads);
 }
 
-bool matmul_floats(const Host *host, const Matmul *m, const Output *output) {
-  Method method = choose_method(m, host->keep);
-  const float *packed = NULL;
-  if (method.packs) {
-    Packing packing = {source_of(m), method.layout, host->threads};
+static const float *prepare_weights(const Host *host, const Matmul *m, Method method) {
+  if (!method.packs) return m->b.data ? m->b.data : host->read(host);
+  Packing packing = {source_of(m), method.layout, host->threads};
+  int64_t size = packed_size(&packing.source, method.layout);
+  if (host->keep) {
     WeightsKey key = packing_key(&packing.source, method.layout, 1);
-    packed = host_weights(host, &key, packed_size(&packing.source, method.layout), pack, &packing);
-    if (!packed) return false;
+    return host_weights(host, &key, size, pack, &packing);
   }
-  multiply(m, method.layout, packed, output, host->threads);
+  float *fresh = HOST_SCRATCH(host, float, size);
+  if (fresh) pack(&packing, m->b.data, fresh);
+  return fresh;
+}
+
+bool matmul_as_product(const Host *host, const Matmul *m, const Output *output, Product *product) {
+  Method method = choose_method(m, host->keep);
+  *product = product_of(m, method, prepare_weights(host, m, method), output);
+  return product->weights.data;
+}
+
+bool matmul_floats(const Host *host, const Matmul *m, const Output *output) {
+  Product product;
+  if (!matmul_as_product(host, m, output, &product)) return false;
+  product_run(&product, host->threads);
   return true;
 }
 
@@ -76,7 +88,7 @@ typedef struct BatchJob {
   const Matmul *matmul;
   const Batch *batch;
   const Output *output;
-  Layout layout;
+  Method method;
   float *packed;  // For each worker.
   int64_t packed_size;
   int inner_threads;
@@ -93,10 +105,11 @@ static void multiply_batch(void *context, int64_t begin, int64_t end, int worker
     m.b.data = (const float *)m.b.data + items[i].b;
     WeightsSource source = source_of(&m);
     if (packed && (i == begin || items[i].b != items[i - 1].b))
-      pack_weights(packed, &source, job->layout, job->inner_threads);
+      pack_weights(packed, &source, job->method.layout, job->inner_threads);
     Output output = *job->output;
     output.data += items[i].out;
-    multiply(&m, job->layout, packed, &output, job->inner_threads);
+    Product product = product_of(&m, job->method, packed ? packed : m.b.data, &output);
+    product_run(&product, job->inner_threads);
   }
 }
 
@@ -107,7 +120,7 @@ bool matmul_floats_batch(const Host *host, const Matmul *m, const Batch *batch, 
   // Whole products go to threads if they share out evenly enough.
   bool shares_batch = batch->count % host->threads == 0 || batch->count >= 4 * (int64_t)host->threads;
   int threads = shares_batch ? threads_worth_using(host->threads, cycles * (double)batch->count) : 1;
-  BatchJob job = {m, batch, output, method.layout, .inner_threads = shares_batch ? 1 : host->threads};
+  BatchJob job = {m, batch, output, method, .inner_threads = shares_batch ? 1 : host->threads};
   if (method.packs) {
     job.packed_size = round_up(packed_size(&source, method.layout), ALIGNMENT / sizeof(float));
     job.packed = HOST_SCRATCH(host, float, job.packed_size *threads);

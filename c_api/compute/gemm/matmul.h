@@ -1,8 +1,7 @@
 // Matrix multiplication.
 #pragma once
 
-#include "compute/gemm/epilogue.h"
-#include "compute/host.h"
+#include "compute/gemm/product.h"
 
 // Steps count elements.
 typedef struct Matrix {
@@ -21,8 +20,11 @@ typedef struct Matmul {
   Matrix a, b;
 } Matmul;
 
-// One of b's steps is 1. The host's weights are b.
+// One of b's steps is 1. If the host keeps weights they are b, which then need not have data.
 MUST_USE bool matmul_floats(const Host *host, const Matmul *matmul, const Output *output);
+// The same, but left for the caller to run.
+MUST_USE bool matmul_as_product(const Host *host, const Matmul *matmul, const Output *output,
+                                Product *product);
 
 // Where one product of a batch has its operands and its output, in elements.
 typedef struct BatchItem {
@@ -33,7 +35,7 @@ typedef struct Batch {
   int64_t count;
   const BatchItem *items;
 } Batch;
-// The tail may not have a residual.
+// The epilogue may have no residual and no mapping.
 MUST_USE bool matmul_floats_batch(const Host *host, const Matmul *matmul, const Batch *batch,
                                   const Output *output);
 

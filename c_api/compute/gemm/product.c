@@ -198,17 +198,40 @@ static void choose_tasks(Schedule *schedule, int threads) {
   }
 }
 
+static int64_t count_rows(const Product *product) {
+  int64_t rows = 1;
+  for (int axis = 0; axis < ROW_AXES; axis++) rows *= product->rows[axis].count;
+  return rows;
+}
+
+// With few rows the time goes on reading the weights.
+static double count_cycles(const Product *product, const ProductLoops *loops) {
+  double vectors = (double)(product->weights.columns + loops->lanes - 1) / loops->lanes;
+  int64_t steps = product->segments.count * product->segments.length +
+                  (has_second_pass(&product->output.epilogue) ? 20 : 4);
+  return vectors * (double)steps * 0.5 * (double)(count_rows(product) + 1);
+}
+
+static Schedule make_schedule(const Product *product, const ProductLoops *loops, int threads) {
+  Schedule schedule = {.product = product,
+                       .loops = loops,
+                       .rows = count_rows(product),
+                       .panels = panel_count(loops, product->weights.columns),
+                       .chunk_segments = product->segments.count,
+                       .chunk_length = product->segments.length,
+                       .is_long = count_cycles(product, loops) > LONG_CYCLES};
+  choose_blocks(&schedule);
+  choose_tasks(&schedule, threads);
+  return schedule;
+}
+
 void product_run(const Product *product, int threads) {
   const ProductLoops *loops = ISA_PICK(product_loops);
   const Segments *segments = &product->segments;
-  int64_t rows = 1, columns = product->weights.columns, depth = segments->count * segments->length;
-  for (int axis = 0; axis < ROW_AXES; axis++) rows *= product->rows[axis].count;
+  int64_t rows = count_rows(product), columns = product->weights.columns,
+          depth = segments->count * segments->length;
   if (!rows || !columns) return;
-  // With few rows the time goes on reading the weights.
-  double vectors = (double)(columns + loops->lanes - 1) / loops->lanes;
-  double steps = (double)(depth + (product->output.tail.activation ? 20 : 4));
-  double cycles = vectors * steps * 0.5 * (double)(rows + 1);
-  threads = threads_worth_using(threads, cycles);
+  threads = threads_worth_using(threads, count_cycles(product, loops));
   if (threads == 1 && rows <= STRIP_CAPACITY && depth * columns <= 2 * loops->block_floats) {
     Strip strip;  // Not zeroed, as this path is for products that take a fraction of a microsecond.
     strip.count = (int)rows;
@@ -222,18 +245,50 @@ void product_run(const Product *product, int threads) {
     loops->multiply(&strip, &product->weights, 0, columns, &product->output);
     return;
   }
-  Schedule schedule = {product, loops, rows, panel_count(loops, columns), segments->count, segments->length};
-  schedule.is_long = cycles > LONG_CYCLES;
-  choose_blocks(&schedule);
-  choose_tasks(&schedule, threads);
+  Schedule schedule = make_schedule(product, loops, threads);
   parallel_pieces(threads, schedule.row_tasks * schedule.column_tasks, 1, run_tasks, &schedule);
+}
+
+typedef struct Schedules {
+  Schedule items[MOST_PRODUCTS];
+  int count;
+  int64_t shares;  // One for each thread.
+  int64_t slots;   // The most tasks that one share of one product has.
+} Schedules;
+
+// The order is by share and then by product, so a thread meets the same part of each as it would alone.
+static void run_all_tasks(void *context, int64_t begin, int64_t end, int worker) {
+  const Schedules *all = context;
+  for (int64_t i = begin; i < end; i++) {
+    const Schedule *schedule = &all->items[i / all->slots % all->count];
+    int64_t share = i / all->slots / all->count, tasks = schedule->row_tasks * schedule->column_tasks;
+    int64_t task = tasks * share / all->shares + i % all->slots;
+    if (task < tasks * (share + 1) / all->shares) run_tasks((void *)schedule, task, task + 1, worker);
+  }
+}
+
+void products_run(const Product *products, int count, int threads) {
+  const ProductLoops *loops = ISA_PICK(product_loops);
+  double cycles = 0;
+  for (int i = 0; i < count; i++) cycles += count_cycles(&products[i], loops);
+  threads = threads_worth_using(threads, cycles);
+  if (threads == 1) {
+    for (int i = 0; i < count; i++) product_run(&products[i], 1);
+    return;
+  }
+  Schedules all = {.count = count, .shares = threads};
+  for (int i = 0; i < count; i++) {
+    all.items[i] = make_schedule(&products[i], loops, threads);
+    all.slots = MAX(all.slots, ceil_div(all.items[i].row_tasks * all.items[i].column_tasks, threads));
+  }
+  parallel_pieces(threads, all.shares * count * all.slots, 1, run_all_tasks, &all);
 }
 
 void output_store(const Output *output, const float *results, int64_t rows, int64_t channels) {
   ISA_PICK(product_loops)->store(output, results, rows, channels);
 }
 
-Layout best_layout(int64_t rows, int64_t columns, int64_t segment_length, int64_t matrix_depth) {
+WeightsLayout best_layout(int64_t rows, int64_t columns, int64_t segment_length, int64_t matrix_depth) {
   enum {
     FOLDING_STEPS = 8,
     FEWEST_PAIRED_ROWS = 16
@@ -248,7 +303,7 @@ Layout best_layout(int64_t rows, int64_t columns, int64_t segment_length, int64_
   return pairs ? PACKED_PAIRS : PACKED_PANELS;
 }
 
-int64_t packed_size(const WeightsSource *source, Layout layout) {
+int64_t packed_size(const WeightsSource *source, WeightsLayout layout) {
   int64_t unit = layout == PLAIN_COLUMNS ? 1 : ISA_PICK(product_loops)->lanes >> (layout == PACKED_PAIRS);
   return source->count * source->depth * ((source->columns + unit - 1) & -unit);
 }
@@ -307,7 +362,7 @@ static void pack_pairs(float *packed, const WeightsSource *s) {
     }
 }
 
-void pack_weights(float *packed, const WeightsSource *s, Layout layout, int threads) {
+void pack_weights(float *packed, const WeightsSource *s, WeightsLayout layout, int threads) {
   if (layout == PLAIN_COLUMNS) {
     for (int64_t column = 0; column < s->columns; column++)
       for (int64_t matrix = 0; matrix < s->count; matrix++)
@@ -326,24 +381,45 @@ void pack_weights(float *packed, const WeightsSource *s, Layout layout, int thre
   }
 }
 
-static void unpack_panels(const int64_t *parameters, const void *packed, void *weights) {
+// Where the weight of that row and column is. `step` leads to the next row, and `run` columns are adjacent.
+static const float *find_packed(const float *packed, int64_t depth, int64_t columns, int64_t row,
+                                int64_t column, int64_t *step, int64_t *run) {
   const ProductLoops *loops = ISA_PICK(product_loops);
-  WeightsSource s = {NULL,          parameters[0], parameters[1], parameters[2],
-                     parameters[3], parameters[4], parameters[5]};
-  const float *from = packed;
-  for (int64_t panel = 1, column = 0, next; column < s.columns; panel++, column = next) {
-    next = panel_start(loops, s.columns, panel);
-    for (int64_t k = 0; k < s.count * s.depth; k++, from += round_up(next - column, loops->lanes)) {
-      float *to = (float *)weights + k / s.depth * s.matrix_step + k % s.depth * s.row_step;
-      for (int64_t i = column; i < next; i++) to[i * s.column_step] = from[i - column];
+  int64_t panel = MIN(column / loops->panel_width, panel_count(loops, columns) - 1);
+  int64_t begin = panel_start(loops, columns, panel), end = panel_start(loops, columns, panel + 1);
+  *step = round_up(end - begin, loops->lanes);
+  *run = end - column;
+  return packed + begin * depth + row * *step + (column - begin);
+}
+
+static void unpack_panels(const int64_t *parameters, const void *packed, int64_t first, int64_t count,
+                          void *into) {
+  int64_t depth = parameters[0] * parameters[1], columns = parameters[2], step, run;
+  bool is_transposed = parameters[5] != 1;
+  float *to = into;
+  for (int64_t at = first, end = first + count; at < end; at += run, to += run) {
+    if (is_transposed) {
+      const float *from = find_packed(packed, depth, columns, at % depth, at / depth, &step, &run);
+      run = MIN(depth - at % depth, end - at);
+      for (int64_t i = 0; i < run; i++) to[i] = from[i * step];
+    } else {
+      const float *from = find_packed(packed, depth, columns, at / columns, at % columns, &step, &run);
+      run = MIN(run, end - at);
+      memcpy(to, from, (size_t)run * sizeof *to);
     }
   }
 }
 
-WeightsKey packing_key(const WeightsSource *s, Layout layout, int64_t groups) {
+// Whether its weights are one whole matrix, or the transpose of one.
+static bool is_dense(const WeightsSource *s) {
+  if (s->column_step != 1) return s->count == 1 && s->row_step == 1 && s->column_step == s->depth;
+  return s->row_step == s->columns && (s->count == 1 || s->matrix_step == s->depth * s->columns);
+}
+
+WeightsKey packing_key(const WeightsSource *s, WeightsLayout layout, int64_t groups) {
   return (WeightsKey){
       pack_weights,
       {s->count, s->depth, s->columns, s->matrix_step, s->row_step, s->column_step, layout, groups},
-      layout == PACKED_PANELS && groups == 1 && s->matrix_step >= 0 ? unpack_panels : NULL,
+      layout == PACKED_PANELS && groups == 1 && is_dense(s) ? unpack_panels : NULL,
       s->count * s->depth * s->columns};
 }

@@ -7,7 +7,7 @@
 #include "compute/host.h"
 #include "compute/simd/isa.h"
 
-typedef enum Layout {
+typedef enum WeightsLayout {
   // Panels of a few vectors' width, each [depth][width], padded with zeros to whole vectors.
   PACKED_PANELS,
   // For few columns: [depth / 2][columns][2], padded likewise. Each lane sums every other term, so a vector
@@ -15,11 +15,11 @@ typedef enum Layout {
   PACKED_PAIRS,
   PLAIN_ROWS,     // [depth][stride], with at least a vector of columns.
   PLAIN_COLUMNS,  // [columns][stride], multiplied by dot products.
-} Layout;
+} WeightsLayout;
 
 // The right operand.
 typedef struct Weights {
-  Layout layout;
+  WeightsLayout layout;
   const float *data;
   int64_t depth, columns, stride;
 } Weights;
@@ -52,10 +52,14 @@ typedef struct Product {
 } Product;
 
 void product_run(const Product *product, int threads);
+// Several that are not empty, as one job: a thread that has finished its part of one goes on to the next
+// without waiting.
+enum { MOST_PRODUCTS = 4 };
+void products_run(const Product *products, int count, int threads);
 
 // The best of PACKED_PANELS, PACKED_PAIRS and PLAIN_COLUMNS, for segments of step 1 whose lengths and starts
 // in the weights are multiples of `matrix_depth`.
-Layout best_layout(int64_t rows, int64_t columns, int64_t segment_length, int64_t matrix_depth);
+WeightsLayout best_layout(int64_t rows, int64_t columns, int64_t segment_length, int64_t matrix_depth);
 
 // A stack of `count` matrices that make up the weights' rows, as a filter's taps do.
 typedef struct WeightsSource {
@@ -64,12 +68,18 @@ typedef struct WeightsSource {
   int64_t matrix_step, row_step, column_step;  // One of the last two is 1.
 } WeightsSource;
 
+// The source within weights that begin at that address. With a negative step, its first matrix is their last.
+static inline WeightsSource source_within(WeightsSource source, const void *weights) {
+  source.data = (const float *)weights - MIN(0, (source.count - 1) * source.matrix_step);
+  return source;
+}
+
 // The floats that the source takes in any layout but PLAIN_ROWS.
-int64_t packed_size(const WeightsSource *source, Layout layout);
-void pack_weights(float *packed, const WeightsSource *source, Layout layout, int threads);
+int64_t packed_size(const WeightsSource *source, WeightsLayout layout);
+void pack_weights(float *packed, const WeightsSource *source, WeightsLayout layout, int threads);
 // Names the packing of `groups` such sources that lie side by side.
-WeightsKey packing_key(const WeightsSource *source, Layout layout, int64_t groups);
-static inline Weights packed_weights(const float *packed, const WeightsSource *source, Layout layout) {
+WeightsKey packing_key(const WeightsSource *source, WeightsLayout layout, int64_t groups);
+static inline Weights packed_weights(const float *packed, const WeightsSource *source, WeightsLayout layout) {
   int64_t depth = source->count * source->depth;
   return (Weights){layout, packed, depth, source->columns, depth};
 }
@@ -87,7 +97,7 @@ typedef struct Strip {
   int64_t output_rows[STRIP_CAPACITY + STRIP_SLACK];
   Segments segments;
   bool adds;      // To what the output holds, from the segments before these.
-  bool finishes;  // These are the last segments, so the tail applies.
+  bool finishes;  // These are the last segments, so the epilogue applies.
   bool fetches_outputs;
   // Weights or rows that will be needed next are fetched meanwhile, so many bytes for each step of each tile.
   uintptr_t ahead;

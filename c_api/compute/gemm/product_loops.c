@@ -92,11 +92,12 @@ SIMD_INLINE void sum_rows(Sums sums, int rows, int vectors, bool paired, Strip *
 // What the tile will write and add at its end is fetched while it multiplies.
 SIMD_INLINE void fetch_outputs(int rows, int vectors, const int64_t *output_rows, const Panel *panel) {
   const Output *output = panel->output;
-  const Tail *tail = &output->tail;
+  const Epilogue *epilogue = &output->epilogue;
   EACH_ROW(r) fetch_floats(output->data + output_rows[r] * output->stride + panel->column, vectors * LANES);
-  if (tail->residual) {
+  if (epilogue->residual) {
     EACH_ROW(r)
-    fetch_floats(tail->residual + output_rows[r] * tail->residual_stride + panel->column, vectors * LANES);
+    fetch_floats(epilogue->residual + output_rows[r] * epilogue->residual_stride + panel->column,
+                 vectors * LANES);
   }
 }
 
@@ -105,31 +106,33 @@ SIMD_INLINE Floats load_vector(const float *from, int v, int vectors, int64_t la
   return v == vectors - 1 ? v_load_end(from + v * LANES, last) : v_load(from + v * LANES);
 }
 
-SIMD_INLINE void finish_sums(Sums sums, int rows, int vectors, const int64_t *output_rows, const Tail *tail,
-                             int64_t column, int64_t last) {
-  if (tail->scale && tail->bias) {
+SIMD_INLINE void finish_sums(Sums sums, int rows, int vectors, const int64_t *output_rows,
+                             const Epilogue *epilogue, int64_t column, int64_t last) {
+  if (epilogue->shift) {
+    EACH_SUM(r, v) sums[r][v] += load_vector(epilogue->shift + column, v, vectors, last);
+  }
+  if (epilogue->scale && epilogue->bias) {
     EACH_VECTOR(v) {
-      Floats scale = load_vector(tail->scale + column, v, vectors, last),
-             bias = load_vector(tail->bias + column, v, vectors, last);
+      Floats scale = load_vector(epilogue->scale + column, v, vectors, last),
+             bias = load_vector(epilogue->bias + column, v, vectors, last);
       EACH_ROW(r) sums[r][v] = v_fma(sums[r][v], scale, bias);
     }
-  } else if (tail->scale) {
-    EACH_SUM(r, v) sums[r][v] *= load_vector(tail->scale + column, v, vectors, last);
-  } else if (tail->bias) {
-    EACH_SUM(r, v) sums[r][v] += load_vector(tail->bias + column, v, vectors, last);
+  } else if (epilogue->scale) {
+    EACH_SUM(r, v) sums[r][v] *= load_vector(epilogue->scale + column, v, vectors, last);
+  } else if (epilogue->bias) {
+    EACH_SUM(r, v) sums[r][v] += load_vector(epilogue->bias + column, v, vectors, last);
   }
-  if (tail->residual) {
+  if (epilogue->residual) {
     EACH_SUM(r, v)
-    sums[r][v] +=
-        load_vector(tail->residual + output_rows[r] * tail->residual_stride + column, v, vectors, last);
+    sums[r][v] += load_vector(epilogue->residual + output_rows[r] * epilogue->residual_stride + column, v,
+                              vectors, last);
   }
-  if (tail->clamps) {
-    EACH_SUM(r, v) sums[r][v] = v_clamp(sums[r][v], tail->low, tail->high);
+  if (epilogue->clamps) {
+    EACH_SUM(r, v) sums[r][v] = v_clamp(sums[r][v], epilogue->low, epilogue->high);
   }
-  if (leaks(tail)) {
+  if (epilogue->slopes) {
     EACH_VECTOR(v) {
-      Floats slopes =
-          tail->slopes ? load_vector(tail->slopes + column, v, vectors, last) : v_splat(tail->alpha);
+      Floats slopes = load_vector(epilogue->slopes + column, v, vectors, last);
       EACH_ROW(r) sums[r][v] = v_leaky_relu(sums[r][v], slopes);
     }
   }
@@ -148,7 +151,7 @@ SIMD_INLINE void store_sums(Sums sums, int rows, int vectors, const Strip *strip
     EACH_SUM(r, v) sums[r][v] += load_vector(out + output_rows[r] * stride, v, vectors, last);
   }
   if (strip->finishes)
-    finish_sums(sums, rows, vectors, output_rows, &panel->output->tail, panel->column, last);
+    finish_sums(sums, rows, vectors, output_rows, &panel->output->epilogue, panel->column, last);
   EACH_ROW(r) {
     float *to = out + output_rows[r] * stride;
     UNROLL for (int v = 0; v < vectors - 1; v++) v_store(to + v * LANES, sums[r][v]);
@@ -222,7 +225,7 @@ static void store_spilled(const Strip *strip, const float *spill, const Output *
     for (int64_t i = 0; i < width; i += LANES) {
       Floats x = v_load(spill + i);
       if (strip->adds) x += v_load_up_to(out + i, width - i);
-      if (strip->finishes) x = v_finish(x, &own.tail, row, column + i, width - i);
+      if (strip->finishes) x = v_finish(x, &own.epilogue, row, column + i, width - i);
       v_store_up_to(out + i, x, width - i);
     }
   }
@@ -306,12 +309,12 @@ static void multiply(Strip *strip, const Weights *weights, int64_t begin, int64_
       width % LANES ? multiply_ragged(strip, &panel) : multiply_panel(strip, &panel);
     }
   }
-  if (!strip->finishes || !has_activation(&output->tail)) return;
+  if (!strip->finishes || !has_second_pass(&output->epilogue)) return;
   for (int r = 0, count; r < strip->count; r += count) {
     for (count = 1;
          r + count < strip->count && strip->output_rows[r + count] == strip->output_rows[r] + count;)
       count++;
-    activate(output, strip->output_rows[r], count, begin, end - begin);
+    run_second_pass(output, strip->output_rows[r], count, begin, end - begin);
   }
 }
 
@@ -329,10 +332,10 @@ static void pack_rows(float *panel, const float *from, int64_t row_step, int64_t
 static void store(const Output *output, const float *results, int64_t rows, int64_t channels) {
   for (int64_t row = 0; row < rows; row++, results += channels)
     for (int64_t i = 0; i < channels; i += LANES) {
-      Floats x = v_finish(v_load_up_to(results + i, channels - i), &output->tail, row, i, channels - i);
+      Floats x = v_finish(v_load_up_to(results + i, channels - i), &output->epilogue, row, i, channels - i);
       v_store_up_to(output->data + row * output->stride + i, x, channels - i);
     }
-  if (has_activation(&output->tail)) activate(output, 0, rows, 0, channels);
+  if (has_second_pass(&output->epilogue)) run_second_pass(output, 0, rows, 0, channels);
 }
 
 const ProductLoops SIMD_TABLE(product_loops) = {

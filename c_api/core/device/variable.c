@@ -2,6 +2,7 @@
 
 static void destroy_variable(Object *object) {
   tensor_release(&((Variable *)object)->value);
+  object_release(((Variable *)object)->frozen);
   resource_destroy(object);
 }
 
@@ -18,8 +19,10 @@ Status *variable_find(Device *device, const Attrs *attrs, const char *node_name,
                          &variable_type, declare, (void *)attrs, variable);
 }
 
+static bool has_value(const Variable *variable) { return variable->value.buffer || variable->frozen; }
+
 static Status *check_value(const Variable *variable, DType dtype) {
-  REQUIRE_OR(FAILED_PRECONDITION, variable->value.buffer,
+  REQUIRE_OR(FAILED_PRECONDITION, has_value(variable),
              "Could not find variable %s. It was never initialized, or has been deleted. Attempting to use "
              "uninitialized value %s",
              variable->resource.name, variable->resource.name);
@@ -32,23 +35,37 @@ static Status *check_value(const Variable *variable, DType dtype) {
 Status *variable_read(Variable *variable, DType dtype, Tensor *value) {
   LOCK(&variable->mutex);
   TRY(check_value(variable, dtype));
-  buffer_refill(variable->value.buffer);
+  if (variable->frozen) return weight_read(variable->frozen, 1, value);
   tensor_share(value, &variable->value);
   return OK;
 }
 
-uint64_t variable_snapshot(Variable *variable, Tensor *value) {
+Status *variable_freeze(Variable *variable, int64_t most_small, Tensor *small, Weight **weight,
+                        uint64_t *version) {
   LOCK(&variable->mutex);
-  buffer_refill(variable->value.buffer);
-  tensor_share(value, &variable->value);
-  return variable->version;
+  Tensor *value = &variable->value;
+  if (value->buffer && dtype_is_plain(value->dtype) && tensor_count(value) > most_small) {
+    TRY(weight_new(value, &variable->frozen));
+    tensor_release(value);
+  }
+  *version = variable->version;
+  *weight = object_share(variable->frozen);
+  tensor_share(small, value);
+  return OK;
+}
+
+bool variable_describe(Variable *variable, DType *dtype, Shape *shape) {
+  LOCK(&variable->mutex);
+  *dtype = variable->value.dtype;
+  *shape = variable->value.shape;
+  return has_value(variable);
 }
 
 Status *variable_assign(Variable *variable, const Tensor *value, bool same_shape) {
   SCOPED(tensor_release) Tensor kept = {0};
   TRY(tensor_keep(&kept, value));
   LOCK(&variable->mutex);
-  if (variable->value.buffer) {
+  if (has_value(variable)) {
     TRY(check_value(variable, value->dtype));
     REQUIRE(!same_shape || shape_equal(&variable->value.shape, &value->shape),
             "Trying to assign to variable %s with tensor with wrong shape. Expected %s got %s",
@@ -56,28 +73,29 @@ Status *variable_assign(Variable *variable, const Tensor *value, bool same_shape
   }
   variable->version++;
   SWAP(variable->value, kept);
+  object_release(TAKE(variable->frozen));
   return OK;
 }
 
 bool variable_is_initialized(Variable *variable) {
   LOCK(&variable->mutex);
-  return variable->value.buffer;
+  return has_value(variable);
 }
 
 bool variable_clear(Variable *variable) {
   LOCK(&variable->mutex);
-  bool had_value = variable->value.buffer;
+  bool had_value = has_value(variable);
   variable->version++;
   tensor_release(&variable->value);
+  object_release(TAKE(variable->frozen));
   return had_value;
 }
 
-void variable_hollow(Variable *variable, Buffer *value) {
-  enum { VARIABLE_AND_PLAN = 2 };
-  LOCK(&variable->mutex);
-  if (buffer_has(value, BUFFER_WEIGHED)) return;
-  buffer_mark(value, BUFFER_WEIGHED);
-  if (variable->value.buffer == value && value->refs == VARIABLE_AND_PLAN) buffer_hollow(value);
+static Status *thaw(Variable *variable) {
+  if (LIKELY(!variable->frozen)) return OK;
+  TRY(weight_read(variable->frozen, 1, &variable->value));
+  object_release(TAKE(variable->frozen));
+  return OK;
 }
 
 Status *update_begin(Update *update, const Tensor *const *handles, int count, DType dtype) {
@@ -93,7 +111,7 @@ Status *update_begin(Update *update, const Tensor *const *handles, int count, DT
     update->locked[update->num_locked++] = next;
     TRY(check_value(next, dtype));
     next->version++;
-    buffer_refill(next->value.buffer);
+    TRY(thaw(next));
     TRY(tensor_make_writable(&next->value));
     buffer_mark(next->value.buffer, BUFFER_KEPT);
   }

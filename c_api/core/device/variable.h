@@ -2,14 +2,15 @@
 #pragma once
 
 #include "core/device/device.h"
+#include "core/tensor/weight.h"
 
 typedef struct Variable {
   Resource resource;
   Mutex mutex;
-  Tensor value;             // None until it is assigned. Only variable.c may share it, as it may be hollow.
-  Shape declared_shape;     // As its handle op gave it.
-  atomic_ullong version;    // Raised by every write.
-  atomic_int spoilt_plans;  // How often a write has undone a plan that took the value for a constant.
+  Tensor value;           // None until it is assigned. With `frozen`, only its type and shape.
+  Weight *frozen;         // Holds the value from when a plan takes it for a constant, until the next write.
+  Shape declared_shape;   // As its handle op gave it.
+  atomic_ullong version;  // Raised by every write.
 } Variable;
 
 extern const ObjectType variable_type;
@@ -24,16 +25,18 @@ static inline MUST_USE Status *tensor_variable(const Tensor *handle, Variable **
 
 // FAILED_PRECONDITION if it has no value. `dtype` is what the caller expects, or DT_INVALID for any.
 MUST_USE Status *variable_read(Variable *variable, DType dtype, Tensor *value);
-// Shares its value, if it has one, and gives the version that this goes with.
-uint64_t variable_snapshot(Variable *variable, Tensor *value);
+// For one who will read it many times. Gives the value, if there is one, as a new reference to a weight if it
+// has more than `most_small` plain elements, and otherwise as a tensor. `version` is the one that it goes
+// with.
+MUST_USE Status *variable_freeze(Variable *variable, int64_t most_small, Tensor *small, Weight **weight,
+                                 uint64_t *version);
+// False if it has no value.
+bool variable_describe(Variable *variable, DType *dtype, Shape *shape);
 // With `same_shape`, a value that is there must have the new one's shape.
 MUST_USE Status *variable_assign(Variable *variable, const Tensor *value, bool same_shape);
 bool variable_is_initialized(Variable *variable);
 // Returns whether it had a value.
 bool variable_clear(Variable *variable);
-// For a step that has run, is the only reader of this value in its plan, and will read just its derived form
-// from now on. If nothing else holds the value, its elements are freed until the variable is next read.
-void variable_hollow(Variable *variable, Buffer *value);
 
 enum { MAX_UPDATED_VARIABLES = 8 };
 

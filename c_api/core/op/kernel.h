@@ -182,14 +182,6 @@ MUST_USE void *op_scratch(OpContext *ctx, int64_t count, size_t size);
 // An integer tensor's elements as int64_t, in scratch memory if they need converting. NULL without memory.
 MUST_USE const int64_t *op_indices(OpContext *ctx, const Tensor *tensor);
 
-static inline bool tensor_is_constant(const Tensor *tensor) {
-  return buffer_has(tensor->buffer, BUFFER_CONSTANT);
-}
-// `size` bytes that `derive` computes from the tensor: once for all plans if it is constant, else each time,
-// in scratch memory. The key holds all that the result depends on, the shape too. NULL without memory.
-MUST_USE const void *op_derived(OpContext *ctx, const Tensor *tensor, const DerivedKey *key, size_t size,
-                                DeriveFunction derive, void *context);
-
 // The resource that attrs "container" and "shared_name" name, on the kernel's device. With no shared name it
 // is the node's own, under the node's name if `by_node_name`. For `prepare`.
 MUST_USE Status *kernel_resource(Kernel *kernel, bool by_node_name, const ObjectType *type, ResourceInit init,

@@ -82,15 +82,6 @@ const int64_t *op_indices(OpContext *ctx, const Tensor *tensor) {
   return indices;
 }
 
-const void *op_derived(OpContext *ctx, const Tensor *tensor, const DerivedKey *key, size_t size,
-                       DeriveFunction derive, void *context) {
-  if (tensor_is_constant(tensor))
-    return buffer_derived(tensor->buffer, tensor->data, key, size, derive, context);
-  void *memory = op_scratch(ctx, 1, size);
-  if (memory) derive(context, memory);
-  return memory;
-}
-
 Status *op_infer(OpContext *ctx) {
   for (int i = 0; i < ctx->num_outputs; i++) OUT_SHAPE(i)->rank = UNKNOWN;
   return ctx->op->shape ? ctx->op->shape(ctx) : OK;

@@ -1,4 +1,4 @@
-// Making and freeing buffers, and the data that is derived from them.
+// Making and freeing buffers.
 #include "core/tensor/buffer.h"
 
 #include "base/float_mode.h"
@@ -8,13 +8,6 @@
 #include "core/tensor/tstring.h"
 
 enum { HUGE_SIZE = 2 << 20, LARGEST_SPARE = 64 << 20, SMALLEST_DISCARDED = 64 << 10 };
-
-typedef struct Derived {
-  struct Derived *next;
-  const void *source;
-  DerivedKey key;
-  _Alignas(ALIGNMENT) char data[];
-} Derived;
 
 _Static_assert(sizeof(Buffer) <= ALIGNMENT, "a large buffer's data follows its header by ALIGNMENT");
 
@@ -86,15 +79,6 @@ Buffer *buffer_borrow(void *data, size_t size, Deallocator deallocator, void *ar
   return buffer;
 }
 
-static void drop_derived(Buffer *buffer) {
-  Derived *derived = atomic_load_explicit(&buffer->derived, memory_order_relaxed);
-  atomic_store_explicit(&buffer->derived, NULL, memory_order_relaxed);
-  for (Derived *next; derived; derived = next) {
-    next = derived->next;
-    mem_free(derived);
-  }
-}
-
 static void destroy_now(Buffer *buffer) {
   if (buffer->cell_type == DT_STRING) {
     for (size_t i = 0; i < buffer->size / sizeof(TString); i++) tstring_clear((TString *)buffer->data + i);
@@ -105,7 +89,7 @@ static void destroy_now(Buffer *buffer) {
     CLIENT_FLOAT_MODE;
     buffer->deallocator(buffer->data, buffer->size, buffer->deallocator_argument);
   }
-  drop_derived(buffer);
+  forms_free(&buffer->forms);
   bool is_huge = buffer->size >= HUGE_SIZE && buffer->size <= LARGEST_SPARE;
   if (is_huge && !buffer_has(buffer, BUFFER_BORROWED | BUFFER_CONSTANT))
     keep_as_spare(buffer);
@@ -140,44 +124,6 @@ void buffer_destroy(Buffer *buffer) {
 bool buffer_claim(Buffer *buffer) {
   if (!ref_is_unique(&buffer->refs) || buffer_has(buffer, BUFFER_BORROWED)) return false;
   atomic_store_explicit(&buffer->flags, 0, memory_order_relaxed);
-  drop_derived(buffer);
+  forms_free(&buffer->forms);
   return true;
-}
-
-static Derived *find_derived(Derived *derived, const void *source, const DerivedKey *key) {
-  while (derived && (derived->source != source || memcmp(&derived->key, key, sizeof *key) != 0))
-    derived = derived->next;
-  return derived;
-}
-
-const void *buffer_derived(Buffer *buffer, const void *source, const DerivedKey *key, size_t size,
-                           DeriveFunction derive, void *context) {
-  Derived *head = buffer->derived, *found = find_derived(head, source, key);
-  if (found) return found->data;
-  Derived *made = size < SIZE_MAX / 2 ? mem_aligned(sizeof *made + size) : NULL;
-  if (!made) return NULL;
-  *made = (Derived){head, source, *key};
-  derive(context, made->data);
-  // Threads that meet a weight at once each derive it, and all but one then drop theirs.
-  while (!atomic_compare_exchange_weak(&buffer->derived, &made->next, made)) {
-    found = find_derived(made->next, source, key);
-    if (!found) continue;
-    mem_free(made);
-    return found->data;
-  }
-  return made->data;
-}
-
-void buffer_hollow(Buffer *buffer) {
-  const Derived *derived = buffer->derived;
-  if (!derived || derived->next || !derived->key.undo || buffer_has(buffer, BUFFER_EXPOSED)) return;
-  buffer_mark(buffer, BUFFER_HOLLOW);
-  mem_discard((void *)derived->source, derived->key.size);
-}
-
-void buffer_refill(Buffer *buffer) {
-  if (LIKELY(!buffer || !buffer_has(buffer, BUFFER_HOLLOW))) return;
-  const Derived *derived = buffer->derived;
-  derived->key.undo(derived->key.parameters, derived->data, (void *)derived->source);
-  buffer->flags &= ~(unsigned)BUFFER_HOLLOW;
 }

@@ -3,14 +3,13 @@
 
 #include "base/sync.h"
 #include "core/tensor/dtype.h"
+#include "core/tensor/forms.h"
 
 enum BufferFlag {
   BUFFER_BORROWED = 1,  // The client's own memory.
   BUFFER_EXPOSED = 2,   // A client has its address, and may write to it at any time.
   BUFFER_KEPT = 4,      // Held by a constant, a variable or a queue, so a client must get a copy.
-  BUFFER_CONSTANT = 8,  // Expected to be read many times unchanged, so derived data is worth keeping.
-  BUFFER_HOLLOW = 16,   // Only its derived data is there: see buffer_hollow.
-  BUFFER_WEIGHED = 32,  // It has been considered for that, which happens once.
+  BUFFER_CONSTANT = 8,  // Expected to be read many times unchanged, so other forms are worth keeping.
 };
 
 typedef void (*Deallocator)(void *data, size_t size, void *argument);
@@ -23,7 +22,7 @@ typedef struct Buffer {
   DType cell_type;  // If one of OWNING_TYPES, the buffer releases these cells at its end.
   Deallocator deallocator;
   void *deallocator_argument;
-  struct Derived *_Atomic derived;
+  Forms forms;
   struct Buffer *next;  // For whoever holds the only reference.
 } Buffer;
 
@@ -46,26 +45,6 @@ static inline bool buffer_has(const Buffer *buffer, unsigned flags) {
 static inline void buffer_mark(Buffer *buffer, unsigned flags) {
   if ((atomic_load_explicit(&buffer->flags, memory_order_relaxed) & flags) != flags) buffer->flags |= flags;
 }
-// If the caller's reference is the only way to reach the memory, drops its derived data and its flags, and
+// If the caller's reference is the only way to reach the memory, drops its forms and its flags, and
 // returns true: the caller may then write to it.
 bool buffer_claim(Buffer *buffer);
-
-// Names one way of transforming a buffer's contents, such as a packing of weights.
-typedef struct DerivedKey {
-  const void *kind;  // The address of anything that belongs to the transformation.
-  int64_t parameters[8];
-  // If the transformation loses nothing: rebuilds the `size` bytes that it was made from.
-  void (*undo)(const int64_t *parameters, const void *derived, void *source);
-  size_t size;
-} DerivedKey;
-typedef void (*DeriveFunction)(void *context, void *into);
-
-// Gives `size` aligned bytes that `derive` fills on the first call for this key and `source`, an address in
-// the buffer. They last until the buffer is written or freed. NULL without memory.
-MUST_USE const void *buffer_derived(Buffer *buffer, const void *source, const DerivedKey *key, size_t size,
-                                    DeriveFunction derive, void *context);
-
-// Frees the buffer's own contents if it has a single derived form, from which they can be rebuilt. Until
-// buffer_refill, nothing may read them. The caller sees to that, and to these two not overlapping.
-void buffer_hollow(Buffer *buffer);
-void buffer_refill(Buffer *buffer);

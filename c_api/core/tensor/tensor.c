@@ -187,3 +187,18 @@ Status *tensor_object(const Tensor *tensor, const ObjectType *type, void *object
   *(Object **)object_pointer = object;
   return OK;
 }
+
+Status *switch_side(const Tensor *condition, bool *side) {
+  REQUIRE(tensor_rank(condition) == 0, "The second input must be a scalar, but it has shape %s",
+          SHAPE_TEXT(&condition->shape));
+  *side = *(const uint8_t *)condition->data;
+  return OK;
+}
+
+Status *choose_branch(const Tensor *index, int count, int *chosen) {
+  REQUIRE(tensor_rank(index) == 0, "branch_index must be scalar, but has shape %s",
+          SHAPE_TEXT(&index->shape));
+  int64_t wanted = tensor_int(index, 0);
+  *chosen = wanted >= 0 && wanted < count ? (int)wanted : count - 1;
+  return OK;
+}

@@ -78,5 +78,8 @@ void tensor_set_int(Tensor *tensor, int64_t index, int64_t value);
 double tensor_real(const Tensor *tensor, int64_t index);
 // The truth of a condition: a scalar is true unless zero or empty text, anything else unless it is empty.
 MUST_USE Status *tensor_truth(const Tensor *tensor, bool *truth);
+// Which output of a Switch a condition picks, and which of a Case's branches an index does.
+MUST_USE Status *switch_side(const Tensor *condition, bool *side);
+MUST_USE Status *choose_branch(const Tensor *index, int count, int *chosen);
 // The first element of a resource or variant tensor, borrowed, after checking that it is of that type.
 MUST_USE Status *tensor_object(const Tensor *tensor, const ObjectType *type, void *object_pointer);

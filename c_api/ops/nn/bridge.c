@@ -1,66 +1,66 @@
 #include "ops/nn/bridge.h"
 
-#include <math.h>
-
-#include "core/op/fused.h"
-
 static void *lend_scratch(const Host *host, int64_t count, size_t size) {
   return op_scratch(((const OpHost *)host)->ctx, count, size);
 }
 
-static const void *keep_with_weights(const Host *host, const WeightsKey *key, size_t size, FillFunction fill,
-                                     void *context) {
-  const OpHost *owner = (const OpHost *)host;
-  DerivedKey derived = {key->kind};
-  _Static_assert(sizeof derived.parameters == sizeof key->parameters, "the keys are alike");
-  memcpy(derived.parameters, key->parameters, sizeof derived.parameters);
-  if (key->count == tensor_count(owner->weights)) {
-    derived.undo = key->undo;
-    derived.size = tensor_bytes(owner->weights);
-  }
-  return op_derived(owner->ctx, owner->weights, &derived, size, fill, context);
+static FormKey form_key(const WeightsKey *key, int64_t first) {
+  FormKey form = {.kind = key->kind, .first = first};
+  _Static_assert(sizeof form.parameters == sizeof key->parameters, "the keys are alike");
+  memcpy(form.parameters, key->parameters, sizeof form.parameters);
+  return form;
+}
+
+static const float *read_tensor(const Host *host) { return ((const OpHost *)host)->tensor->data; }
+
+// Threads that meet a constant at once each make the form, and all but one then drop theirs.
+static const void *keep_with_tensor(const Host *host, const WeightsKey *key, size_t size, FillFunction fill,
+                                    void *context) {
+  const Tensor *tensor = ((const OpHost *)host)->tensor;
+  FormKey wanted = form_key(key, (char *)tensor->data - tensor->buffer->data);
+  const TensorForm *found = forms_find(&tensor->buffer->forms, &wanted);
+  if (found) return found->data;
+  TensorForm *made = form_new(&wanted, size);
+  if (!made) return NULL;
+  fill(context, tensor->data, made->data);
+  return forms_add(&tensor->buffer->forms, made)->data;
 }
 
 OpHost op_host(OpContext *ctx, const Tensor *weights) {
-  bool keeps = weights && tensor_is_constant(weights);
-  return (OpHost){{ctx->run->threads, lend_scratch, keeps ? keep_with_weights : NULL}, ctx, weights};
+  bool keeps = weights && buffer_has(weights->buffer, BUFFER_CONSTANT);
+  return (OpHost){.host = {.threads = ctx->run->threads,
+                           .scratch = lend_scratch,
+                           .read = read_tensor,
+                           .keep = keeps ? keep_with_tensor : NULL},
+                  .ctx = ctx,
+                  .tensor = weights};
+}
+
+static const float *read_weight(const Host *host) {
+  WeightHost *owner = (WeightHost *)host;
+  if (!owner->plain.data && !succeeded(weight_read(owner->weight, host->threads, &owner->plain))) return NULL;
+  return tensor_at(&owner->plain, owner->first);
+}
+
+static const void *keep_with_weight(const Host *host, const WeightsKey *key, size_t size, FillFunction fill,
+                                    void *context) {
+  const WeightHost *owner = (const WeightHost *)host;
+  FormKey wanted = form_key(key, owner->first);
+  bool is_whole = !owner->first && key->count == shape_count(&owner->weight->shape);
+  FormMaker maker = {.size = size, .fill = fill, .context = context, .unpack = is_whole ? key->unpack : NULL};
+  const void *form;
+  return succeeded(weight_form(owner->weight, &wanted, &maker, host->threads, &form)) ? form : NULL;
+}
+
+WeightHost weight_host(OpContext *ctx, Weight *weight, int64_t first) {
+  WeightHost host = {.op = op_host(ctx, NULL), .weight = weight, .first = first};
+  host.op.host.read = read_weight;
+  host.op.host.keep = keep_with_weight;
+  return host;
 }
 
 Scalar scalar_of(DType dtype) {
   if (dtype == DT_FLOAT || dtype == DT_COMPLEX64) return SCALAR_FLOAT;
   if (dtype == DT_DOUBLE || dtype == DT_COMPLEX128) return SCALAR_DOUBLE;
   return SCALAR_INT8 + __builtin_ctz((unsigned)dtype_size(dtype));
-}
-
-Status *check_tail(const OpContext *ctx, int first) {
-  for (int part = 0; part < TAIL_INPUTS; part++) {
-    int64_t count = shape_count(IN_SHAPE(first + part));
-    int64_t wanted = part == TAIL_RESIDUAL ? shape_count(OUT_SHAPE(0)) : tensor_dim(OUT(0), -1);
-    REQUIRE(!count || dims_compatible(count, wanted), "Incompatible shapes: %s vs. %s",
-            SHAPE_TEXT(OUT_SHAPE(0)), SHAPE_TEXT(IN_SHAPE(first + part)));
-  }
-  return OK;
-}
-
-static const float *tail_part(const OpContext *ctx, int index) {
-  return tensor_count(IN(index)) ? IN(index)->data : NULL;
-}
-
-Output fused_output(const OpContext *ctx, int first) {
-  static const UnaryOp activations[] = {
-      [FUSED_LEAKY_RELU] = UNARY_LEAKY_RELU, [FUSED_SIGMOID] = UNARY_SIGMOID,       [FUSED_TANH] = UNARY_TANH,
-      [FUSED_SWISH] = UNARY_SWISH,           [FUSED_HARD_SWISH] = UNARY_HARD_SWISH, [FUSED_GELU] = UNARY_GELU,
-      [FUSED_GELU_TANH] = UNARY_GELU_TANH};
-  FusedActivation activation = (FusedActivation)attr_int(ctx->attrs, "activation");
-  int64_t channels = tensor_dim(OUT(0), -1);
-  Tail tail = {.scale = tail_part(ctx, first + TAIL_SCALE),
-               .bias = tail_part(ctx, first + TAIL_BIAS),
-               .residual = tail_part(ctx, first + TAIL_RESIDUAL),
-               .residual_stride = channels,
-               .clamps = activation == FUSED_RELU || activation == FUSED_RELU6,
-               .high = activation == FUSED_RELU6 ? 6 : INFINITY,
-               .activation = activations[activation]};
-  if (activation == FUSED_LEAKY_RELU) tail.alpha = attr_float(ctx->attrs, "alpha");
-  if (activation == FUSED_PRELU) tail.slopes = tail_part(ctx, first + TAIL_SLOPES);
-  return (Output){OUT(0)->data, channels, tail};
 }

@@ -1,15 +1,15 @@
 // Convolutions and their gradients. Each op makes one of the input, the filter and the output from the other
 // two.
-#include "compute/conv/chain.h"
-#include "core/op/fused.h"
+#include "compute/conv/conv.h"
 #include "core/op/run_time_checks.h"
+#include "ops/drivers/strided.h"
 #include "ops/nn/bridge.h"
 #include "ops/nn/sliding.h"
 
 typedef struct ConvOp {
   int spatial;  // Or 0 if the ranks say.
   ConvPart wanted;
-  bool is_depthwise, is_fused;
+  bool is_depthwise;
 } ConvOp;
 
 typedef struct ConvPlan {
@@ -126,8 +126,6 @@ static Status *plan_conv(OpContext *ctx, ConvPlan *plan) {
   return OK;
 }
 
-static int tail_input(const ConvOp *op) { return op->wanted == CONV_OUTPUT ? 2 : 3; }
-
 static Status *shape_conv(OpContext *ctx) {
   const ConvOp *op = conv_op(ctx);
   if (!op->spatial && tensor_rank(IN(0)) == UNKNOWN) return OK;
@@ -142,7 +140,7 @@ static Status *shape_conv(OpContext *ctx) {
     *OUT_SHAPE(0) = shape_slice(IN_SHAPE(0), 0, plan.batch_rank);
     TRY(shape_extend(OUT_SHAPE(0), &plan.shapes[CONV_OUTPUT], 1));
   }
-  return op->is_fused ? check_tail(ctx, tail_input(op)) : OK;
+  return OK;
 }
 
 static bool convolve_floats(OpContext *ctx, const Conv *conv, void *const *parts) {
@@ -151,19 +149,9 @@ static bool convolve_floats(OpContext *ctx, const Conv *conv, void *const *parts
   if (op->wanted == CONV_FILTER)
     return conv_filter_gradient(&host.host, conv, parts[CONV_INPUT], parts[CONV_OUTPUT], parts[CONV_FILTER]);
   bool forward = op->wanted == CONV_OUTPUT;
-  Output output = op->is_fused
-                      ? fused_output(ctx, tail_input(op))
-                      : (Output){parts[op->wanted], forward ? conv_outputs(conv) : conv_inputs(conv)};
-  return forward ? conv_forward(&host.host, conv, parts[CONV_INPUT], parts[CONV_FILTER], &output)
-                 : conv_backward(&host.host, conv, parts[CONV_OUTPUT], parts[CONV_FILTER], &output);
-}
-
-static Status *sum_nothing(OpContext *ctx) {
-  memset(OUT(0)->data, 0, tensor_bytes(OUT(0)));
-  if (!conv_op(ctx)->is_fused) return OK;
-  Output output = fused_output(ctx, tail_input(conv_op(ctx)));
-  output_store(&output, output.data, tensor_count(OUT(0)) / output.stride, output.stride);
-  return OK;
+  Output output = {parts[op->wanted], forward ? conv_outputs(conv) : conv_inputs(conv)};
+  return forward ? conv_forward(&host.host, conv, parts[CONV_INPUT], &output)
+                 : conv_backward(&host.host, conv, parts[CONV_OUTPUT], &output);
 }
 
 static Status *run_conv(OpContext *ctx) {
@@ -174,7 +162,7 @@ static Status *run_conv(OpContext *ctx) {
   void *parts[CONV_PARTS];
   for (ConvPart part = 0; part < CONV_PARTS; part++) {
     const Tensor *tensor = part == wanted ? OUT(0) : IN(part);
-    if (!tensor_count(tensor)) return sum_nothing(ctx);
+    if (!tensor_count(tensor)) return clear_elements(1, OUT(0)->dtype, OUT(0)->data, tensor_count(OUT(0)));
     int axis = part == CONV_FILTER || !plan.format.channels_first ? tensor_rank(tensor) - 1 : plan.batch_rank;
     TRY((part == wanted ? pixels_to_write : pixels_to_read)(ctx, tensor, axis, &pixels[part]));
     parts[part] = pixels[part].data;
@@ -184,60 +172,6 @@ static Status *run_conv(OpContext *ctx) {
   else
     conv_plain(scalar_of(OUT(0)->dtype), &plan.conv, parts, wanted, ctx->run->threads);
   pixels_finish(ctx, &pixels[wanted]);
-  return OK;
-}
-
-// --- Chains ---
-
-// One link of a chain, as the op that it stands for.
-typedef struct Link {
-  OpContext ctx;
-  const Tensor *inputs[1 + LINK_INPUTS];
-  Tensor output;  // Only its shape.
-} Link;
-
-static Status *read_links(const OpContext *ctx, Link *links, int *count) {
-  const Attr *list = attr_list(ctx->attrs, "links", ATTR_FUNC);
-  for (*count = 0; *count < list->count; ++*count) {
-    const FunctionRef *function = &list->functions[*count];
-    Link *link = &links[*count];
-    link->inputs[0] = *count ? &link[-1].output : IN(0);
-    for (int i = 1; i <= LINK_INPUTS; i++) link->inputs[i] = IN(*count * LINK_INPUTS + i);
-    link->output = (Tensor){DT_FLOAT};
-    link->ctx = (OpContext){kernel_find(str_of(function->name)),
-                            &function->attrs,
-                            1 + LINK_INPUTS,
-                            1,
-                            link->inputs,
-                            &link->output};
-    TRY(op_infer(&link->ctx));
-  }
-  return OK;
-}
-
-static Status *shape_chain(OpContext *ctx) {
-  Link links[MAX_LINKS];
-  int count = 0;
-  TRY(read_links(ctx, links, &count));
-  if (count) *OUT_SHAPE(0) = links[count - 1].output.shape;
-  return OK;
-}
-
-static Status *run_chain(OpContext *ctx) {
-  Link links[MAX_LINKS];
-  OpHost hosts[MAX_LINKS];
-  ChainLink chain[CHAIN_LINKS] = {0};
-  int count = 0;
-  TRY(read_links(ctx, links, &count));
-  for (int i = 0; i < count; i++) {
-    ConvPlan plan;
-    TRY(plan_conv(&links[i].ctx, &plan));
-    const Tensor *filter = links[i].inputs[CONV_FILTER];
-    hosts[i] = op_host(ctx, filter);
-    chain[i + conv_op(&links[0].ctx)->is_depthwise] =
-        (ChainLink){&hosts[i].host, plan.conv, filter->data, fused_output(&links[i].ctx, 2).tail};
-  }
-  TRY_ALLOC(conv_chain(chain, IN(0)->data, OUT(0)->data));
   return OK;
 }
 
@@ -258,8 +192,4 @@ OP_FAMILY(conv_ops,                                         //
           CONV_OP("Conv3DBackpropFilterV2", 3, CONV_FILTER),
           CONV_OP("DepthwiseConv2dNative", 2, CONV_OUTPUT, .is_depthwise = true),
           CONV_OP("DepthwiseConv2dNativeBackpropInput", 2, CONV_INPUT, .is_depthwise = true),
-          CONV_OP("DepthwiseConv2dNativeBackpropFilter", 2, CONV_FILTER, .is_depthwise = true),
-          CONV_OP("_TFCConv2D", 2, CONV_OUTPUT, .is_fused = true),
-          CONV_OP("_TFCConv2DBackpropInput", 2, CONV_INPUT, .is_fused = true),
-          CONV_OP("_TFCDepthwiseConv2dNative", 2, CONV_OUTPUT, .is_depthwise = true, .is_fused = true),
-          {"_TFCChain", shape_chain, run_chain});
+          CONV_OP("DepthwiseConv2dNativeBackpropFilter", 2, CONV_FILTER, .is_depthwise = true));

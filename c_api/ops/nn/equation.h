@@ -15,6 +15,7 @@ typedef struct Equation {
   bool is_known;  // False if an ellipsis stands for an unknown number of axes. The rest is then unset.
   Labels inputs[2], output;
   int label_count;
+  int num_broadcast;          // The labels below this are the ellipsis's.
   int64_t sizes[MAX_LABELS];  // An input may have 1 instead, where it is broadcast.
 } Equation;
 

@@ -98,36 +98,9 @@ static Status *run_product(OpContext *ctx) {
   return multiply(ctx, &m);
 }
 
-static Status *shape_fused(OpContext *ctx) {
-  TRY(require_rank_between(ctx, 0, 1, MAX_RANK));
-  TRY(require_rank(ctx, 1, 2));
-  int flips = transposes(ctx, 1);
-  TRY(check_depths(ctx, tensor_dim(IN(0), -1), tensor_dim(IN(1), flips)));
-  Shape *shape = OUT_SHAPE(0);
-  *shape = *IN_SHAPE(0);
-  if (shape->rank != UNKNOWN) shape->dims[shape->rank - 1] = tensor_dim(IN(1), !flips);
-  return check_tail(ctx, 2);
-}
-
-static Status *run_fused(OpContext *ctx) {
-  int64_t rows = shape_product(IN_SHAPE(0), 0, tensor_rank(IN(0)) - 1);
-  int64_t depth = tensor_dim(IN(0), -1), columns = tensor_dim(OUT(0), -1);
-  Output output = fused_output(ctx, 2);
-  if (!depth) {
-    output_store(&output, memset(output.data, 0, tensor_bytes(OUT(0))), rows, columns);
-    return OK;
-  }
-  OpHost host = op_host(ctx, IN(1));
-  Matmul matmul = {rows, depth, columns, dense_matrix(IN(0)->data, rows, depth, false),
-                   dense_matrix(IN(1)->data, depth, columns, transposes(ctx, 1))};
-  TRY_ALLOC(matmul_floats(&host.host, &matmul, &output));
-  return OK;
-}
-
 OP_FAMILY(matmul_ops,  //
           {"MatMul", shape_product_of, run_product, NUMBER_TYPES, OP_WIDEN_HALVES, SINGLE},
           {"SparseMatMul", shape_product_of, run_product, 0, OP_WIDEN_HALVES, SINGLE},
           {"BatchMatMul", shape_product_of, run_product, NUMBER_TYPES, OP_WIDEN_HALVES, SAME_BATCHES},
           {"BatchMatMulV2", shape_product_of, run_product, NUMBER_TYPES, OP_WIDEN_HALVES, BROADCAST_BATCHES},
-          {"BatchMatMulV3", shape_product_of, run_product, 0, OP_WIDEN_HALVES, BROADCAST_BATCHES},
-          {"_TFCMatMul", shape_fused, run_fused, .variant = SINGLE});
+          {"BatchMatMulV3", shape_product_of, run_product, 0, OP_WIDEN_HALVES, BROADCAST_BATCHES});

@@ -94,7 +94,7 @@ static Status *plan_forward(OpContext *ctx, PoolPlan *plan) {
 }
 
 static Status *shape_pool(OpContext *ctx) {
-  PoolPlan plan;
+  PoolPlan plan = {0};
   TRY(plan_forward(ctx, &plan));
   for (int i = 0; i < ctx->num_outputs; i++) *OUT_SHAPE(i) = plan.output;
   return OK;
@@ -116,7 +116,7 @@ static void add_share(void *context, const Meeting *meeting) {
 }
 
 static Status *run_pool(OpContext *ctx) {
-  PoolPlan plan;
+  PoolPlan plan = {0};
   TRY(plan_forward(ctx, &plan));
   const Pooling *pooling = &plan.pooling;
   Pixels input, output;
@@ -142,7 +142,7 @@ static int64_t image_offset(const OpContext *ctx) {
 }
 
 static Status *run_with_argmax(OpContext *ctx) {
-  PoolPlan plan;
+  PoolPlan plan = {0};
   TRY(plan_forward(ctx, &plan));
   Search search = {IN(0)->dtype, plan.pooling.channels, IN(0)->data, .starts_from_first = true,
                    .largest = OUT(0)->data};
@@ -169,7 +169,7 @@ static Status *plan_gradient(OpContext *ctx, PoolPlan *plan) {
 static int gradient_input(const OpContext *ctx) { return pool_op(ctx)->kind == POOL_MAX ? 2 : 1; }
 
 static Status *shape_gradient(OpContext *ctx) {
-  PoolPlan plan;
+  PoolPlan plan = {0};
   TRY(plan_gradient(ctx, &plan));
   for (int i = 1; i <= gradient_input(ctx); i++) TRY(require_shape(ctx, i, &plan.output));
   *OUT_SHAPE(0) = plan.input;
@@ -191,7 +191,7 @@ static void add_to_ties(void *context, const Meeting *meeting) {
 }
 
 static Status *run_gradient(OpContext *ctx) {
-  PoolPlan plan;
+  PoolPlan plan = {0};
   TRY(plan_gradient(ctx, &plan));
   const Pooling *pooling = &plan.pooling;
   const Window *window = &pooling->window;
@@ -238,7 +238,7 @@ static Status *run_gradient_with_argmax(OpContext *ctx) {
 }
 
 static Status *shape_second_gradient(OpContext *ctx) {
-  PoolPlan plan;
+  PoolPlan plan = {0};
   TRY(plan_pool(ctx, false, &plan));
   TRY(require_shape(ctx, 1, &plan.output));
   *OUT_SHAPE(0) = plan.output;
@@ -246,7 +246,7 @@ static Status *shape_second_gradient(OpContext *ctx) {
 }
 
 static Status *run_second_gradient(OpContext *ctx) {
-  PoolPlan plan;
+  PoolPlan plan = {0};
   TRY(plan_pool(ctx, false, &plan));
   Pixels input, gradient, result;
   TRY(pixels_to_read(ctx, IN(0), channel_axis(plan.format), &input));

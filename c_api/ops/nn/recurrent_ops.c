@@ -1,7 +1,7 @@
 // Whole LSTM and GRU cells.
 #include "ops/nn/bridge.h"
 
-// Adds `rows` rows of x times some rows of the weights, from `first` on, to the output's tail.
+// Adds `rows` rows of x times some rows of the weights, from `first` on, to the output's epilogue.
 static Status *project(OpContext *ctx, const float *x, int64_t rows, int64_t depth, const Tensor *weights,
                        int64_t first, Output output) {
   int64_t columns = tensor_dim(weights, 1);
@@ -114,8 +114,8 @@ static Status *run_lstm(OpContext *ctx) {
                in[OLD_CELL]->data};
   const float *hidden = in[OLD_HIDDEN]->data;
   for (int64_t step = 0; step < steps; step++, lstm.first_row += batch) {
-    Tail tail = {.residual = projected + 4 * size * step, .residual_stride = 4 * units};
-    TRY(project(ctx, hidden, batch, units, in[WEIGHTS], depth, (Output){gates, 4 * units, tail}));
+    Epilogue epilogue = {.residual = projected + 4 * size * step, .residual_stride = 4 * units};
+    TRY(project(ctx, hidden, batch, units, in[WEIGHTS], depth, (Output){gates, 4 * units, epilogue}));
     parallel_for(ctx->run->threads, batch, 100 + 6 * (double)units, update_cells, &lstm);
     lstm.old_cells = tensor_at(OUT(CELL), step * size);
     hidden = tensor_at(OUT(HIDDEN), step * size);
@@ -147,8 +147,9 @@ static Status *gru_layer(OpContext *ctx, const float *hidden, int weights, int b
   TRY_ALLOC(from_x);
   TRY(project(ctx, IN(GRU_X)->data, batch, depth, IN(weights), 0,
               (Output){from_x, columns, {.bias = IN(bias)->data}}));
-  Tail tail = {.residual = from_x, .residual_stride = columns, .activation = activation};
-  return project(ctx, hidden, batch, tensor_dim(OUT(0), 1), IN(weights), depth, (Output){out, columns, tail});
+  Epilogue epilogue = {.residual = from_x, .residual_stride = columns, .activation = activation};
+  return project(ctx, hidden, batch, tensor_dim(OUT(0), 1), IN(weights), depth,
+                 (Output){out, columns, epilogue});
 }
 
 static Status *run_gru(OpContext *ctx) {

@@ -1,29 +1,9 @@
-// Normalisation along the last axis: by layer, and by local response.
+// Local response normalisation, along the last axis.
 #include "compute/elementwise/vector_math.h"
 #include "core/op/kernel.h"
 #include "core/op/run_time_checks.h"
 
 enum { BLOCK_FLOATS = 2048 };
-
-static Status *shape_layer_norm(OpContext *ctx) {
-  TRY(require_rank_between(ctx, 0, 1, MAX_RANK));
-  for (int i = 1; i <= 2; i++) TRY(require_shape(ctx, i, &SHAPE(tensor_dim(IN(0), -1))));
-  return shape_unchanged(ctx);
-}
-
-static void normalise_layers(void *context, int64_t begin, int64_t end, int worker) {
-  const OpContext *ctx = context;
-  int64_t width = tensor_dim(IN(0), -1);
-  floats_layer_norm(tensor_at(OUT(0), begin * width), tensor_at(IN(0), begin * width), end - begin, width,
-                    IN(1)->data, IN(2)->data, attr_float(ctx->attrs, "epsilon"));
-}
-
-static Status *run_layer_norm(OpContext *ctx) {
-  int64_t width = tensor_dim(IN(0), -1);
-  parallel_for(ctx->run->threads, tensor_count(IN(0)) / width, 80 + (double)width * 0.5, normalise_layers,
-               ctx);
-  return OK;
-}
 
 // The gradient's inputs are the output's gradient, the images and the output.
 static Status *shape_local_response(OpContext *ctx) {
@@ -100,6 +80,5 @@ static Status *run_local_response(OpContext *ctx) {
 }
 
 OP_FAMILY(row_norm_ops,  //
-          {"_TFCLayerNorm", shape_layer_norm, run_layer_norm},
           {"LRN", shape_local_response, run_local_response, HALF_TYPES | TYPE(FLOAT), OP_WIDEN_HALVES},
           {"LRNGrad", shape_local_response, run_local_response, HALF_TYPES | TYPE(FLOAT), OP_WIDEN_HALVES});

@@ -1,9 +1,11 @@
-// A program is something to compute, with the plans made for it so far: one for each of the first few sets of
-// argument shapes that it meets, and one for what the later ones have in common. Any number of threads may
-// run it at once.
+// A program is something to compute, with the plans made for it so far. One usually serves all requests. Any
+// number of threads may run it at once, and one that has to compile holds up no other that has a plan.
 #pragma once
 
+#include "compiler/compiler.h"
 #include "runtime/plugin_passes/rewriter.h"
+
+typedef struct Program Program;
 
 // What the subject points to must outlive the program, but for its request's arrays, which are copied.
 MUST_USE Status *program_new(Runtime *runtime, const Subject *subject, Program **program);
@@ -19,7 +21,8 @@ MUST_USE Status *program_run(Program *program, Run *run, const Tensor *const *ar
 // Whether it is, or its plans have used, a function of that name.
 bool program_may_call(Program *program, const char *function);
 
-// For the planner. These last as long as the program.
-Rewriter *program_rewriter(const Program *program);
-MUST_USE Status *program_keep_function(Program *program, Function *function);
-MUST_USE Status *program_callee(Program *program, const Node *node, Device *device, Program **callee);
+// A plan that the program does not keep, and which it must outlive. It fills in the job's subject and
+// settings.
+MUST_USE Status *program_compile(Program *program, CompileJob *job, Plan **plan);
+// The IR of the plan that a first request with these arguments would get. They need no elements.
+MUST_USE Status *program_list(Program *program, const Tensor *const *arguments, StrBuilder *listing);

@@ -25,32 +25,36 @@ static Status *describe_outputs(Arena *arena, const Step *step, const Tensor *ou
   return OK;
 }
 
-// "name = Op(input, ...)", where an input is a step or "_feed_N". Constants are left out.
-static const char *label_of(Arena *arena, const Step *step) {
+// "name = Op(input, ...)", where an input is a step or "_feed_N". Constants, and what a loop carries, are
+// left out.
+static const char *label_of(Arena *arena, const Plan *plan, const Step *step) {
   SCOPED(builder_free) StrBuilder label = {0};
-  builder_format(&label, "%s = %s(", step->name, step->op ? step->op->name : step->op_name);
+  builder_format(&label, "%s = %s(", step->name, step->op_name);
   const char *separator = "";
   for (int i = 0; i < step->num_inputs; i++) {
-    const Value *input = step->inputs[i];
-    if (!input || is_constant(input)) continue;
-    if (input->producer)
-      builder_format(&label, "%s%s%s", separator, input->producer->scope, input->producer->name);
+    Slot slot = step->reads[i];
+    const Step *maker = slot_is_constant(slot) ? NULL : plan->types[slot].maker;
+    if (maker)
+      builder_format(&label, "%s%s%s", separator, maker->scope, maker->name);
+    else if (!slot_is_constant(slot) && slot < plan->main.num_arguments)
+      builder_format(&label, "%s_feed_%d", separator, slot);
     else
-      builder_format(&label, "%s_feed_%d", separator, input->index);
+      continue;
     separator = ", ";
   }
   builder_add_char(&label, ')');
   return label.failed ? NULL : arena_strdup(arena, builder_text(&label));
 }
 
-Status *trace_step(Trace *trace, const Step *step, const Tensor *outputs, int64_t start_ns) {
+Status *trace_step(Trace *trace, const Plan *plan, const Step *step, const Tensor *outputs,
+                   int64_t start_ns) {
   int64_t duration_ns = monotonic_ns() - start_ns, begin_ns = wall_clock_ns() - duration_ns;
   LOCK(&trace->mutex);
   if (trace->count++ >= MAX_TRACED_STEPS) return OK;
   PbDeviceStepStats *device = device_stats(trace, step->device->name->text);
   PbNodeExecStats *stats = device ? PB_ADD(&device->node_stats, &trace->arena) : NULL;
   const char *name = arena_format(&trace->arena, "%s%s", step->scope, step->name);
-  const char *label = label_of(&trace->arena, step);
+  const char *label = label_of(&trace->arena, plan, step);
   TRY_ALLOC(stats && name && label);
   stats->node_name = str_of(name);
   stats->timeline_label = str_of(label);

@@ -1,8 +1,8 @@
 // Running plugins' optimizers on a graph or a function's body, by way of a GraphDef.
 #pragma once
 
+#include "graph/request.h"
 #include "runtime/config.h"
-#include "runtime/execution/request.h"
 
 // A new graph, with the ports and nodes that stand for the old ones. All zeros: no optimizer gave one.
 typedef struct Optimized {

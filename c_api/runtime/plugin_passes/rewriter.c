@@ -172,7 +172,7 @@ static Status *optimize_body(Rewriter *rewriter, FunctionLibrary *library, Insta
   if (!optimized->graph) return OK;
   FunctionBody *made = &instance->optimized_body;
   *made = (FunctionBody){optimized->graph, .results = {optimized->fetches.items, optimized->fetches.count},
-                         .effects = optimized->targets};
+                         .effects = optimized->targets, .names_its_effects = body->names_its_effects};
   VEC_EACH (port, &optimized->feeds) TRY_ALLOC(VEC_PUSH(&made->arguments, port->node));
   instance->body = made;
   return OK;

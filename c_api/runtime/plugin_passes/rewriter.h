@@ -2,7 +2,8 @@
 // plans the program needs. A failure is not remembered.
 #pragma once
 
-#include "runtime/planner/planner.h"
+#include "compiler/environment.h"
+#include "runtime/runtime.h"
 
 typedef struct Rewriter Rewriter;
 

@@ -2,6 +2,7 @@
 
 #include "base/float_mode.h"
 #include "runtime/execution/dataflow.h"
+#include "runtime/execution/program.h"
 
 struct PartialRun {
   RefCount refs;
@@ -26,7 +27,7 @@ static Status *plan_for_any_shapes(PartialRun *partial, Runtime *runtime, const 
   for (int i = 0; i < request->num_feeds; i++)
     accepted[i] = (Tensor){dtype_base(port_type(request->feeds[i])), .shape = UNKNOWN_SHAPE};
   TRY(program_new(runtime, subject, &partial->owner));
-  return plan_build(runtime, partial->owner, subject, accepted, &partial->plan);
+  return program_compile(partial->owner, &(CompileJob){.accepted = accepted}, &partial->plan);
 }
 
 Status *partial_run_new(Runtime *runtime, Graph *graph, const Request *request, PartialRun **partial) {
@@ -39,11 +40,11 @@ Status *partial_run_new(Runtime *runtime, Graph *graph, const Request *request, 
   TRY_ALLOC(made->is_used = ARENA_NEW(&made->arena, bool, made->num_unused));
   Subject subject = {graph, made->request, .device = runtime->devices.devices[0], .is_partial = true};
   TRY(plan_for_any_shapes(made, runtime, &subject));
-  TRY(activation_take(&made->plan->main, &made->activation));
+  TRY(activation_take(made->plan, &made->activation));
   KERNEL_FLOAT_MODE;
   TRY(run_begin(&made->run, runtime, 0, NULL));
   made->run.stop.deadline_ns = NO_DEADLINE;
-  TRY(flow_new(made->activation, &made->run, &made->flow));
+  TRY(flow_new(&made->plan->main, made->activation, &made->run, &made->flow));
   *partial = TAKE(made);
   return OK;
 }
@@ -81,7 +82,7 @@ static Status *claim(Port port, const Port *known, bool *is_used, int count, con
 }
 
 // `places` has an entry for each feed, and `wanted` for each fetch.
-static Status *claim_all(PartialRun *partial, const Request *request, int *places, Value **wanted) {
+static Status *claim_all(PartialRun *partial, const Request *request, int *places, Slot *wanted) {
   const Request *whole = &partial->request;
   size_t total = (size_t)whole->num_feeds + (size_t)whole->num_fetches;
   SCOPED(mem_free_scoped) bool *is_used = mem_copy(partial->is_used, total);
@@ -93,7 +94,7 @@ static Status *claim_all(PartialRun *partial, const Request *request, int *place
     int place;
     bool can_reach;
     TRY(claim(fetch, whole->fetches, is_used + whole->num_feeds, whole->num_fetches, "fetched", &place));
-    wanted[i] = partial->plan->main.results[place];
+    wanted[i] = partial->plan->main.yield->reads[place];
     TRY(flow_can_reach(partial->flow, is_used, wanted[i], &can_reach));
     REQUIRE(can_reach, "Fetch %s:%d can't be computed from the feeds that have been fed so far",
             fetch.node->name, fetch.index);
@@ -104,7 +105,7 @@ static Status *claim_all(PartialRun *partial, const Request *request, int *place
 }
 
 static Status *advance(PartialRun *partial, const Request *request, const Tensor *const *values,
-                       const int *places, Value **wanted, Tensor *results) {
+                       const int *places, Slot *wanted, Tensor *results) {
   for (int i = 0; i < request->num_feeds; i++) {
     // The client may write to its tensor before a later call uses it.
     SCOPED(tensor_release) Tensor kept = {0};
@@ -113,9 +114,9 @@ static Status *advance(PartialRun *partial, const Request *request, const Tensor
   }
   TRY(flow_advance(partial->flow, partial->num_unused ? wanted : NULL, request->num_fetches));
   for (int i = 0; i < request->num_fetches; i++)
-    TRY(result_check(i, activation_tensor(partial->activation, wanted[i])));
+    TRY(result_check(i, activation_slot(partial->activation, wanted[i])));
   for (int i = 0; i < request->num_fetches; i++) {
-    tensor_share(&results[i], activation_tensor(partial->activation, wanted[i]));
+    tensor_share(&results[i], activation_slot(partial->activation, wanted[i]));
     buffer_mark(results[i].buffer, BUFFER_KEPT);
   }
   return OK;
@@ -124,7 +125,7 @@ static Status *advance(PartialRun *partial, const Request *request, const Tensor
 Status *partial_run_step(PartialRun *partial, const Request *request, const Tensor *const *values,
                          Tensor *results, bool *is_over) {
   SCOPED(mem_free_scoped) int *places = NEW_ARRAY(int, request->num_feeds);
-  SCOPED(mem_free_scoped) Value **wanted = NEW_ARRAY(Value *, request->num_fetches);
+  SCOPED(mem_free_scoped) Slot *wanted = NEW_ARRAY(Slot, request->num_fetches);
   TRY_ALLOC(places && wanted);
   LOCK(&partial->mutex);
   TRY(claim_all(partial, request, places, wanted));

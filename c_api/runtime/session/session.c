@@ -174,6 +174,14 @@ Status *session_run(Session *session, const Request *request, const Tensor *cons
   return status;
 }
 
+Status *session_list(Session *session, const Request *request, const Tensor *const *values,
+                     StrBuilder *listing) {
+  ENTER(session);
+  SCOPED(program_release_scoped) Program *program = NULL;
+  TRY(find_program(session, request, values, &program));
+  return program_list(program, values, listing);
+}
+
 static Status *check_request(Graph *graph, const Request *request, const Tensor *const *values,
                              bool is_whole) {
   LOCK(&graph->mutex);

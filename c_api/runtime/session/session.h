@@ -1,7 +1,7 @@
 // Sessions: the state of a graph, and the plans for running it. Any number of threads may run one at once.
 #pragma once
 
-#include "runtime/execution/request.h"
+#include "graph/request.h"
 #include "runtime/runtime.h"
 
 typedef struct Session Session;
@@ -32,6 +32,10 @@ Runtime *session_runtime(Session *session);
 // `options` may be NULL; so may `metadata`, to which a RunMetadata is appended.
 MUST_USE Status *session_run(Session *session, const Request *request, const Tensor *const *values,
                              const RunOptions *options, Tensor *results, StrBuilder *metadata);
+
+// Appends the IR that such a request is compiled to. Nothing runs.
+MUST_USE Status *session_list(Session *session, const Request *request, const Tensor *const *values,
+                              StrBuilder *listing);
 
 // A run in several calls, each of which gives some of the feeds and takes some of the fetches.
 MUST_USE Status *session_begin_partial(Session *session, const Request *request, char **handle);

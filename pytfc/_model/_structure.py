@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from pytfc._binding import _proto
+from pytfc._binding._calls import buffer_of, call, lib
+from pytfc._binding._tensor import new_tensor, tensor_array
 from pytfc._eager._value import Value
 from pytfc.dtypes import DType
 
@@ -40,6 +42,10 @@ def _from_message(message: _proto.Message, slots: Iterator[int]) -> Any:
             return _proto.shape_from_message(value)
         case "dtype":
             return DType(value)
+        case "tensor" | "array":
+            tensor = new_tensor(np.zeros(0, np.float32), DType.float32, share=False)
+            call(lib.TF_TensorFromProto, buffer_of(value), tensor)
+            return tensor_array(tensor)
         case "list" | "tuple":
             items = [_from_message(item, slots) for item in value.get("values", ())]
             return items if kind == "list" else tuple(items)
@@ -83,6 +89,8 @@ def match(expected: Any, given: Any, found: dict[int, Any]) -> bool:
         return is_alike and all(
             match(item, other, found) for item, other in zip(expected, given, strict=True)
         )
+    if isinstance(expected, np.ndarray):
+        return not isinstance(given, Value) and np.array_equal(given, expected)
     if isinstance(given, Value | np.ndarray):
         return False
     return bool((given.decode(errors="replace") if isinstance(given, bytes) else given) == expected)

@@ -56,6 +56,9 @@ class Network(tf.Module):
         for spec in ([None], tf.int32), ([None], tf.float32), ([None, None], tf.float32), ([None], tf.string):
             self.typed.get_concrete_function(tf.TensorSpec(*spec))
         self.typed.get_concrete_function(tf.RaggedTensorSpec([None, None], tf.float32))
+        half, signs = tf.constant(0.5), np.float32([1, -1])
+        self.scaled = function(lambda x, first=half, second=signs: x * first * second)
+        self.scaled.get_concrete_function(ROWS)
         self.ragged = function(lambda x: x * 2.0, tf.RaggedTensorSpec([None, None, None, 2], ragged_rank=2))
         self.sparse = function(tf.sparse.transpose, tf.SparseTensorSpec([None, 3]))
         self.halved = function(tf.custom_gradient(lambda x: (x * 1.0, lambda dy: dy * 0.5)), ROWS)
@@ -114,6 +117,7 @@ CALLS = {
     "by_name": lambda m: m(training=False, x=X.tolist()),
     "keyword_only": lambda m: m(X, mode="twice", scale=-2),
     "variables_of_one_name": lambda m: m.mix(X),
+    "tensors_as_defaults": lambda m: m.scaled(X),
     "concrete": lambda m: m.concrete(tf.constant(X)),
     "nested": lambda m: m.nested(Pair(np.float32(2), X), more={"k": [np.float32(3), np.float32(4)]}),
     "by_type": lambda m: [

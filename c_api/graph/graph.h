@@ -51,7 +51,7 @@ struct Graph {
   FunctionLibrary *library;
   int producer;
   bool requires_shape_functions;  // Of the ops that plugins define.
-  uint64_t edits;                 // Raised whenever a node that is already there changes.
+  _Atomic uint64_t edits;         // Raised whenever a node that is there changes. Needs no mutex to be read.
 
   Arena arena;
   size_t num_inferred;  // The nodes before this one have their facts.

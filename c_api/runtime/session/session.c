@@ -9,7 +9,7 @@ enum { MAX_PROGRAMS = 512 };
 
 typedef struct KeptProgram {
   Program *program;
-  char key[];
+  DType feed_types[];  // The key follows them.
 } KeptProgram;
 
 struct Session {
@@ -17,7 +17,7 @@ struct Session {
   Runtime runtime;
   Session *next, **link;  // Among all sessions.
 
-  Mutex mutex;  // Guards what follows. The graph's may be taken while it is held.
+  Mutex mutex;  // Guards what follows. It may be taken while the graph's is held.
   Condition went_idle;
   int num_calls;
   Map programs;    // By request.
@@ -117,13 +117,26 @@ DEFINE_SCOPED(Session, leave)
 static Status *add_program(Session *session, const Request *request, Str key, Program **program) {
   TRY(request_check(session->graph, request));
   if (session->programs.count == MAX_PROGRAMS) drop_programs(session);
-  SCOPED(mem_free_scoped) KeptProgram *kept = mem_alloc(sizeof *kept + key.size);
+  SCOPED(mem_free_scoped)
+  KeptProgram *kept = mem_alloc(sizeof *kept + (size_t)request->num_feeds * sizeof(DType) + key.size);
   TRY_ALLOC(kept && map_reserve(&session->programs, session->programs.count + 1));
+  for (int i = 0; i < request->num_feeds; i++) kept->feed_types[i] = dtype_base(port_type(request->feeds[i]));
+  key.data = memcpy(kept->feed_types + request->num_feeds, key.data, key.size);
   Subject subject = {session->graph, *request, .device = session->runtime.devices.devices[0]};
   TRY(program_new(&session->runtime, &subject, &kept->program));
-  TRY_ALLOC(map_put(&session->programs, (Str){memcpy(kept->key, key.data, key.size), key.size}, kept));
+  TRY_ALLOC(map_put(&session->programs, key, kept));
   *program = program_share(TAKE(kept)->program);
   return OK;
+}
+
+// Does without the graph's mutex, which another request may hold for as long as it takes to import.
+static Program *share_ready_program(Session *session, Str key, const Tensor *const *values, int count) {
+  LOCK(&session->mutex);
+  const KeptProgram *kept = map_get(&session->programs, key);
+  if (!kept || session->edits != session->graph->edits) return NULL;
+  for (int i = 0; i < count; i++)
+    if (values[i]->dtype != kept->feed_types[i]) return NULL;
+  return program_share(kept->program);
 }
 
 static Status *find_program(Session *session, const Request *request, const Tensor *const *values,
@@ -131,9 +144,11 @@ static Status *find_program(Session *session, const Request *request, const Tens
   SCOPED(builder_free) StrBuilder key = {0};
   request_key(request, &key);
   TRY_ALLOC(!key.failed);
-  LOCK(&session->mutex);
+  *program = share_ready_program(session, builder_str(&key), values, request->num_feeds);
+  if (LIKELY(*program)) return OK;
   LOCK(&session->graph->mutex);
-  if (UNLIKELY(session->edits != session->graph->edits)) drop_programs(session);
+  LOCK(&session->mutex);
+  if (session->edits != session->graph->edits) drop_programs(session);
   session->edits = session->graph->edits;
   const KeptProgram *kept = map_get(&session->programs, builder_str(&key));
   if (kept)

@@ -28,6 +28,7 @@ static const NamedPass pipeline[] = {
     PASS(raise_attention),  PASS(remove_dead_code),  //
     PASS(fuse_maps),        PASS(join_loops),
     PASS(join_products),    PASS(join_convs),
+    PASS(place_concats),
 };
 
 static Status *verify_after(Module *module, const char *stage) {

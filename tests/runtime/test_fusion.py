@@ -90,7 +90,7 @@ def norm_over(x, axes, gamma):
 
 
 def group_norm(x):
-    groups = norm_over(tf.reshape(x, [-1, 9, 11, 2, 4]), [1, 2, 4], weights(2, 4))
+    groups = norm_over(tf.reshape(x, [-1, *x.shape[1:3], 2, 4]), [1, 2, 4], weights(2, 4))
     return tf.reshape(groups, tf.shape(x))
 
 
@@ -112,6 +112,19 @@ def grouped_attention(x):
     shared = tf.broadcast_to(tf.transpose(x, [0, 2, 1, 3])[:, :, None], [tf.shape(x)[0], 3, 2, 29, 10])
     shared = tf.reshape(shared, [-1, 6, 29, 10])
     return tf.matmul(tf.nn.softmax(tf.matmul(queries, shared, transpose_b=True)), shared)
+
+
+def dense_block(x):
+    for width in 8, 11:
+        grown = tf.nn.conv2d(tf.nn.relu(x * weights(width)), weights(3, 3, width, 3), 1, "SAME")
+        x = tf.concat([x, grown], -1)
+    return x
+
+
+def growing_cache(x):
+    keys, values = tf.concat([x, tf.sin(x)[:, :, :1]], 2), tf.concat([x[:, :, 2:], x], 2)
+    mixed = tf.matmul(tf.nn.softmax(tf.matmul(x[:, :, :1], keys, transpose_b=True)), values)
+    return tf.stack([keys, values]) + tf.reduce_sum(mixed)
 
 
 def first_token(x):
@@ -160,8 +173,9 @@ FUSIONS = {
     },
     "layer_norm_by_planes": (ROWS, layer_norm_by_planes, "norm{mul add}"),
     "rms_norm": (ROWS, rms_norm, "norm{mul}"),
-    "instance_norm": (IMAGES, lambda x: norm_over(x, [1, 2], weights(8)), "norm mul"),
-    "group_norm": (IMAGES, group_norm, "norm mul"),
+    "instance_norm": (IMAGES, lambda x: norm_over(x, [1, 2], weights(8)), "norm{mul}"),
+    "group_norm": (IMAGES, after(group_norm, tf.nn.silu), "norm{mul swish}"),
+    "group_norm_of_one_pixel": ((3, 1, 1, 8), lambda x: group_norm(x) + x, "norm{mul add}"),
     "softmax": (
         ROWS,
         lambda x: (e := tf.exp(x - tf.reduce_max(x, -1, True))) / tf.reduce_sum(e, -1, True),
@@ -179,6 +193,27 @@ FUSIONS = {
         ROWS,
         lambda x: tf.stack([dense(x), dense(x), dense(x)]),
         "contract merged:contract merged:contract concat",
+    ),
+    "branches_side_by_side": (
+        IMAGES,
+        lambda x: tf.concat([tf.nn.relu(conv(x)), x, conv(x) + x], -1),
+        "into:conv{relu} into:conv{add} into:concat",
+    ),
+    "dense_block": (
+        IMAGES,
+        dense_block,
+        "fused{mul relu} into:conv into:concat fused{mul relu} into:conv into:concat",
+    ),
+    "part_that_is_pooled_too": (
+        IMAGES,
+        lambda x: tf.concat([y := conv(x), tf.nn.max_pool2d(y, 3, 1, "SAME")], -1),
+        "conv pool concat",
+    ),
+    "batches_joined": (ROWS, lambda x: tf.concat([dense(x), x], 0), "into:contract into:concat"),
+    "growing_cache": (
+        HEADS,
+        growing_cache,
+        "sin into:concat into:concat into:concat attention{}{} reduce add",
     ),
     "first_token": (ROWS, first_token, "contract{relu} contract{add} norm{mul add}"),
     "channels_first": (IMAGES, channels_first, "conv{add relu} conv"),

@@ -10,7 +10,8 @@ from pytfc import ffi, lib
 
 v1 = tf.compat.v1
 rng = np.random.default_rng(0)
-NO_WORK = {"reshape", "permute", "broadcast", "slice", "yield", "guard", "declined"}
+MARKS = "merged", "chained", "concurrent", "into"
+NO_WORK = {"reshape", "permute", "broadcast", "slice", "buffer", "yield", "guard", "declined"}
 PLAIN = config_pb2.ConfigProto(graph_options={"rewrite_options": {"disable_meta_optimizer": True}})
 
 
@@ -75,7 +76,7 @@ def outline(plan):
         if name.startswith("}"):
             words.append(line.replace(" ", ""))
         elif not name.startswith("(") and name not in NO_WORK:
-            joins = "".join(f"{join}:" for join in ("merged", "chained", "concurrent") if f" {join}" in line)
+            joins = "".join(f"{join}:" for join in MARKS if f" {join}" in line)
             words.append(joins + name + "{" * line.endswith("{"))
     return " ".join(words).replace("{ ", "{").replace(" }", "}")
 

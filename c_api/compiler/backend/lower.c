@@ -147,6 +147,22 @@ static void lower_control(Lowering *lowering, const Instr *instr) {
   step->iteration = add_size(lowering, ir_dim(instr->regions->arguments[0], 0));
 }
 
+static void add_destination(Lowering *lowering, Value *destination) {
+  Step *step = lowering->step;
+  Layout layout = layout_of(destination);
+  Dim stride;
+  OpKernel *kernel = PLAN_NEW(lowering, OpKernel, 1);
+  if (!kernel) return;
+  *kernel = *step->op;
+  kernel->flags |= OP_OWN_OUTPUTS;
+  step->op = kernel;
+  step->has_destination = true;
+  step->offset = add_size(lowering, layout.offset);
+  step->row_stride =
+      add_size(lowering, layout_row_stride(&layout, destination->shape, &stride) ? stride : DIM(0));
+  add_input(lowering, layout.base);
+}
+
 static void choose_kernel(Lowering *lowering, Instr *first, Instr *last) {
   if (last->opcode > IR_OPAQUE)
     lower_control(lowering, last);
@@ -154,6 +170,7 @@ static void choose_kernel(Lowering *lowering, Instr *first, Instr *last) {
     lower_opaque(lowering, last);
   else if (!lower_to_own_kernel(lowering, first, last))
     lower_as_op(lowering, last);
+  if (last->destination) add_destination(lowering, last->destination);
   for (Instr *instr = last->join == JOIN_MERGED ? first : last; instr != last->next; instr = instr->next)
     for (int i = 0; i < instr->num_results; i++) add_output(lowering, instr->results[i]);
 }

@@ -72,6 +72,9 @@ typedef struct Step {
   Kernel *kernel;          // For an op of the op tables.
   const void *parameters;  // For one of the compiler's own.
   RuleUse rule;
+  // Its last input is a buffer, in which its output lies from `offset` on, with rows `row_stride` apart.
+  bool has_destination;
+  Size row_stride;
   bool is_long;  // Worth asking first whether the run should stop.
 
   Block *blocks;
@@ -100,6 +103,7 @@ typedef struct Launch {
   OpContext ctx;
   const int64_t *sizes;
   const void *parameters;
+  int64_t row_stride;  // Of an output that lies within a larger tensor. Otherwise 0.
 } Launch;
 
 typedef struct Plan {

@@ -339,13 +339,26 @@ bool ir_can_norm(int rank, uint32_t axes) {
 }
 
 Value *ir_norm(Builder *b, Value *x, uint32_t axes, bool is_centred, float epsilon) {
-  Instr *instr = begin(b, IR_NORM, &x, 1, DT_FLOAT, x->shape);
+  // With its channels on one axis, a group norm takes an epilogue as a convolution does.
+  Dims shape = *x->shape;
+  int last = shape.rank - 1;
+  bool has_groups = last >= 2 && axes >> (last - 2) == 0x5 && dim_static(shape.at[last - 1]) > 1;
+  int64_t groups = has_groups ? dim_static(shape.at[last - 1]) : 1;
+  if (has_groups) {
+    shape.at[last - 1] = dims_product(&shape, last - 1, shape.rank);
+    shape.rank--;
+    axes ^= 0x3U << (last - 1);
+  }
+  Value *input = ir_reshape(b, x, &shape);
+  Instr *instr = begin(b, IR_NORM, &input, 1, DT_FLOAT, &shape);
   if (instr) {
     instr->norm.axes = axes;
     instr->norm.is_centred = is_centred;
     instr->norm.epsilon = epsilon;
+    instr->norm.groups = groups;
   }
-  return finish(b, instr);
+  const Dims *given = x->shape;
+  return ir_reshape(b, finish(b, instr), given);
 }
 
 Value *ir_contract(Builder *b, Value *left, Value *right) {

@@ -44,6 +44,7 @@ enum { SMALL_CONSTANT = 1 << 14, MAX_ELEMENTS = 2 * MAX_RANK };
   X(ATTENTION, "attention") /* contract(softmax(contract(q, k)), v), with the regions below. */            \
   X(FUSED, "fused")         /* The maps of its region, in one pass. */                                     \
   X(READ, "read")           /* The value of a variable that the program does not write. */                 \
+  X(BUFFER, "buffer")       /* Memory that later instructions fill: see `destination`. */                  \
   X(OPAQUE, "opaque")       /* Any kernel of the op tables. */                                             \
   X(SWITCH, "switch")       /* (value, condition): one result is the value, and the other dead. */         \
   X(MERGE, "merge")         /* The first operand that is alive, and its index. */                          \
@@ -123,7 +124,8 @@ struct Instr {
   const Origin *origin;
   Use *operands, predicate;
   Value **results;
-  Value *done;  // Alive once it has run. NULL unless something waits for that.
+  Value *done;         // Alive once it has run. NULL unless something waits for that.
+  Value *destination;  // If set, a buffer or a view of one, in which its one result is written.
   Region *regions;
   int num_operands, num_results, num_regions;
 
@@ -157,6 +159,7 @@ struct Instr {
       uint32_t axes;
       bool is_centred;
       float epsilon;
+      int64_t groups;  // The last axis is cut into so many, of which each is normalised by itself.
     } norm;
     const Windowing *window;
     Variable *variable;

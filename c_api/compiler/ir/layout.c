@@ -152,3 +152,10 @@ bool layout_strides(const Layout *layout, const Dims *shape, Dim *strides) {
   }
   return true;
 }
+
+bool layout_row_stride(const Layout *layout, const Dims *shape, Dim *stride) {
+  Dim rows = dims_product(shape, 0, shape->rank - 1), width = shape->at[shape->rank - 1], strides[2];
+  if (!layout_strides(layout, &DIMS(rows, width), strides)) return false;
+  *stride = dim_is(rows, 1) ? width : strides[0];
+  return dim_is(width, 1) || dim_is(strides[1], 1);
+}

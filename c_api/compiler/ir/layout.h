@@ -30,3 +30,5 @@ bool layout_narrow(Layout *layout, const Dims *shape, int axis, Dim start, Dim l
 bool layout_refine(const Layout *layout, Dims *shape);
 // Fails unless each has one already. An axis of size 1 has stride 0.
 bool layout_strides(const Layout *layout, const Dims *shape, Dim *strides);
+// Fails unless the last axis is dense, and the rows of all the others are evenly spaced.
+bool layout_row_stride(const Layout *layout, const Dims *shape, Dim *stride);

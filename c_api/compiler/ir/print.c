@@ -101,6 +101,7 @@ void ir_print_parameters(const Instr *instr, StrBuilder *text) {
     case IR_NORM:
       print_axes(instr->norm.axes, text);
       builder_format(text, " epsilon=%.9g%s", instr->norm.epsilon, instr->norm.is_centred ? " centred" : "");
+      if (instr->norm.groups > 1) builder_format(text, " groups=%" PRId64, instr->norm.groups);
       break;
     case IR_CONV:
     case IR_POOL:
@@ -157,6 +158,12 @@ static void print_origin(const Instr *instr, StrBuilder *text) {
   ir_print_name(instr->origin->name, text);
 }
 
+static void print_link(Printer *printer, const char *label, Value *value) {
+  if (!value) return;
+  builder_add_text(printer->text, label);
+  print_name(printer, value);
+}
+
 static void print_instr(Printer *printer, const Instr *instr, int depth) {
   static const char *const joins[] = {"", " merged", " chained", " concurrent"};
   StrBuilder *text = printer->text;
@@ -169,12 +176,9 @@ static void print_instr(Printer *printer, const Instr *instr, int depth) {
   }
   ir_print_parameters(instr, text);
   builder_add_text(text, joins[instr->join]);
-  Value *links[] = {instr->predicate.value, instr->done};
-  for (size_t i = 0; i < COUNT_OF(links); i++) {
-    if (!links[i]) continue;
-    builder_add_text(text, i ? " done=" : " if=");
-    print_name(printer, links[i]);
-  }
+  print_link(printer, " into ", instr->destination);
+  print_link(printer, " if=", instr->predicate.value);
+  print_link(printer, " done=", instr->done);
   builder_add_text(text, instr->num_regions ? " {" : "");
   print_origin(instr, text);
   builder_add_char(text, '\n');

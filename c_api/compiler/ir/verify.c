@@ -87,6 +87,7 @@ static Status *check_instr(Verifier *verifier, Instr *instr) {
     CHECK(use->user == instr && *use->link == use);
     CHECK(is_in_scope(verifier, use->value));
   }
+  CHECK(!instr->destination || is_in_scope(verifier, instr->destination));
   instr->mark = verifier->mark;
   for (int r = 0; r < instr->num_regions; r++) {
     CHECK(instr->regions[r].owner == instr && instr->regions[r].last);

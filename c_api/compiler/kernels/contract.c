@@ -39,9 +39,11 @@ static Status *run_products(OpContext *ctx) {
     const ProductSpec *item = &spec->items[i];
     matmul.columns = SIZE_OF(item->columns);
     if (!matmul.columns) continue;
-    Output output = {OUT(i)->data, matmul.columns, bind_epilogue(ctx, &item->epilogue, &mappings[i])};
+    Output output = bind_output(ctx, i, &item->epilogue, &mappings[i]);
     if (!matmul.depth) {
-      output_store(&output, memset(output.data, 0, tensor_bytes(OUT(i))), matmul.rows, matmul.columns);
+      float *zeros = SCRATCH(float, tensor_count(OUT(i)));
+      TRY_ALLOC(zeros);
+      output_store(&output, memset(zeros, 0, tensor_bytes(OUT(i))), matmul.rows, matmul.columns);
       continue;
     }
     OpenWeights *weights = memset(&all.items[all.count++], 0, sizeof *weights);

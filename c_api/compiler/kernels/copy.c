@@ -94,7 +94,9 @@ bool lower_concat(Lowering *lowering, Instr *first, Instr *last) {
   static const OpKernel kernel = {"concat", .run = run_copy};
   Box *boxes = use_kernel(lowering, &kernel, (size_t)last->num_operands * sizeof *boxes);
   BoxDraft draft = {0};
-  dense_dim_strides(ir_result(last)->shape, draft.into_strides);
+  Layout whole = last->destination ? layout_of(last->destination) : layout_dense(ir_result(last));
+  if (!last->destination || !layout_strides(&whole, ir_result(last)->shape, draft.into_strides))
+    dense_dim_strides(ir_result(last)->shape, draft.into_strides);
   for (int i = 0; boxes && i < last->num_operands; i++) {
     Value *part = ir_operand(last, i);
     draft.shape = *part->shape;
@@ -103,9 +105,20 @@ bool lower_concat(Lowering *lowering, Instr *first, Instr *last) {
       draft.from = layout_dense(part);
       dense_dim_strides(part->shape, draft.from_strides);
     }
-    boxes[i] = add_box(lowering, &draft);
+    bool is_in_place = draft.from.base == whole.base &&
+                       dim_same(draft.from.offset, dim_plus(whole.offset, draft.into_offset));
+    if (!is_in_place) *boxes++ = add_box(lowering, &draft);
     draft.into_offset =
         dim_plus(draft.into_offset, dim_times(ir_dim(part, last->axis), draft.into_strides[last->axis]));
   }
+  return true;
+}
+
+// Its output is allocated for it.
+static Status *run_buffer(OpContext *ctx) { return OK; }
+
+bool lower_buffer(Lowering *lowering, Instr *first, Instr *last) {
+  static const OpKernel kernel = {"buffer", .run = run_buffer};
+  use_kernel(lowering, &kernel, 0);
   return true;
 }

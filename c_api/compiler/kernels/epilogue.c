@@ -165,3 +165,7 @@ Epilogue bind_epilogue(const OpContext *ctx, const EpilogueSpec *spec, Mapping *
   }
   return epilogue;
 }
+
+Output bind_output(const OpContext *ctx, int index, const EpilogueSpec *spec, Mapping *mapping) {
+  return (Output){OUT(index)->data, output_stride(ctx, index), bind_epilogue(ctx, spec, mapping)};
+}

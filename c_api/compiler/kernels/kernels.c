@@ -10,7 +10,7 @@ bool lower_to_own_kernel(Lowering *lowering, Instr *first, Instr *last) {
       [IR_FUSED] = lower_maps,        [IR_NORM] = lower_norm,
       [IR_CONTRACT] = lower_contract, [IR_CONV] = lower_conv,
       [IR_POOL] = lower_pool,         [IR_ATTENTION] = lower_attention,
-      [IR_READ] = lower_read};
+      [IR_READ] = lower_read,         [IR_BUFFER] = lower_buffer};
   return lowerings[last->opcode] && lowerings[last->opcode](lowering, first, last);
 }
 

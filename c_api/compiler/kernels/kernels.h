@@ -11,6 +11,7 @@ bool lower_to_own_kernel(Lowering *lowering, Instr *first, Instr *last);
 // Each is like that.
 bool lower_view(Lowering *lowering, Instr *first, Instr *last);
 bool lower_concat(Lowering *lowering, Instr *first, Instr *last);
+bool lower_buffer(Lowering *lowering, Instr *first, Instr *last);
 bool lower_gather(Lowering *lowering, Instr *first, Instr *last);
 bool lower_sizes(Lowering *lowering, Instr *first, Instr *last);
 bool lower_read(Lowering *lowering, Instr *first, Instr *last);
@@ -23,6 +24,11 @@ bool lower_attention(Lowering *lowering, Instr *first, Instr *last);
 
 static inline const Launch *launch_of(const OpContext *ctx) { return (const Launch *)ctx; }
 #define SIZE_OF(size) (launch_of(ctx)->sizes[size])
+
+// From one row of the output to the next.
+static inline int64_t output_stride(const OpContext *ctx, int index) {
+  return MAX(launch_of(ctx)->row_stride, tensor_dim(OUT(index), -1));
+}
 
 // Gives output 0 the memory of one of the inputs in the mask, if it can, and otherwise new memory.
 MUST_USE Status *reuse_or_allocate(OpContext *ctx, uint64_t inputs);
@@ -78,6 +84,8 @@ typedef struct EpilogueSpec {
 // For a contract, a conv or a norm, with or without an epilogue.
 EpilogueSpec add_epilogue(Lowering *lowering, const Instr *instr);
 Epilogue bind_epilogue(const OpContext *ctx, const EpilogueSpec *spec, Mapping *mapping);
+// That output of a contract or a conv, with its epilogue. Its rows may have gaps between them.
+Output bind_output(const OpContext *ctx, int index, const EpilogueSpec *spec, Mapping *mapping);
 
 // --- weights.c ---
 

@@ -34,12 +34,19 @@ bool lower_norm(Lowering *lowering, Instr *first, Instr *last) {
   static const OpKernel kernel = {"norm", .run = run_norm, .flags = OP_OWN_OUTPUTS};
   NormSpec *spec = use_kernel(lowering, &kernel, sizeof *spec);
   if (!spec) return true;
-  const Dims *shape = ir_result(last)->shape;
+  Dims shape = *ir_result(last)->shape;
+  uint32_t axes = last->norm.axes;
+  if (last->norm.groups > 1) {
+    Dim groups = DIM(last->norm.groups);
+    dims_insert(&shape, shape.rank - 1, groups);
+    shape.at[shape.rank - 1] = dim_floor_divide(shape.at[shape.rank - 1], groups);
+    axes ^= 0x3U << (shape.rank - 2);
+  }
   // From the last axis back, the runs of axes are normalised and not in turn.
-  for (int run = NORM_SIZES - 1, end = shape->rank; run >= 0; run--) {
+  for (int run = NORM_SIZES - 1, end = shape.rank; run >= 0; run--) {
     int begin = end;
-    while (begin > 0 && (last->norm.axes >> (begin - 1) & 1) == (unsigned)run % 2) begin--;
-    spec->sizes[run] = add_size(lowering, dims_product(shape, begin, end));
+    while (begin > 0 && (axes >> (begin - 1) & 1) == (unsigned)run % 2) begin--;
+    spec->sizes[run] = add_size(lowering, dims_product(&shape, begin, end));
     end = begin;
   }
   spec->is_centred = last->norm.is_centred;

@@ -68,7 +68,7 @@ static Status *run_conv(OpContext *ctx) {
   TRY(weights_open(ctx, &spec->filter, &filter));
   Conv conv = bind_conv(ctx, spec);
   Mapping mapping;
-  Output output = {OUT(0)->data, tensor_dim(OUT(0), -1), bind_epilogue(ctx, &spec->epilogue, &mapping)};
+  Output output = bind_output(ctx, 0, &spec->epilogue, &mapping);
   TRY_ALLOC((spec->is_transposed ? conv_backward : conv_forward)(weights_host(&filter), &conv, IN(0)->data,
                                                                  &output));
   return OK;
@@ -94,7 +94,7 @@ static Status *run_chain(OpContext *ctx) {
                            .conv = bind_conv(ctx, &specs[i]),
                            .epilogue = bind_epilogue(ctx, &specs[i].epilogue, &mappings[i])};
   }
-  TRY_ALLOC(conv_chain(links, IN(0)->data, OUT(0)->data));
+  TRY_ALLOC(conv_chain(links, IN(0)->data, OUT(0)->data, output_stride(ctx, 0)));
   return OK;
 }
 

@@ -58,22 +58,15 @@ static bool grow(Group *group) {
   return false;
 }
 
-// Those of a norm that it does not take in one run of memory.
-static Dim scattered_positions(const Instr *norm) {
-  const Dims *shape = ir_result(norm)->shape;
-  Dim positions = DIM(1);
-  bool is_apart = false;
-  for (int axis = shape->rank - 1; axis >= 0; axis--) {
-    is_apart |= !(norm->norm.axes >> axis & 1);
-    if (is_apart && norm->norm.axes >> axis & 1) positions = dim_times(positions, shape->at[axis]);
-  }
-  return positions;
+// Whether its last axis is all of the channels: it takes one run of axes, which ends there or just before.
+static bool ends_in_channels(const Instr *norm) {
+  uint32_t axes = norm->norm.axes;
+  return __builtin_popcount(axes & ~(axes << 1)) == 1 && axes >> MAX(0, ir_rank(ir_result(norm)) - 2);
 }
 
 static bool takes_epilogue(const Instr *instr) {
   if (instr->num_regions) return false;
-  if (instr->opcode == IR_NORM)
-    return instr->norm.axes >> (ir_rank(ir_result(instr)) - 1) && dim_is(scattered_positions(instr), 1);
+  if (instr->opcode == IR_NORM) return ends_in_channels(instr);
   return instr->opcode == IR_CONV || (instr->opcode == IR_CONTRACT && ir_rank(ir_operand(instr, 1)) == 2);
 }
 

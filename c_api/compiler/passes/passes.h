@@ -38,3 +38,5 @@ void fuse_maps(Pass *pass);
 void join_loops(Pass *pass);
 void join_products(Pass *pass);
 void join_convs(Pass *pass);
+// Gives the parts of concatenations their destinations. It must come last.
+void place_concats(Pass *pass);

@@ -74,7 +74,7 @@ static Value *compute_part(Builder *b, const Instr *instr, const Cut *cut) {
     case IR_SOFTMAX:
       return axis == last ? NULL : ir_softmax(b, cut_along(b, x, axis, cut));
     case IR_NORM:
-      if (instr->norm.axes >> axis & 1) return NULL;
+      if (instr->norm.axes >> axis & 1 || instr->norm.groups > 1) return NULL;
       return ir_norm(b, cut_along(b, x, axis, cut), instr->norm.axes, instr->norm.is_centred,
                      instr->norm.epsilon);
     case IR_CONTRACT:

@@ -42,6 +42,7 @@ static Value *emit_same_norm(Builder *b, Match *match) { return match->values[NA
 static Value *emit_reshaped_norm(Builder *b, Match *match) {
   const Instr *norm = match->values[NAME_NORM]->producer;
   const Dims *from = ir_result(norm)->shape, *to = ir_result(match->root)->shape;
+  if (norm->norm.groups > 1) return NULL;
   int begin = from->rank;
   while (begin > 0 && (norm->norm.axes >> (begin - 1) & 1)) begin--;
   for (int axis = 0; axis < begin; axis++)

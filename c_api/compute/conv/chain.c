@@ -108,11 +108,11 @@ static void choose_bands(Chain *chain, int threads) {
   chain->room = chain->input_room + round_up(height * outputs, ALIGNMENT / sizeof(float));
 }
 
-bool conv_chain(const ChainLink links[CHAIN_LINKS], const float *input, float *out) {
+bool conv_chain(const ChainLink links[CHAIN_LINKS], const float *input, float *out, int64_t stride) {
   const ChainLink *before = &links[LINK_BEFORE], *after = &links[LINK_AFTER];
   const ChainLink *last = after->host ? after : &links[LINK_DEPTHWISE];
   const Host *host = last->host;
-  Chain chain = {links, .input = input, .output = {out, conv_outputs(&last->conv), last->epilogue}};
+  Chain chain = {links, .input = input, .output = {out, stride, last->epilogue}};
   if (before->host && !conv_as_product(before->host, &before->conv, input, &chain.before)) return false;
   if (after->host && !conv_as_product(after->host, &after->conv, out, &chain.after)) return false;
   const ChainLink *depthwise = &links[LINK_DEPTHWISE];

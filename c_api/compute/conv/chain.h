@@ -13,4 +13,4 @@ typedef struct ChainLink {
 // The first has one group, the second one output a group, and the third one group, one tap and no stride.
 enum { LINK_BEFORE, LINK_DEPTHWISE, LINK_AFTER, CHAIN_LINKS };
 
-MUST_USE bool conv_chain(const ChainLink links[CHAIN_LINKS], const float *input, float *out);
+MUST_USE bool conv_chain(const ChainLink links[CHAIN_LINKS], const float *input, float *out, int64_t stride);

@@ -16,15 +16,23 @@ typedef struct Job {
   bool has_epilogue;
 } Job;
 
+static bool does_something(const Epilogue *epilogue) {
+  return epilogue->shift || epilogue->scale || epilogue->bias || epilogue->residual || epilogue->clamps ||
+         epilogue->slopes || has_second_pass(epilogue);
+}
+
+// A row is a whole number of groups, and of the output's rows.
+static int64_t row_size(const Job *job) { return MAX(job->norm->width, job->output.stride); }
+
 static void normalize_rows(void *context, int64_t begin, int64_t end, int worker) {
   const Job *job = context;
-  int64_t width = job->norm->width, channels = job->output.stride;
+  int64_t width = job->norm->width, channels = job->output.stride, size = row_size(job);
   for (int64_t row = begin, count; row < end; row += count) {
-    count = MIN(end - row, MAX(1, CACHED_FLOATS / width));
-    Output part = output_at(&job->output, row * width / channels, 0);
-    floats_normalize(part.data, job->input + row * width, count, width, job->scale, job->bias,
+    count = MIN(end - row, MAX(1, CACHED_FLOATS / size));
+    Output part = output_at(&job->output, row * size / channels, 0);
+    floats_normalize(part.data, job->input + row * size, count * size / width, width, job->scale, job->bias,
                      job->norm->epsilon, job->norm->is_centred);
-    if (job->has_epilogue) output_store(&part, part.data, count * width / channels, channels);
+    if (job->has_epilogue) output_store(&part, part.data, count * size / channels, channels);
   }
 }
 
@@ -35,10 +43,9 @@ static void normalize_adjacent(const Host *host, const Norm *norm, const float *
     job.scale = TAKE(rest->scale);
     job.bias = TAKE(rest->bias);
   }
-  job.has_epilogue = rest->shift || rest->scale || rest->bias || rest->residual || rest->clamps ||
-                     rest->slopes || has_second_pass(rest);
-  parallel_for(host->threads, norm->batch * norm->groups, 30 + (double)norm->width * 0.5, normalize_rows,
-               &job);
+  job.has_epilogue = does_something(rest);
+  int64_t size = row_size(&job), rows = norm->batch * norm->groups * norm->width / size;
+  parallel_for(host->threads, rows, 30 + (double)size * 0.5, normalize_rows, &job);
 }
 
 // Replaces each channel's sum by the mean over its group.
@@ -49,16 +56,37 @@ static void average_groups(const Norm *norm, float *sums) {
   }
 }
 
+// The last pass over one item's positions.
+typedef struct Scaling {
+  const float *input;
+  int64_t channels;
+  Epilogue statistics;
+  Output output;
+} Scaling;
+
+static void scale_positions(void *context, int64_t begin, int64_t end, int worker) {
+  const Scaling *job = context;
+  int64_t channels = job->channels;
+  for (int64_t row = begin, count; row < end; row += count) {
+    count = MIN(end - row, MAX(1, CACHED_FLOATS / channels));
+    Output part = output_at(&job->output, row, 0);
+    output_store(&(Output){part.data, channels, job->statistics}, job->input + row * channels, count,
+                 channels);
+    if (does_something(&part.epilogue)) output_store(&part, part.data, count, channels);
+  }
+}
+
 bool norm_floats(const Host *host, const Norm *norm, const float *input, const Output *output) {
   if (norm->positions == 1) {
     normalize_adjacent(host, norm, input, output);
     return true;
   }
   int64_t channels = norm->groups * norm->width, size = norm->positions * channels;
-  float *zeros = HOST_SCRATCH(host, float, 3 * channels);
-  if (!zeros) return false;
-  float *means = memset(zeros + channels, 0, (size_t)channels * sizeof(float)), *scales = means + channels;
-  memset(zeros, 0, (size_t)channels * sizeof(float));
+  float *means = HOST_SCRATCH(host, float, 2 * channels);
+  if (!means) return false;
+  float *scales = means + channels;
+  Output whole = {output->data, channels, output->epilogue};
+  memset(means, 0, (size_t)channels * sizeof(float));
   for (int64_t item = 0; item < norm->batch; item++) {
     ChannelTerms terms = {.rows = norm->positions, .channels = channels, .first = {input + item * size}};
     if (norm->is_centred && !channels_sum(host, &terms, means)) return false;
@@ -68,9 +96,12 @@ bool norm_floats(const Host *host, const Norm *norm, const float *input, const O
     if (!channels_sum(host, &terms, scales)) return false;
     average_groups(norm, scales);
     for (int64_t i = 0; i < channels; i++) scales[i] = 1 / sqrtf(scales[i] + norm->epsilon);
-    terms.first.scale = scales;
-    terms.second = (ChannelTerm){0};
-    channels_add(&terms, zeros, output->data + item * size, host->threads);
+    for (int64_t i = 0; i < channels; i++) means[i] = -means[i];
+    Scaling scaling = {.input = input + item * size,
+                       .channels = channels,
+                       .statistics = {.shift = means, .scale = scales},
+                       .output = output_at(&whole, item * norm->positions, 0)};
+    parallel_for(host->threads, norm->positions, (double)channels * 0.5, scale_positions, &scaling);
   }
   return true;
 }

@@ -11,6 +11,6 @@ typedef struct Norm {
   float epsilon;
 } Norm;
 
-// The output may be the input. It may have an epilogue if there is one position, and its stride divides the
-// width.
+// The output may be the input. With an epilogue, its stride is all the channels of a position, or with one
+// position may divide the width.
 MUST_USE bool norm_floats(const Host *host, const Norm *norm, const float *input, const Output *output);

@@ -100,6 +100,13 @@ static Status *take_sizes(const Step *step, Activation *activation) {
   return OK;
 }
 
+// The output has its shape already.
+static void share_part(Tensor *output, const Tensor *whole, int64_t offset) {
+  ref_acquire(&whole->buffer->refs);
+  output->buffer = whole->buffer;
+  output->data = offset && tensor_count(output) ? tensor_at(whole, offset) : whole->data;
+}
+
 static Status *run_kernel(const Step *step, Activation *activation, Tensor *outputs, Run *run) {
   Launch launch = {.ctx = {.op = step->op,
                            .attrs = step->kernel ? &step->kernel->attrs : NULL,
@@ -113,6 +120,12 @@ static Status *run_kernel(const Step *step, Activation *activation, Tensor *outp
                    .sizes = activation->sizes,
                    .parameters = step->parameters};
   if (step->is_long) TRY(stop_check(&run->stop));
+  if (UNLIKELY(step->has_destination)) {
+    launch.ctx.num_inputs--;
+    launch.row_stride = activation->sizes[step->row_stride];
+    share_part(outputs, launch.ctx.inputs[launch.ctx.num_inputs], activation->sizes[step->offset]);
+    if (!tensor_count(outputs)) return OK;
+  }
   if (step->rule == RULE_EACH_RUN) TRY(op_infer(&launch.ctx));
   for (int i = 0; UNLIKELY(step->rule == RULE_SKIPPED) && i < step->num_outputs; i++)
     outputs[i].shape.rank = UNKNOWN;
@@ -120,11 +133,7 @@ static Status *run_kernel(const Step *step, Activation *activation, Tensor *outp
 }
 
 static Status *run_view(const Step *step, Activation *activation, Tensor *outputs, Run *run) {
-  const Tensor *whole = step_inputs(activation, step)[0];
-  int64_t offset = activation->sizes[step->offset];
-  ref_acquire(&whole->buffer->refs);
-  outputs->buffer = whole->buffer;
-  outputs->data = offset && tensor_count(outputs) ? tensor_at(whole, offset) : whole->data;
+  share_part(outputs, step_inputs(activation, step)[0], activation->sizes[step->offset]);
   return OK;
 }
 

@@ -96,7 +96,8 @@ _SCHEMA = {
     "FunctionSpec": "1:fullargspec:StructuredValue 2:is_method:bool",
     "StructuredValue": "1:none:bytes 11:float:double 12:zigzag:int 13:string:str 14:bool:bool "
     "31:shape:TensorShape 32:dtype:int 33:tensor_spec:bytes 34:type_spec:bytes 35:bounded_spec:bytes "
-    "51:list:Items 52:tuple:Items 53:dict:DictValue 54:named_tuple:NamedTupleValue 55:tensor:bytes 56:array:bytes",
+    "51:list:Items 52:tuple:Items 53:dict:DictValue 54:named_tuple:NamedTupleValue "
+    "55:tensor:bytes 56:array:bytes",
     "Items": "1:values:StructuredValue*",
     "DictValue": "1:fields:PairValue*",
     "NamedTupleValue": "1:name:str 2:values:PairValue*",

@@ -94,7 +94,7 @@ void TF_StringStreamDone(TF_StringStream *list) {
 char *TF_GetTempFileName(const char *extension) {
   if (!extension) extension = "";
   SCOPED(builder_free) StrBuilder path = {0};
-  builder_format(&path, "%s/tmp_file_%016lx%s%s", temporary_directory(), random_seed(),
+  builder_format(&path, "%s/tmp_file_%016jx%s%s", temporary_directory(), random_seed(),
                  *extension && *extension != '.' ? "." : "", extension);
   return text_export(OK, &path, NULL);
 }

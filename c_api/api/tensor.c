@@ -5,7 +5,7 @@ static bool is_aligned(const void *data) { return (uintptr_t)data % ALIGNMENT ==
 
 Status *client_shape(const int64_t *dims, int num_dims, Shape *shape) {
   REQUIRE(num_dims >= 0 && (dims || !num_dims), "A tensor's shape cannot be unknown");
-  for (int i = 0; i < num_dims; i++) REQUIRE(dims[i] >= 0, "Dimension %ld must be >= 0", dims[i]);
+  for (int i = 0; i < num_dims; i++) REQUIRE(dims[i] >= 0, "Dimension %jd must be >= 0", dims[i]);
   return shape_make(shape, dims, num_dims);
 }
 

@@ -13,19 +13,15 @@ static const size_t BYTES_BETWEEN_CHECKS = (size_t)1 << 20;
 
 typedef struct Request {
   size_t size;
-  size_t alignment;  // 0 for malloc's own.
-  void *resized;     // The block to resize, or NULL.
-  bool is_zeroed;
+  void *resized;  // The block to resize, or NULL.
+  bool is_zeroed, is_huge;
 } Request;
 
 static ALWAYS_INLINE void *from_heap(Request request) {
   size_t size = MAX(request.size, 1);
   if (request.resized) return realloc(request.resized, size);
   if (request.is_zeroed) return calloc(size, 1);
-  if (!request.alignment) return malloc(size);
-  void *memory = heap_aligned(request.alignment, size);
-  if (memory && request.alignment == HUGE_PAGE_SIZE) pages_prefer_huge(memory, size);
-  return memory;
+  return request.is_huge ? heap_huge(size) : malloc(size);
 }
 
 // Clients free some of our memory themselves, so it cannot be counted here. The limit is held against what
@@ -82,8 +78,7 @@ void *mem_zeroed(size_t count, size_t size) {
   return CHECKED_MUL(count, size, &total) ? allocate((Request){.size = total, .is_zeroed = true}) : NULL;
 }
 
-void *mem_aligned(size_t size) { return allocate((Request){.size = size, .alignment = ALIGNMENT}); }
-void *mem_huge(size_t size) { return allocate((Request){.size = size, .alignment = HUGE_PAGE_SIZE}); }
+void *mem_huge(size_t size) { return allocate((Request){.size = size, .is_huge = true}); }
 void *mem_resize(void *memory, size_t size) { return allocate((Request){.size = size, .resized = memory}); }
 
 void *mem_copy(const void *data, size_t size) {
@@ -102,3 +97,17 @@ char *mem_text(const char *data, size_t size) {
 char *mem_strdup(const char *text) { return mem_text(text, strlen(text)); }
 
 void mem_free(void *memory) { free(memory); }
+
+// The address of the whole block is stored just before the aligned part.
+void *mem_aligned(size_t size) {
+  char *block = size <= LARGEST_ALLOCATION ? mem_alloc(size + sizeof block + ALIGNMENT) : NULL;
+  if (!block) return NULL;
+  char *room = block + sizeof block;
+  char **aligned = (char **)(room + (-(uintptr_t)room & (ALIGNMENT - 1)));
+  aligned[-1] = block;
+  return aligned;
+}
+
+void mem_free_aligned(void *memory) {
+  if (memory) mem_free(((char **)memory)[-1]);
+}

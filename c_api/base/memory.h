@@ -12,14 +12,17 @@ enum { ALIGNMENT = 64 };
 
 MUST_USE void *mem_alloc(size_t size);
 MUST_USE void *mem_zeroed(size_t count, size_t size);
-MUST_USE void *mem_aligned(size_t size);  // To ALIGNMENT.
-// In huge pages, which spare a large tensor most of its page faults and TLB misses.
+// In huge pages where the system has them. They spare a large tensor most of its page faults and TLB misses.
 MUST_USE void *mem_huge(size_t size);
 MUST_USE void *mem_resize(void *memory, size_t size);
 MUST_USE void *mem_copy(const void *data, size_t size);
 MUST_USE char *mem_text(const char *data, size_t size);  // A copy with a NUL added.
 MUST_USE char *mem_strdup(const char *text);
 void mem_free(void *memory);
+
+// To ALIGNMENT. Not every system's free() takes aligned memory, so mem_free takes it on none.
+MUST_USE void *mem_aligned(size_t size);
+void mem_free_aligned(void *memory);
 
 #define NEW(Type) ((Type *)mem_zeroed(1, sizeof(Type)))
 #define NEW_ARRAY(Type, count) ((Type *)mem_zeroed((size_t)(count), sizeof(Type)))

@@ -4,8 +4,15 @@
 
 #include <stdatomic.h>
 
-#include "base/posix/threads.h"
 #include "base/status.h"
+
+#if defined(_WIN32)
+#include "base/windows/threads.h"
+#elif defined(__APPLE__)
+#include "base/darwin/threads.h"
+#else
+#include "base/linux/threads.h"
+#endif
 
 DEFINE_SCOPED(Mutex, mutex_unlock)
 static inline Mutex *mutex_locked(Mutex *mutex) {
@@ -36,6 +43,7 @@ void condition_wake_one(Condition *condition);
 
 // Sleeps while *word is `expected`, until a wake or the deadline.
 void futex_wait(atomic_uint *word, unsigned expected, int64_t deadline_ns);
+void futex_wake_one(atomic_uint *word);
 void futex_wake_all(atomic_uint *word);
 
 // The thread blocks the signals that are meant for the client's threads, but not those of crashes and

@@ -149,7 +149,7 @@ static Status *tensor_name(Writer *writer, Port port, Str *name) {
     const ArgDef *last = arg + port.node->def->num_outputs - 1;
     while (arg < last && index >= arg_length(arg, &port.node->attrs))
       index -= arg_length(arg++, &port.node->attrs);
-    TRY_ALLOC(text = arena_format(&writer->arena, "%s:%s:%ld", role->name, arg->name, index));
+    TRY_ALLOC(text = arena_format(&writer->arena, "%s:%s:%jd", role->name, arg->name, index));
   }
   *name = str_of(text ? text : "");
   return OK;
@@ -257,7 +257,7 @@ Status *graph_to_function(Graph *graph, const FunctionSpec *spec, Function **fun
   Str encoded;
   if (spec->append_hash) {
     TRY(PB_ENCODE_IN(FunctionDef, &writer.proto, &writer.arena, &encoded));
-    TRY_ALLOC(name = arena_format(&writer.arena, "%s_%016lx", name, str_hash(encoded)));
+    TRY_ALLOC(name = arena_format(&writer.arena, "%s_%016jx", name, str_hash(encoded)));
   }
   writer.signature.name = str_of(name);
   TRY(PB_ENCODE_IN(FunctionDef, &writer.proto, &writer.arena, &encoded));

@@ -17,13 +17,13 @@ static bool is_disabled(const Attrs *attrs, const char *check) {
 static Status *check_attrs(const Attrs *attrs) {
   int64_t version = attr_int(attrs, "version");
   REQUIRE(version >= OLDEST_VERSION && version <= NEWEST_VERSION,
-          "XlaCallModule has version %ld, and versions %d to %d are supported", version, OLDEST_VERSION,
+          "XlaCallModule has version %jd, and versions %d to %d are supported", version, OLDEST_VERSION,
           NEWEST_VERSION);
   REQUIRE(!attr_list(attrs, "dim_args_spec", ATTR_STRING)->count,
           "Attr 'dim_args_spec' is not supported from version 5 on");
   const Attr *platforms = attr_list(attrs, "platforms", ATTR_STRING);
   REQUIRE(platforms->count || version < FIRST_WITH_DISABLED_CHECKS,
-          "XlaCallModule of version %ld must list its platforms", version);
+          "XlaCallModule of version %jd must list its platforms", version);
   if (!platforms->count || find_string(platforms, "CPU") != UNKNOWN || is_disabled(attrs, "platform"))
     return OK;
   SCOPED(builder_free) StrBuilder names = {0};

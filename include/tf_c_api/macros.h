@@ -1,8 +1,8 @@
 // What every other header needs.
 //
 // The Python binding takes its declarations from these headers as text. It drops comments, preprocessor
-// lines,
-// `#ifdef __cplusplus` branches, the macros below and the files named *_inline.h; the rest must be plain C.
+// lines, `#ifdef __cplusplus` branches, the macros below and the files named *_inline.h; the rest must be
+// plain C.
 #ifndef TF_C_API_MACROS_H_
 #define TF_C_API_MACROS_H_
 
@@ -10,10 +10,19 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#ifdef TF_CAPI_WEAK
-#define TF_CAPI_EXPORT __attribute__((visibility("default"), weak))
+// For what a library defines itself: this one's functions, or a plugin's entry points.
+#ifdef _WIN32
+#define TFC_EXPORT __declspec(dllexport)
 #else
-#define TF_CAPI_EXPORT __attribute__((visibility("default")))
+#define TFC_EXPORT __attribute__((visibility("default")))
+#endif
+
+#if defined(_WIN32) && !defined(TF_COMPILE_LIBRARY)
+#define TF_CAPI_EXPORT __declspec(dllimport)
+#elif !defined(_WIN32) && defined(TF_CAPI_WEAK)
+#define TF_CAPI_EXPORT TFC_EXPORT __attribute__((weak))
+#else
+#define TF_CAPI_EXPORT TFC_EXPORT
 #endif
 
 #ifdef __cplusplus

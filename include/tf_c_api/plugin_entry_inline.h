@@ -8,11 +8,11 @@
 TFC_BEGIN_DECLS
 
 // TF_LoadPluggableDeviceLibrary calls these two, once. The first registers ops and kernels.
-TF_CAPI_EXPORT void TF_InitKernel(void);
-TF_CAPI_EXPORT void TF_InitGraph(TP_OptimizerRegistrationParams *params, TF_Status *status);
+TFC_EXPORT void TF_InitKernel(void);
+TFC_EXPORT void TF_InitGraph(TP_OptimizerRegistrationParams *params, TF_Status *status);
 
 // TF_RegisterFilesystemPlugin calls this.
-TF_CAPI_EXPORT void TF_InitPlugin(TF_FilesystemPluginInfo *plugin_info);
+TFC_EXPORT void TF_InitPlugin(TF_FilesystemPluginInfo *plugin_info);
 
 static inline void TF_SetFilesystemVersionMetadata(TF_FilesystemPluginOps *ops) {
   ops->filesystem_ops_abi = TF_FILESYSTEM_OPS_ABI;

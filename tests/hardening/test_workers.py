@@ -108,7 +108,7 @@ def test_with_spinning_disabled_a_worker_never_yields(tmp_path):
 @pytest.fixture(scope="module")
 def quota_program(tmp_path_factory):
     program, core = tmp_path_factory.mktemp("quota") / "quota", libraries.ROOT / "c_api"
-    sources = Path(__file__).with_name("quota.c"), core / "base/posix/cgroup.c"
+    sources = Path(__file__).with_name("quota.c"), core / "base/linux/cgroup.c"
     programs.run("cc", "-D_GNU_SOURCE", f"-I{core}", *sources, "-o", program)
     return program
 

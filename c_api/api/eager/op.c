@@ -85,7 +85,7 @@ void TFE_OpSetCancellationManager(TFE_Op *op, TFE_CancellationManager *cancellat
 }
 
 static Status *grow_inputs(TFE_Op *op, int64_t needed) {
-  REQUIRE(needed < INT_MAX / 2, "An op cannot have %ld inputs", needed);
+  REQUIRE(needed < INT_MAX / 2, "An op cannot have %jd inputs", needed);
   size_t capacity = 2 * (size_t)needed;
   Handle **handles = mem_alloc(capacity * (sizeof *handles + sizeof *op->groups));
   TRY_ALLOC(handles);

@@ -111,7 +111,7 @@ static Status *read_at(File *base, uint64_t offset, void *data, size_t size, siz
     bool has_ended = TF_GetCode(&status) == TF_OUT_OF_RANGE;
     if (!has_ended) TRY(status_take(&status));
     REQUIRE_OR(INTERNAL, (count >= 0 || has_ended) && count <= (int64_t)(size - *got),
-               "The file system '%s' read %ld bytes when asked for %zu", base->system->scheme, count,
+               "The file system '%s' read %jd bytes when asked for %zu", base->system->scheme, count,
                size - *got);
     *got += (size_t)MAX(count, 0);
     if (has_ended || !count) break;

@@ -128,7 +128,7 @@ static Status *narrow_ints(TF_OpKernelConstruction *ctx, const char *name, bool 
           "Attribute '%s' is not %s int", name, is_list ? "a list of" : "a single");
   for (int i = 0; i < MIN(attr->count, room); i++) {
     REQUIRE(values, "The array for attribute '%s' is NULL", name);
-    REQUIRE(attr->ints[i] == (int32_t)attr->ints[i], "Attr %s has value %ld out of range for an int32", name,
+    REQUIRE(attr->ints[i] == (int32_t)attr->ints[i], "Attr %s has value %jd out of range for an int32", name,
             attr->ints[i]);
     values[i] = (int32_t)attr->ints[i];
   }

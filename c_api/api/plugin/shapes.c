@@ -108,7 +108,7 @@ static Status *with_rank(const TF_ShapeHandle *handle, int64_t lowest, int64_t h
   REQUIRE(handle && result, "A shape handle is NULL");
   int rank = handle->shape.rank;
   if (rank == UNKNOWN && lowest == highest) return shape_of_rank(&result->shape, lowest);
-  REQUIRE(rank == UNKNOWN || (rank >= lowest && rank <= highest), "Shape must be %srank %ld but is rank %d",
+  REQUIRE(rank == UNKNOWN || (rank >= lowest && rank <= highest), "Shape must be %srank %jd but is rank %d",
           lowest == highest ? ""
           : rank < lowest   ? "at least "
                             : "at most ",
@@ -137,7 +137,7 @@ static Status *subshape(const TF_ShapeHandle *handle, int64_t start, int64_t end
   int rank = handle->shape.rank;
   int64_t first = start < 0 ? start + rank : MIN(start, rank), last = end < 0 ? end + rank : MIN(end, rank);
   REQUIRE(rank == UNKNOWN || (first >= 0 && first <= last),
-          "Subshape [%ld, %ld) is out of bounds for a shape with rank %d", start, end, rank);
+          "Subshape [%jd, %jd) is out of bounds for a shape with rank %d", start, end, rank);
   result->shape = rank == UNKNOWN ? UNKNOWN_SHAPE : shape_slice(&handle->shape, (int)first, (int)last);
   return OK;
 }

@@ -11,6 +11,7 @@
 #include "base/memory.h"
 
 enum {
+  HUGE_PAGE_SIZE = 2 << 20,
   FEWEST_PREFAULTED_BYTES = 16 << 10,
   POPULATE_WRITE = 23,  // An advice that Linux before 5.14 refuses, harmlessly.
 };
@@ -27,19 +28,17 @@ size_t resident_bytes(void) {
   return second_field ? strtoul(second_field, NULL, 10) * page_size() : 0;
 }
 
-void *heap_aligned(size_t alignment, size_t size) {
+void *heap_huge(size_t size) {
   void *memory = NULL;
-  return posix_memalign(&memory, alignment, size) == 0 ? memory : NULL;
+  if (posix_memalign(&memory, HUGE_PAGE_SIZE, size) != 0) return NULL;
+  madvise(memory, size / HUGE_PAGE_SIZE * HUGE_PAGE_SIZE, MADV_HUGEPAGE);
+  return memory;
 }
 
 void heap_trim(void) {
 #ifdef __GLIBC__
   malloc_trim(0);
 #endif
-}
-
-void pages_prefer_huge(void *memory, size_t size) {
-  madvise(memory, size / HUGE_PAGE_SIZE * HUGE_PAGE_SIZE, MADV_HUGEPAGE);
 }
 
 void mem_prefault(void *memory, size_t size) {

@@ -217,7 +217,7 @@ static Status *handle_heartbeat(Exchange *exchange) {
 
 static Status *find_barrier(Coordinator *c, const PbBarrierRequest *request, Arena *arena,
                             Barrier **barrier) {
-  const char *key = arena_format(arena, "%ld:%.*s", request->counter, STR_ARGS(request->barrier_id));
+  const char *key = arena_format(arena, "%jd:%.*s", request->counter, STR_ARGS(request->barrier_id));
   TRY_ALLOC(key);
   *barrier = map_get(&c->barriers, str_of(key));
   if (*barrier) return OK;

@@ -86,7 +86,7 @@ static Status *increment(Store *store, Str key, int64_t step, Arena *arena) {
   uint64_t size;
   REQUIRE_OR(FAILED_PRECONDITION, parse_digits(digits, 10, &size), "The value of %.*s is no integer",
              STR_ARGS(key));
-  const char *sum = arena_format(arena, "%ld", (int64_t)(is_negative ? -size : size) + step);
+  const char *sum = arena_format(arena, "%jd", (int64_t)(is_negative ? -size : size) + step);
   TRY_ALLOC(sum);
   return put(store, key, str_of(sum));
 }

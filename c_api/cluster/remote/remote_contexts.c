@@ -81,7 +81,7 @@ Status *remote_contexts_find(RemoteContexts *contexts, uint64_t id, RemoteContex
     return OK;
   }
   return fail(ABORTED,
-              "Unable to find a context_id matching the specified one (%lu). Perhaps the worker was "
+              "Unable to find a context_id matching the specified one (%ju). Perhaps the worker was "
               "restarted, or the context expired?",
               id);
 }
@@ -104,7 +104,7 @@ Status *remote_context_keep(RemoteContext *remote, int64_t op_id, int index, Han
 
 static Status *no_handle(const PbRemoteHandle *name) {
   return fail(INVALID_ARGUMENT,
-              "Unable to find the relevant tensor remote_handle: Op ID: %ld, Output num: %d", name->op_id,
+              "Unable to find the relevant tensor remote_handle: Op ID: %jd, Output num: %d", name->op_id,
               name->output_num);
 }
 
@@ -187,7 +187,7 @@ Status *handle_create_context(Exchange *exchange) {
   REQUIRE_OR(UNAVAILABLE, !contexts->is_closed, "The server is stopping");
   VEC_EACH (known, &contexts->all)
     REQUIRE((*known)->id != remote->id || view_id_of(*known) <= request.context_view_id,
-            "Context %lu exists already, with a later view", remote->id);
+            "Context %ju exists already, with a later view", remote->id);
   TRY(install_view(server, remote, spec, request.cluster_devices.items, request.cluster_devices.count,
                    request.context_view_id));
   if (remote->keep_alive_ms) TRY(ticker_start(&contexts->sweeper, SWEEP_MS, sweep, contexts));
@@ -217,7 +217,7 @@ Status *handle_update_context(Exchange *exchange) {
   // The same view again comes from a client that is trying once more.
   uint64_t current = view_id_of(remote);
   REQUIRE(request.context_view_id == current + 1 || request.context_view_id == current,
-          "Context %lu is at view %lu, and cannot be updated to view %lu", remote->id, current,
+          "Context %ju is at view %ju, and cannot be updated to view %ju", remote->id, current,
           request.context_view_id);
   if (!request.cluster_devices.count) return advance_view(remote, request.context_view_id);
   TRY(parse_own_spec(exchange->server, request.server_def, &spec));

@@ -200,11 +200,11 @@ static Status *start_reading(Reading *reading, Str name, const PbBundleEntryProt
   bool is_text = tensor->dtype == DT_STRING;
   REQUIRE_OR(DATA_LOSS,
              is_text ? entry->size >= tensor_count(tensor) : (size_t)entry->size == tensor_bytes(tensor),
-             "A stored size of %ld bytes does not fit the shape %s", entry->size, SHAPE_TEXT(&tensor->shape));
+             "A stored size of %jd bytes does not fit the shape %s", entry->size, SHAPE_TEXT(&tensor->shape));
   Shard shard = {0};
   TRY(open_shard(reading->checkpoint, entry->shard_id, &shard));
   REQUIRE_OR(OUT_OF_RANGE, entry->offset >= 0 && entry->offset <= shard.size - entry->size,
-             "Shard %d is cut short: it has only %ld bytes", shard.id, shard.size);
+             "Shard %d is cut short: it has only %jd bytes", shard.id, shard.size);
   Shape shape = tensor->shape;
   TRY(tensor_alloc_weights(tensor, tensor->dtype, &shape));
   if (is_text) return read_strings(shard.file, entry, tensor);

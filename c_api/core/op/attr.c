@@ -57,7 +57,7 @@ static Status *fill_values(Attr *attr, const void *values, int count, char *curs
 }
 
 Status *attr_new(Str name, AttrKind kind, const void *values, int64_t count, const Attr **attr) {
-  REQUIRE(count >= NOT_A_LIST && count <= INT_MAX, "Attr '%.*s' cannot have %ld values", STR_ARGS(name),
+  REQUIRE(count >= NOT_A_LIST && count <= INT_MAX, "Attr '%.*s' cannot have %jd values", STR_ARGS(name),
           count);
   int length = count == NOT_A_LIST ? 1 : (int)count;
   size_t values_size = (size_t)length * kinds[kind].size, size = sizeof(Attr) + values_size + name.size + 1;
@@ -125,7 +125,7 @@ static void describe_value(const Attr *attr, int i, StrBuilder *text) {
       builder_format(text, "$%s", attr->strings[i].data);
       break;
     case ATTR_INT:
-      builder_format(text, "%ld", attr->ints[i]);
+      builder_format(text, "%jd", attr->ints[i]);
       break;
     case ATTR_FLOAT:
       builder_format(text, "%g", attr->floats[i]);

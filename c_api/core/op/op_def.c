@@ -51,7 +51,7 @@ Status *op_def_check_attr(const OpDef *def, const AttrDef *attr_def, const Attr 
           name, def->name);
   if (attr_def->has_minimum && (attr->is_list || attr->kind == ATTR_INT)) {
     int64_t value = attr->is_list ? attr->count : attr->ints[0];
-    REQUIRE(value >= attr_def->minimum, "%s for attr '%s' of %ld must be at least minimum %ld; in op %s",
+    REQUIRE(value >= attr_def->minimum, "%s for attr '%s' of %jd must be at least minimum %jd; in op %s",
             attr->is_list ? "Length" : "Value", name, value, attr_def->minimum, def->name);
   }
   for (int i = 0; (attr->kind == ATTR_TYPE || attr->kind == ATTR_STRING) && i < attr->count; i++) {
@@ -86,7 +86,7 @@ Status *arg_types(const ArgDef *args, int count, const Attrs *attrs, DTypes *typ
   for (const ArgDef *arg = args; arg < args + count; arg++) {
     int64_t length = arg_length(arg, attrs);
     REQUIRE(length >= 0 && length <= MAX_ARG_LENGTH - (int64_t)types->count,
-            "Argument '%s' cannot be a list of %ld tensors", arg->name, length);
+            "Argument '%s' cannot be a list of %jd tensors", arg->name, length);
     TRY_ALLOC(VEC_RESERVE(types, types->count + (size_t)length));
     const DType *listed =
         arg->type_list_attr ? attr_list(attrs, arg->type_list_attr, ATTR_TYPE)->types : NULL;

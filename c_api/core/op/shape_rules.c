@@ -42,8 +42,8 @@ static Status *read_shape(OpContext *ctx, int index, int64_t lowest, Shape *shap
   TRY(shape_of_rank(shape, tensor_count(input)));
   for (int i = 0; i < shape->rank; i++) {
     shape->dims[i] = tensor_int(input, i);
-    REQUIRE(shape->dims[i] >= UNKNOWN, "Dimension %ld must be >= %ld", shape->dims[i], lowest);
-    REQUIRE_AT_RUN_TIME(shape->dims[i] >= lowest, "Dimension %ld must be >= %ld", shape->dims[i], lowest);
+    REQUIRE(shape->dims[i] >= UNKNOWN, "Dimension %jd must be >= %jd", shape->dims[i], lowest);
+    REQUIRE_AT_RUN_TIME(shape->dims[i] >= lowest, "Dimension %jd must be >= %jd", shape->dims[i], lowest);
   }
   return OK;
 }
@@ -67,7 +67,7 @@ Status *dim_from_input(OpContext *ctx, int index, int64_t *dim) {
   *dim = UNKNOWN;
   if (!value_is_known(ctx, index)) return OK;
   *dim = tensor_int(IN(index), 0);
-  REQUIRE(*dim >= 0, "Input %d of %s must not be negative, but is %ld", index, ctx->op->name, *dim);
+  REQUIRE(*dim >= 0, "Input %d of %s must not be negative, but is %jd", index, ctx->op->name, *dim);
   return OK;
 }
 

@@ -9,8 +9,6 @@
 
 enum { HUGE_SIZE = 2 << 20, LARGEST_SPARE = 64 << 20, SMALLEST_DISCARDED = 64 << 10 };
 
-_Static_assert(sizeof(Buffer) <= ALIGNMENT, "a large buffer's data follows its header by ALIGNMENT");
-
 // The system clears each huge allocation afresh, which takes longer than most ops that fill one. So the last
 // that was freed waits for the next request, and goes before any other is made.
 static struct {
@@ -50,7 +48,7 @@ static Buffer *allocate_huge(size_t size) {
   Buffer *buffer = exchange_spare(NULL);
   if (buffer && buffer->size == size) return buffer;
   mem_free(buffer);
-  return mem_huge(size + ALIGNMENT);
+  return mem_huge(size + sizeof *buffer + ALIGNMENT);
 }
 
 static Buffer *make_buffer(size_t size, DType cell_type, bool is_huge) {
@@ -60,7 +58,7 @@ static Buffer *make_buffer(size_t size, DType cell_type, bool is_huge) {
   if (!buffer) return NULL;
   char *room = (char *)(buffer + 1);
   *buffer = (Buffer){.refs = 1, .data = room + (-(uintptr_t)room & (ALIGNMENT - 1)), .size = size};
-  mem_poison(room, size + ALIGNMENT - (is_huge ? sizeof *buffer : 0));
+  mem_poison(room, size + ALIGNMENT);
   mem_unpoison(buffer->data, size);
   if (!dtype_is_plain(cell_type)) {
     buffer->cell_type = cell_type;

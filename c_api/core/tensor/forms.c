@@ -23,7 +23,7 @@ const TensorForm *forms_add(Forms *forms, TensorForm *form) {
   do {
     const TensorForm *found = find_from(form->next, &form->key);
     if (found) {
-      mem_free(form);
+      mem_free_aligned(form);
       return found;
     }
   } while (!atomic_compare_exchange_weak(forms, &form->next, form));
@@ -35,6 +35,6 @@ void forms_free(Forms *forms) {
   atomic_store_explicit(forms, NULL, memory_order_relaxed);
   for (TensorForm *next; form; form = next) {
     next = form->next;
-    mem_free(form);
+    mem_free_aligned(form);
   }
 }

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 static Status *check_rank(int64_t rank) {
-  REQUIRE(rank <= MAX_RANK, "A shape of rank %ld is past the limit of %d dimensions", rank, MAX_RANK);
+  REQUIRE(rank <= MAX_RANK, "A shape of rank %jd is past the limit of %d dimensions", rank, MAX_RANK);
   return OK;
 }
 
@@ -69,7 +69,7 @@ bool shapes_compatible(const Shape *a, const Shape *b) {
 }
 
 Status *dim_merge(int64_t *dim, int64_t other) {
-  REQUIRE(dims_compatible(*dim, other), "Dimensions must be equal, but are %ld and %ld", *dim, other);
+  REQUIRE(dims_compatible(*dim, other), "Dimensions must be equal, but are %jd and %jd", *dim, other);
   if (*dim == UNKNOWN) *dim = other;
   return OK;
 }
@@ -81,7 +81,7 @@ Status *shape_merge(Shape *shape, const Shape *other) {
           other->rank);
   for (int i = 0; i < shape->rank; i++)
     REQUIRE(dims_compatible(shape->dims[i], other->dims[i]),
-            "Dimension %d in both shapes must be equal, but are %ld and %ld. Shapes are %s and %s.", i,
+            "Dimension %d in both shapes must be equal, but are %jd and %jd. Shapes are %s and %s.", i,
             shape->dims[i], other->dims[i], SHAPE_TEXT(shape), SHAPE_TEXT(other));
   for (int i = 0; i < shape->rank; i++) shape->dims[i] = MAX(shape->dims[i], other->dims[i]);
   return OK;
@@ -104,7 +104,7 @@ Status *shape_broadcast(const Shape *a, const Shape *b, Shape *result) {
     int64_t x = back <= a->rank ? a->dims[a->rank - back] : 1,
             y = back <= b->rank ? b->dims[b->rank - back] : 1;
     REQUIRE(x == 1 || y == 1 || dims_compatible(x, y),
-            "Incompatible shapes: %s vs. %s. Dimensions must be equal, but are %ld and %ld", SHAPE_TEXT(a),
+            "Incompatible shapes: %s vs. %s. Dimensions must be equal, but are %jd and %jd", SHAPE_TEXT(a),
             SHAPE_TEXT(b), x, y);
     dims[rank - back] = x == 1 ? y : y == 1 ? x : MAX(x, y);
   }
@@ -122,7 +122,7 @@ int64_t dim_multiply(int64_t a, int64_t b) {
 }
 
 Status *resolve_axis(int64_t axis, int rank, int *resolved) {
-  REQUIRE(axis >= -rank && axis < rank, "Axis %ld is not in the range [%d, %d)", axis, -rank, rank);
+  REQUIRE(axis >= -rank && axis < rank, "Axis %jd is not in the range [%d, %d)", axis, -rank, rank);
   *resolved = (int)(axis < 0 ? axis + rank : axis);
   return OK;
 }
@@ -136,7 +136,7 @@ ShapeText shape_text(const Shape *shape) {
     if (shape->dims[i] == UNKNOWN)
       *at++ = '?';
     else
-      at += snprintf(at, (size_t)(end - at), "%ld", shape->dims[i]);
+      at += snprintf(at, (size_t)(end - at), "%jd", shape->dims[i]);
   }
   *at = ']';
   return result;

@@ -9,7 +9,7 @@ Status *shape_from_proto(const PbTensorShapeProto *proto, Shape *shape) {
   if (!proto) return OK;
   REQUIRE(!proto->unknown_rank || !proto->dim.count, "An unknown shape must not have any dimensions set.");
   VEC_EACH (dim, &proto->dim) {
-    REQUIRE(dim->size >= UNKNOWN, "Shape has a dimension of %ld, below -1 (which means unknown)", dim->size);
+    REQUIRE(dim->size >= UNKNOWN, "Shape has a dimension of %jd, below -1 (which means unknown)", dim->size);
     TRY(shape_append(shape, dim->size));
   }
   return OK;

@@ -19,13 +19,13 @@ static int64_t margin(const OpContext *ctx, int axis, int side) {
 // `dim` goes from one side's length to the other's.
 static Status *convert_length(const OpContext *ctx, int axis, int64_t block, int64_t *dim) {
   int64_t before = margin(ctx, axis, 0), after = margin(ctx, axis, 1);
-  REQUIRE(before >= 0 && after >= 0, "Paddings and crops must be non-negative: %ld %ld", before, after);
+  REQUIRE(before >= 0 && after >= 0, "Paddings and crops must be non-negative: %jd %jd", before, after);
   if (*dim == UNKNOWN) return OK;
   int64_t margins = dim_add(before, after),
           whole = ctx->op->variant == TO_SPACE ? dim_multiply(*dim, block) : dim_add(*dim, margins);
   REQUIRE(whole < INT64_MAX, "Encountered overflow in dimension %d", axis + 1);
-  REQUIRE(whole >= margins, "Crops of %ld exceed the dimension of %ld", margins, whole);
-  REQUIRE(whole % block == 0, "padded_shape[%d]=%ld is not divisible by block_shape[%d]=%ld", axis, whole,
+  REQUIRE(whole >= margins, "Crops of %jd exceed the dimension of %jd", margins, whole);
+  REQUIRE(whole % block == 0, "padded_shape[%d]=%jd is not divisible by block_shape[%d]=%jd", axis, whole,
           axis, block);
   *dim = ctx->op->variant == TO_SPACE ? whole - margins : whole / block;
   return OK;
@@ -51,7 +51,7 @@ static Status *shape_batch(OpContext *ctx) {
   int64_t batch = out->dims[0];
   out->dims[0] = dim_multiply(batch, blocks);
   if (ctx->op->variant == FROM_SPACE || out->dims[0] == UNKNOWN) return OK;
-  REQUIRE(batch % blocks == 0, "Input batch dimension (%ld) is not divisible by product of block sizes (%ld)",
+  REQUIRE(batch % blocks == 0, "Input batch dimension (%jd) is not divisible by product of block sizes (%jd)",
           batch, blocks);
   out->dims[0] = batch / blocks;
   return OK;
@@ -103,7 +103,7 @@ static Status *shape_depth(OpContext *ctx) {
     bool is_depth = axis == depth_axis(ctx), shrinks = is_depth == (ctx->op->variant == TO_SPACE);
     if (is_depth) factor = dim_multiply(factor, factor);
     if (*dim == UNKNOWN) continue;
-    REQUIRE(!shrinks || *dim % factor == 0, "Dimension %d of shape %s should be divisible by %ld", axis,
+    REQUIRE(!shrinks || *dim % factor == 0, "Dimension %d of shape %s should be divisible by %jd", axis,
             SHAPE_TEXT(IN_SHAPE(0)), factor);
     *dim = shrinks ? *dim / factor : dim_multiply(*dim, factor);
   }

@@ -17,11 +17,11 @@ static Status *read_band(OpContext *ctx, int index, Band *band) {
   TRY(require_rank_between(ctx, index, 0, 1));
   if (!(band->is_known = value_is_known(ctx, index))) return OK;
   int64_t count = tensor_count(IN(index));
-  REQUIRE(count == 1 || count == 2, "diag_index must have only one or two elements, received %ld elements.",
+  REQUIRE(count == 1 || count == 2, "diag_index must have only one or two elements, received %jd elements.",
           count);
   band->lower = tensor_int(IN(index), 0);
   band->upper = tensor_int(IN(index), count - 1);
-  REQUIRE(band->lower <= band->upper, "lower_diag_index must not be larger than upper_diag_index: %ld > %ld",
+  REQUIRE(band->lower <= band->upper, "lower_diag_index must not be larger than upper_diag_index: %jd > %jd",
           band->lower, band->upper);
   return OK;
 }
@@ -34,7 +34,7 @@ static Status *packed_shape(const Shape *matrices, Band band, Shape *packed) {
   if (rows != UNKNOWN && columns != UNKNOWN) {
     REQUIRE((!band.lower || (-rows < band.lower && band.lower < columns)) &&
                 (!band.upper || (-rows < band.upper && band.upper < columns)),
-            "Diagonals %ld to %ld are out of bounds in shape %s", band.lower, band.upper,
+            "Diagonals %jd to %jd are out of bounds in shape %s", band.lower, band.upper,
             SHAPE_TEXT(matrices));
     longest = MIN(rows + MIN(band.upper, 0), columns - MAX(band.lower, 0));
   }
@@ -136,7 +136,7 @@ static Status *shape_from_band(OpContext *ctx) {
   TRY(require_rank_between(ctx, 0, band_axes(band), MAX_RANK));
   if (!band.is_known || tensor_rank(IN(0)) == UNKNOWN) return OK;
   REQUIRE(band_axes(band) == 1 || dims_compatible(tensor_dim(IN(0), -2), band.upper - band.lower + 1),
-          "Diagonals %ld to %ld do not match shape %s", band.lower, band.upper, SHAPE_TEXT(IN_SHAPE(0)));
+          "Diagonals %jd to %jd do not match shape %s", band.lower, band.upper, SHAPE_TEXT(IN_SHAPE(0)));
   TRY(choose_size(ctx, band, size));
   *OUT_SHAPE(0) = shape_slice(IN_SHAPE(0), 0, tensor_rank(IN(0)) - band_axes(band));
   return shape_extend(OUT_SHAPE(0), &SHAPE(size[0], size[1]), 0);
@@ -181,7 +181,7 @@ static Status *shape_keep_band(OpContext *ctx) {
   for (int i = 1; i < 3; i++) {
     int64_t limit = tensor_dim(IN(0), i - 3);
     REQUIRE(!value_is_known(ctx, i) || limit == UNKNOWN || tensor_int(IN(i), 0) <= limit,
-            "%s must be negative or at most %ld, got: %ld", i == 1 ? "num_lower" : "num_upper", limit,
+            "%s must be negative or at most %jd, got: %jd", i == 1 ? "num_lower" : "num_upper", limit,
             tensor_int(IN(i), 0));
   }
   return shape_unchanged(ctx);

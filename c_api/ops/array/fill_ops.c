@@ -12,7 +12,7 @@ static Status *fill_output(OpContext *ctx, const void *value) {
 static Status *shape_fill(OpContext *ctx) {
   TRY(require_single(ctx, 1));
   for (int64_t i = 0; IN(0)->data && i < tensor_count(IN(0)); i++)
-    REQUIRE(tensor_int(IN(0), i) >= 0, "Dimension %ld must be >= 0", tensor_int(IN(0), i));
+    REQUIRE(tensor_int(IN(0), i) >= 0, "Dimension %jd must be >= 0", tensor_int(IN(0), i));
   if (tensor_rank(IN(0)) != 0) return shape_from_input(ctx, 0, OUT_SHAPE(0));
   OUT_SHAPE(0)->rank = 1;
   return dim_from_input(ctx, 0, &OUT_SHAPE(0)->dims[0]);

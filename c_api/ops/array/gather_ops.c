@@ -12,7 +12,7 @@ static Status *read_axes(OpContext *ctx, const Shape *params, Axes *axes) {
   int64_t batch_dims = attr_int(ctx->attrs, "batch_dims");
   int index_rank = tensor_rank(IN(1));
   REQUIRE_AT_RUN_TIME(batch_dims >= -index_rank && batch_dims <= index_rank,
-                      "Expected batch_dims in the range [%d, %d], but got %ld", -index_rank, index_rank,
+                      "Expected batch_dims in the range [%d, %d], but got %jd", -index_rank, index_rank,
                       batch_dims);
   axes->axis = axes->batch_dims = checked_axis(batch_dims, index_rank);
   REQUIRE(axes->batch_dims < params->rank, "params must be at least %d dimensional", axes->batch_dims + 1);
@@ -59,7 +59,7 @@ static Status *gathered_nd_shape(OpContext *ctx, const Shape *params, Shape *out
   REQUIRE(params->rank != 0, "params must be at least a vector");
   int64_t depth = tensor_dim(IN(1), -1);
   if (params->rank == UNKNOWN || depth == UNKNOWN) return OK;
-  REQUIRE(depth <= params->rank, "index innermost dimension length must be <= params rank; saw: %ld vs. %d",
+  REQUIRE(depth <= params->rank, "index innermost dimension length must be <= params rank; saw: %jd vs. %d",
           depth, params->rank);
   *out = shape_slice(IN_SHAPE(1), 0, tensor_rank(IN(1)) - 1);
   REQUIRE_AT_RUN_TIME(shape_count(out) <= 0 || shape_count(params) != 0,

@@ -36,7 +36,7 @@ static Status *run_invert(OpContext *ctx) {
   TRY(require_in_range(permutation, count, count, "x"));
   for (int64_t i = 0; i < count; i++) inverse[i] = -1;
   for (int64_t i = 0; i < count; i++) {
-    REQUIRE(inverse[permutation[i]] < 0, "%ld is duplicated in the input", permutation[i]);
+    REQUIRE(inverse[permutation[i]] < 0, "%jd is duplicated in the input", permutation[i]);
     inverse[permutation[i]] = i;
   }
   convert_row(OUT(0)->dtype, OUT(0)->data, DT_INT64, inverse, count);
@@ -55,12 +55,12 @@ static Status *run_unravel(OpContext *ctx) {
   const int64_t *indices = op_indices(ctx, IN(0)), *dims = op_indices(ctx, IN(1));
   TRY_ALLOC(indices && dims);
   for (int64_t axis = 0; axis < rank; axis++) {
-    REQUIRE(dims[axis] > 0, "Input dims must be positive, but dims[%ld] is %ld", axis, dims[axis]);
+    REQUIRE(dims[axis] > 0, "Input dims must be positive, but dims[%jd] is %jd", axis, dims[axis]);
     REQUIRE(CHECKED_MUL(size, dims[axis], &size) && (OUT(0)->dtype == DT_INT64 || size <= INT32_MAX),
             "Input dims product is causing integer overflow");
   }
   for (int64_t i = 0; i < count; i++) {
-    REQUIRE(indices[i] < size, "index %ld is out of bound as with dims", indices[i]);
+    REQUIRE(indices[i] < size, "index %jd is out of bound as with dims", indices[i]);
     for (int64_t axis = rank - 1, rest = indices[i]; axis >= 0; rest /= dims[axis--])
       tensor_set_int(OUT(0), axis * count + i, rest % dims[axis]);
   }

@@ -67,7 +67,7 @@ static Status *shape_concat(OpContext *ctx) {
     for (int d = 0; d < rank; d++) {
       int64_t dim = tensor_dim(IN(i), d);
       REQUIRE(d == axis || dims_compatible(out->dims[d], dim),
-              "Dimension %d in both shapes must be equal, but are %ld and %ld, in input %d of shape %s", d,
+              "Dimension %d in both shapes must be equal, but are %jd and %jd, in input %d of shape %s", d,
               out->dims[d], dim, i, SHAPE_TEXT(IN_SHAPE(i)));
       out->dims[d] = d == axis ? dim_add(out->dims[d], dim) : MAX(out->dims[d], dim);
     }
@@ -98,7 +98,7 @@ static Status *run_offsets(OpContext *ctx) {
   for (int i = 0; i < ctx->num_outputs; i++) {
     for (int64_t d = 0; d < rank; d++) {
       REQUIRE(d == axis || tensor_int(IN(i + 1), d) == tensor_int(IN(1), d),
-              "All dimensions except %d must match, but shape %d differs in dimension %ld", axis, i, d);
+              "All dimensions except %d must match, but shape %d differs in dimension %jd", axis, i, d);
       tensor_set_int(OUT(i), d, d == axis ? offset : 0);
     }
     offset += tensor_int(IN(i + 1), axis);
@@ -175,7 +175,7 @@ static Status *shape_split(OpContext *ctx) {
   if (length == UNKNOWN) return OK;
   REQUIRE(length % ctx->num_outputs == 0,
           "Number of ways to split should evenly divide the split dimension, but got split_dim %d (size = "
-          "%ld) and num_split %d",
+          "%jd) and num_split %d",
           axis, length, ctx->num_outputs);
   for (int i = 0; i < ctx->num_outputs; i++) OUT_SHAPE(i)->dims[axis] = length / ctx->num_outputs;
   hint_parts(ctx, 1);
@@ -191,7 +191,7 @@ static Status *shape_split_unevenly(OpContext *ctx) {
   for (int i = 0; i < ctx->num_outputs; i++) {
     int64_t size = OUT_SHAPE(i)->dims[axis] = tensor_int(IN(1), i);
     REQUIRE(size >= 0 || (size == UNKNOWN && open == UNKNOWN),
-            "Split size at index %d must be >= 0, or the only -1. Got: %ld", i, size);
+            "Split size at index %d must be >= 0, or the only -1. Got: %jd", i, size);
     if (size == UNKNOWN)
       open = i;
     else
@@ -199,7 +199,7 @@ static Status *shape_split_unevenly(OpContext *ctx) {
   }
   if (length == UNKNOWN) return OK;
   REQUIRE(open == UNKNOWN ? total == length : total <= length,
-          "The split sizes add up to %ld, but the dimension is %ld", total, length);
+          "The split sizes add up to %jd, but the dimension is %jd", total, length);
   if (open != UNKNOWN) OUT_SHAPE(open)->dims[axis] = length - total;
   hint_parts(ctx, 0);
   return OK;

@@ -19,12 +19,12 @@ static Status *shape_pad(OpContext *ctx) {
   bool reflects = attrs_find(ctx->attrs, "mode"), crops = ctx->op->variant == CROPS;
   for (int axis = 0; axis < out->rank; axis++) {
     int64_t before = margin(ctx, axis, 0), after = margin(ctx, axis, 1), dim = tensor_dim(IN(0), axis);
-    REQUIRE(before >= 0 && after >= 0, "Paddings must be non-negative: %ld %ld", before, after);
+    REQUIRE(before >= 0 && after >= 0, "Paddings must be non-negative: %jd %jd", before, after);
     if (dim == UNKNOWN) continue;
     out->dims[axis] = crops ? dim - dim_add(before, after) : dim_add(dim, dim_add(before, after));
     int64_t inner = MIN(dim, out->dims[axis]);
     REQUIRE_AT_RUN_TIME(!reflects || MAX(before, after) <= inner - skipped(ctx),
-                        "Paddings of %ld and %ld are too large to reflect in a dimension of %ld", before,
+                        "Paddings of %jd and %jd are too large to reflect in a dimension of %jd", before,
                         after, inner);
   }
   return OK;

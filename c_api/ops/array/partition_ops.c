@@ -32,7 +32,7 @@ static Status *shape_stitch(OpContext *ctx) {
     if (!value_is_known(ctx, part)) rows = UNKNOWN;
     for (int64_t i = 0, count = rows == UNKNOWN ? 0 : tensor_count(IN(part)); i < count; i++) {
       int64_t index = ((const int32_t *)IN(part)->data)[i];
-      REQUIRE_AT_RUN_TIME(index >= 0, "indices[%d][%ld] = %ld is out of range", part, i, index);
+      REQUIRE_AT_RUN_TIME(index >= 0, "indices[%d][%jd] = %jd is out of range", part, i, index);
       rows = MAX(rows, index + 1);
     }
   }

@@ -79,7 +79,7 @@ static Status *shape_reverse_sequence(OpContext *ctx) {
   int rank = tensor_rank(IN(0)) == UNKNOWN ? MAX_RANK : tensor_rank(IN(0));
   REQUIRE_AT_RUN_TIME(
       MIN(batch_axis, time_axis) >= 0 && MAX(batch_axis, time_axis) < rank && batch_axis != time_axis,
-      "batch_dim %ld and seq_dim %ld must be two different axes of shape %s", batch_axis, time_axis,
+      "batch_dim %jd and seq_dim %jd must be two different axes of shape %s", batch_axis, time_axis,
       SHAPE_TEXT(IN_SHAPE(0)));
   TRY(require_shape(ctx, 1, &SHAPE(tensor_dim(IN(0), (int)batch_axis))));
   *OUT_SHAPE(0) = *IN_SHAPE(0);
@@ -99,7 +99,7 @@ static Status *run_reverse_sequence(OpContext *ctx) {
   for (int64_t batch = 0; batch < tensor_count(IN(1)); batch++) {
     int64_t length = tensor_int(IN(1), batch), first = batch * forward[batch_axis],
             rest = first + length * step;
-    REQUIRE(length >= 0 && length <= steps, "seq_lengths[%ld] = %ld is not in [0, %ld]", batch, length,
+    REQUIRE(length >= 0 && length <= steps, "seq_lengths[%jd] = %jd is not in [0, %jd]", batch, length,
             steps);
     box.dims[time_axis] = length;
     if (length)

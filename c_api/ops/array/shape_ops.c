@@ -3,7 +3,7 @@
 #include "ops/drivers/arguments.h"
 
 static Status *set_size(Tensor *out, int64_t index, int64_t size) {
-  REQUIRE(out->dtype != DT_INT32 || size <= INT32_MAX, "A size of %ld does not fit the output type int32",
+  REQUIRE(out->dtype != DT_INT32 || size <= INT32_MAX, "A size of %jd does not fit the output type int32",
           size);
   tensor_set_int(out, index, size);
   return OK;
@@ -61,12 +61,12 @@ static Status *complete_shape(const Shape *in, Shape *out, bool is_exact) {
     int64_t rest = product_of_positive_dims(out);
     REQUIRE(
         count % rest == 0,
-        "Input to reshape is a tensor with %ld values, but the requested shape requires a multiple of %ld",
+        "Input to reshape is a tensor with %jd values, but the requested shape requires a multiple of %jd",
         count, rest);
     out->dims[open] = (has_zero ? product_of_positive_dims(in) : count) / rest;
   }
   REQUIRE(shape_count(out) == count,
-          "Input to reshape is a tensor with %ld values, but the requested shape is %s", count,
+          "Input to reshape is a tensor with %jd values, but the requested shape is %s", count,
           SHAPE_TEXT(out));
   return OK;
 }
@@ -76,7 +76,7 @@ static Status *shape_reshape(OpContext *ctx) {
     TRY(partial_shape_from_input(ctx, 1, OUT_SHAPE(0)));
   } else {
     *OUT_SHAPE(0) = SHAPE(value_is_known(ctx, 1) ? tensor_int(IN(1), 0) : UNKNOWN);
-    REQUIRE(OUT_SHAPE(0)->dims[0] >= UNKNOWN, "Size 0 must be non-negative, not %ld", OUT_SHAPE(0)->dims[0]);
+    REQUIRE(OUT_SHAPE(0)->dims[0] >= UNKNOWN, "Size 0 must be non-negative, not %jd", OUT_SHAPE(0)->dims[0]);
   }
   TRY(complete_shape(IN_SHAPE(0), OUT_SHAPE(0), value_is_known(ctx, 1)));
   pass_elements_on(ctx);
@@ -90,7 +90,7 @@ static Status *shape_squeeze(OpContext *ctx) {
   uint32_t dropped = 0;
   for (int i = 0, axis = 0; i < listed->count; i++) {
     TRY(resolve_axis(listed->ints[i], in->rank, &axis));
-    REQUIRE(dims_compatible(in->dims[axis], 1), "Can not squeeze dim[%d], expected a dimension of 1, got %ld",
+    REQUIRE(dims_compatible(in->dims[axis], 1), "Can not squeeze dim[%d], expected a dimension of 1, got %jd",
             axis, in->dims[axis]);
     dropped |= 1U << axis;
   }
@@ -122,7 +122,7 @@ static Status *shape_bitcast(OpContext *ctx) {
   if (from > into) return shape_append(shape, from / into);
   if (from == into || shape->rank == UNKNOWN) return OK;
   REQUIRE(shape->rank > 0 && dims_compatible(shape_dim(shape, -1), into / from),
-          "Cannot bitcast from %s to %s: the last dimension of %s must be %ld", dtype_name(IN(0)->dtype),
+          "Cannot bitcast from %s to %s: the last dimension of %s must be %jd", dtype_name(IN(0)->dtype),
           dtype_name(OUT(0)->dtype), SHAPE_TEXT(shape), into / from);
   shape->rank--;
   return OK;
@@ -153,7 +153,7 @@ static Status *run_broadcast_args(OpContext *ctx) {
     int64_t left = back <= given[0].rank ? shape_dim(&given[0], -back) : 1,
             right = back <= given[1].rank ? shape_dim(&given[1], -back) : 1;
     REQUIRE(left == right || left == 1 || right == 1,
-            "Incompatible shapes: sizes %ld and %ld do not broadcast", left, right);
+            "Incompatible shapes: sizes %jd and %jd do not broadcast", left, right);
     tensor_set_int(OUT(0), rank - back, left == 1 ? right : left);
   }
   return OK;

@@ -37,11 +37,11 @@ static Status *plain_slice(OpContext *ctx, const Shape *in, Slice *slice) {
   for (int axis = 0; axis < slice->shape.rank; axis++) {
     int64_t dim = shape_dim(in, axis), size = shape_dim(&sizes, axis),
             begin = has_begin ? tensor_int(IN(BEGIN), axis) : 0;
-    REQUIRE(begin >= 0 && (dim == UNKNOWN || begin <= dim), "Expected begin[%d] in [0, %ld], but got %ld",
+    REQUIRE(begin >= 0 && (dim == UNKNOWN || begin <= dim), "Expected begin[%d] in [0, %jd], but got %jd",
             axis, dim, begin);
     if (dim != UNKNOWN) {
       if (size == UNKNOWN && has_begin && has_size) size = dim - begin;
-      REQUIRE(size <= dim - begin, "Expected size[%d] in [0, %ld], but got %ld", axis, dim - begin, size);
+      REQUIRE(size <= dim - begin, "Expected size[%d] in [0, %jd], but got %jd", axis, dim - begin, size);
       slice->first += begin * slice->strides[axis];
     }
     slice->shape.dims[axis] = size;
@@ -76,7 +76,7 @@ static Status *take_index(Slicer *slicer, int entry, int64_t step) {
   REQUIRE(step > 0, "only stride 1 allowed on non-range indexing.");
   if (!value_is_known(ctx, BEGIN) || dim == UNKNOWN) return OK;
   int64_t index = tensor_int(IN(BEGIN), entry);
-  REQUIRE(index >= -dim && index < dim, "slice index %ld of dimension %d out of bounds.", index,
+  REQUIRE(index >= -dim && index < dim, "slice index %jd of dimension %d out of bounds.", index,
           slicer->axis);
   slicer->slice->first += (index < 0 ? index + dim : index) * slicer->dense[slicer->axis];
   return OK;

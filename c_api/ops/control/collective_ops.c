@@ -105,7 +105,7 @@ static Status *meet_here(OpContext *ctx, const Collective *collective, const Sto
 static Status *run_collective(OpContext *ctx) {
   Role role = (Role)ctx->op->variant;
   int64_t size = group_setting(ctx, 0);
-  REQUIRE(size > 0 && size <= MAX_GROUP_SIZE, "group_size must be between 1 and %d, but is %ld",
+  REQUIRE(size > 0 && size <= MAX_GROUP_SIZE, "group_size must be between 1 and %d, but is %jd",
           MAX_GROUP_SIZE, size);
   if (role == GATHER) OUT_SHAPE(0)->dims[0] = dim_multiply(tensor_dim(IN(0), 0), size);
   TRY(op_alloc(ctx, 0, OUT_SHAPE(0)));

@@ -12,7 +12,7 @@ static Status *run_for(OpContext *ctx) {
   REQUIRE(delta > 0   ? start <= limit
           : delta < 0 ? start >= limit
                       : start == limit,
-          "Invalid start/limit/delta: %ld %ld %ld", start, limit, delta);
+          "Invalid start/limit/delta: %jd %jd %jd", start, limit, delta);
   SCOPED(closure_free) Closure body = {0};
   SCOPED(elements_free) Elements state = {0};
   TRY(closure_init(&body, ctx, "body", 0, 0));
@@ -43,7 +43,7 @@ static Status *store_row(OpContext *ctx, int output, int64_t row, const Tensor *
   Shape shape;
   TRY(stacked_shape(tensor_dim(IN(0), 0), &result->shape, &shape));
   if (row == 0) TRY(op_alloc(ctx, output, &shape));
-  REQUIRE(shape_equal(&shape, OUT_SHAPE(output)), "Result %d has shape %s in row %ld, unlike that of row 0",
+  REQUIRE(shape_equal(&shape, OUT_SHAPE(output)), "Result %d has shape %s in row %jd, unlike that of row 0",
           output, SHAPE_TEXT(&result->shape), row);
   int64_t size = tensor_count(result);
   return copy_elements(result->dtype, tensor_at(OUT(output), row * size), result->data, size);
@@ -112,7 +112,7 @@ static Status *run_batch(OpContext *ctx) {
   TRY(closure_call(&function, ctx, &arguments, NULL, &results));
   VEC_EACH (result, &results) {
     REQUIRE_OR(FAILED_PRECONDITION, tensor_dim(result, 0) == padded,
-               "A batched result has shape %s, but must have the batch's %ld rows",
+               "A batched result has shape %s, but must have the batch's %jd rows",
                SHAPE_TEXT(&result->shape), padded);
     result->shape.dims[0] = rows;
   }

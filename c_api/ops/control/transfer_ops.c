@@ -6,7 +6,7 @@ static Status *write_key(const OpContext *ctx, StrBuilder *key) {
   const Attrs *attrs = ctx->attrs;
   REQUIRE_OR(FAILED_PRECONDITION, ctx->run->rendezvous,
              "%s runs only in a worker, for a client that has split a function", ctx->op->name);
-  builder_format(key, "%.*s;%016lx;%.*s;%.*s;0:0", STR_ARGS(attr_str(attrs, "send_device")),
+  builder_format(key, "%.*s;%016jx;%.*s;%.*s;0:0", STR_ARGS(attr_str(attrs, "send_device")),
                  (uint64_t)attr_int(attrs, "send_device_incarnation"),
                  STR_ARGS(attr_str(attrs, "recv_device")), STR_ARGS(attr_str(attrs, "tensor_name")));
   TRY_ALLOC(!key->failed);

@@ -55,7 +55,7 @@ static Status *stack_component(const Dataset *dataset, const Backlog *batch, siz
     const Tensor *row = &backlog_at(batch, i)->items[component];
     REQUIRE(row->dtype == first->dtype && shape_equal(&row->shape, &first->shape),
             "Cannot batch tensors with different shapes in component %zu. First element had shape %s and "
-            "element %ld had shape %s.",
+            "element %jd had shape %s.",
             component, SHAPE_TEXT(&first->shape), i, SHAPE_TEXT(&row->shape));
     TRY(copy_elements(row->dtype, tensor_at(out, i * size), row->data, size));
   }
@@ -163,7 +163,7 @@ static Status *next_unbatched(OpContext *ctx, DataCursor *cursor, Elements *elem
     VEC_EACH (component, &next) {
       REQUIRE(tensor_rank(component), "Input element must have a non-scalar value in each component.");
       REQUIRE(tensor_dim(component, 0) == tensor_dim(next.items, 0),
-              "Input element must have the same batch size in each component, but has %ld and %ld",
+              "Input element must have the same batch size in each component, but has %jd and %jd",
               tensor_dim(next.items, 0), tensor_dim(component, 0));
     }
     SWAP(*batch, next);

@@ -55,7 +55,7 @@ static void close_cache(DataCursor *cursor) {
 static Status *component_key(Arena *arena, int64_t element, int component, int width, TensorKey *key) {
   int digits = 1;
   for (int last = width - 1; last >= 10; last /= 10) digits++;
-  const char *name = arena_format(arena, "%7ld_%*d", element, digits, component);
+  const char *name = arena_format(arena, "%7jd_%*d", element, digits, component);
   TRY_ALLOC(name);
   *key = (TensorKey){.name = str_of(name)};
   return OK;

@@ -138,13 +138,13 @@ Status *scalar_input(const OpContext *ctx, int index, int64_t *value) {
 
 Status *positive_input(const OpContext *ctx, int index, const char *name, int64_t *value) {
   TRY(scalar_input(ctx, index, value));
-  REQUIRE(*value > 0, "%s must be greater than zero, but is %ld", name, *value);
+  REQUIRE(*value > 0, "%s must be greater than zero, but is %jd", name, *value);
   return OK;
 }
 
 Status *parallelism_input(const OpContext *ctx, int index, int64_t *value) {
   TRY(scalar_input(ctx, index, value));
-  REQUIRE(*value > 0 || *value == AUTOTUNE, "num_parallel_calls must be greater than zero, but is %ld",
+  REQUIRE(*value > 0 || *value == AUTOTUNE, "num_parallel_calls must be greater than zero, but is %jd",
           *value);
   return OK;
 }

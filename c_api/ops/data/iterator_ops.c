@@ -67,7 +67,7 @@ static Status *check_same_elements(const Attrs *expected, const Attrs *given) {
 
 static Status *set_up_iterator(void *resource, void *kernel) {
   Iterator *iterator = resource;
-  snprintf(iterator->id, sizeof iterator->id, "%016lx", random_seed());
+  snprintf(iterator->id, sizeof iterator->id, "%016jx", random_seed());
   return attrs_put_all(&iterator->attrs, &((const Kernel *)kernel)->attrs);
 }
 

@@ -112,7 +112,7 @@ static Status *init_files(OpContext *ctx, Dataset *dataset, int compression, int
   int64_t size = 0;
   TRY(require_rank_between(ctx, 0, 0, 1));
   TRY(scalar_input(ctx, buffer_size, &size));
-  REQUIRE(size >= AUTOTUNE, "`buffer_size` must be >= 0, but is %ld", size);
+  REQUIRE(size >= AUTOTUNE, "`buffer_size` must be >= 0, but is %jd", size);
   dataset->numbers[COMPRESSION_INPUT] = compression;
   if (!compression) return OK;
   TRY(require_rank(ctx, compression, 0));
@@ -157,8 +157,8 @@ static Status *start_fixed(const Dataset *dataset, int64_t file, Reader *reader)
   const int64_t *numbers = dataset->numbers;
   int64_t body = reader->size - dim_add(numbers[HEADER_BYTES], numbers[FOOTER_BYTES]);
   REQUIRE(body >= 0 && body % numbers[RECORD_BYTES] == 0,
-          "Excluding the header (%ld bytes) and footer (%ld bytes), input file \"%s\" has body length %ld "
-          "bytes, which is not an exact multiple of the record length (%ld bytes).",
+          "Excluding the header (%jd bytes) and footer (%jd bytes), input file \"%s\" has body length %jd "
+          "bytes, which is not an exact multiple of the record length (%jd bytes).",
           numbers[HEADER_BYTES], numbers[FOOTER_BYTES], reader->path, body, numbers[RECORD_BYTES]);
   reader->offset = numbers[HEADER_BYTES];
   return OK;
@@ -187,7 +187,7 @@ static Status *init_tfrecords(OpContext *ctx, Dataset *dataset) {
 static Status *start_tfrecords(const Dataset *dataset, int64_t file, Reader *reader) {
   if (dataset->inputs.count <= BYTE_OFFSETS_INPUT) return OK;
   int64_t offset = tensor_int(&dataset->inputs.items[BYTE_OFFSETS_INPUT], file);
-  REQUIRE(offset >= 0, "A byte offset must not be negative, but is %ld", offset);
+  REQUIRE(offset >= 0, "A byte offset must not be negative, but is %jd", offset);
   reader->offset = MIN(offset, reader->size);
   return OK;
 }
@@ -195,13 +195,13 @@ static Status *start_tfrecords(const Dataset *dataset, int64_t file, Reader *rea
 static Status *read_checked(Reader *reader, uint64_t size, Str *data) {
   uint32_t checksum = 0;
   uint64_t left = (uint64_t)(reader->size - reader->offset);
-  REQUIRE_OR(DATA_LOSS, size <= left && sizeof checksum <= left - size, "truncated record at %ld in %s",
+  REQUIRE_OR(DATA_LOSS, size <= left && sizeof checksum <= left - size, "truncated record at %jd in %s",
              reader->offset, reader->path);
   TRY(reader_peek(reader, (int64_t)(size + sizeof checksum), data));
   memcpy(&checksum, data->data + size, sizeof checksum);
   data->size = size;
   REQUIRE_OR(DATA_LOSS, crc32c_matches(crc32c(0, data->data, size), checksum),
-             "corrupted record at %ld in %s", reader->offset, reader->path);
+             "corrupted record at %jd in %s", reader->offset, reader->path);
   reader->offset += (int64_t)(size + sizeof checksum);
   return OK;
 }

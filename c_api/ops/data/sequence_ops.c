@@ -62,7 +62,7 @@ static Status *init_shard(OpContext *ctx, Dataset *dataset) {
   TRY(positive_input(ctx, 1, "Number of shards", &numbers[COUNT]));
   TRY(scalar_input(ctx, 2, &numbers[INDEX]));
   REQUIRE(numbers[INDEX] >= 0 && numbers[INDEX] < numbers[COUNT],
-          "Index must be between 0 and %ld (currently index = %ld).", numbers[COUNT] - 1, numbers[INDEX]);
+          "Index must be between 0 and %jd (currently index = %jd).", numbers[COUNT] - 1, numbers[INDEX]);
   if (dataset->cardinality >= 0)
     dataset->cardinality = ceil_div(MAX(0, dataset->cardinality - numbers[INDEX]), numbers[COUNT]);
   return OK;
@@ -78,7 +78,7 @@ static Status *next_of_shard(OpContext *ctx, DataCursor *cursor, Elements *eleme
   if (!element->count || cursor->position >= shards || !attr_bool(&dataset->attrs, "require_non_empty"))
     return OK;
   TRY(skip_to(ctx, cursor, shards));
-  REQUIRE(!cursor->input->has_ended, "The dataset has too few elements for %ld shards", shards);
+  REQUIRE(!cursor->input->has_ended, "The dataset has too few elements for %jd shards", shards);
   return OK;
 }
 
@@ -99,7 +99,7 @@ static Status *next_counted(OpContext *ctx, DataCursor *cursor, Elements *elemen
   bool is_right = element->count ? expected == INFINITE_CARDINALITY || cursor->position <= expected
                                  : cursor->position == expected;
   REQUIRE_OR(FAILED_PRECONDITION, is_right,
-             "Input dataset was expected to contain %ld elements but contained %s %ld.", expected,
+             "Input dataset was expected to contain %jd elements but contained %s %jd.", expected,
              element->count ? "at least" : "only", cursor->position);
   return OK;
 }

@@ -30,7 +30,7 @@ Status *require_scalars(const OpContext *ctx, int first, int end) {
 
 Status *require_in_range(const int64_t *indices, int64_t count, int64_t limit, const char *name) {
   for (int64_t i = 0; i < count; i++)
-    REQUIRE((uint64_t)indices[i] < (uint64_t)limit, "%s[%ld] = %ld is not in [0, %ld)", name, i, indices[i],
+    REQUIRE((uint64_t)indices[i] < (uint64_t)limit, "%s[%jd] = %jd is not in [0, %jd)", name, i, indices[i],
             limit);
   return OK;
 }

@@ -143,8 +143,8 @@ Status *scatter_rows(int threads, DType dtype, void *out, const void *updates, c
 
 static Status *bad_index(const int64_t *index, int depth, int64_t position, const Shape *shape) {
   SCOPED(builder_free) StrBuilder text = {0};
-  for (int axis = 0; axis < depth; axis++) builder_format(&text, axis ? ", %ld" : "%ld", index[axis]);
-  return fail(INVALID_ARGUMENT, "indices[%ld] = [%s] does not index into shape %s", position,
+  for (int axis = 0; axis < depth; axis++) builder_format(&text, axis ? ", %jd" : "%jd", index[axis]);
+  return fail(INVALID_ARGUMENT, "indices[%jd] = [%s] does not index into shape %s", position,
               builder_text(&text), SHAPE_TEXT(shape));
 }
 

@@ -7,12 +7,12 @@ Status *read_splits(OpContext *ctx, const Tensor *tensor, int64_t total, Splits 
           "Ragged splits must be a vector that is not empty, but have shape %s", SHAPE_TEXT(&tensor->shape));
   *splits = (Splits){op_indices(ctx, tensor), tensor_count(tensor) - 1};
   TRY_ALLOC(splits->at);
-  REQUIRE(splits->at[0] == 0, "Ragged splits must start with 0, not with %ld", splits->at[0]);
+  REQUIRE(splits->at[0] == 0, "Ragged splits must start with 0, not with %jd", splits->at[0]);
   for (int64_t row = 0; row < splits->rows; row++)
-    REQUIRE(splits->at[row] <= splits->at[row + 1], "Ragged splits must be sorted, but fall after entry %ld",
+    REQUIRE(splits->at[row] <= splits->at[row + 1], "Ragged splits must be sorted, but fall after entry %jd",
             row);
   REQUIRE(splits->at[splits->rows] == total,
-          "Ragged splits must end with the number of values, %ld, not with %ld", total,
+          "Ragged splits must end with the number of values, %jd, not with %jd", total,
           splits->at[splits->rows]);
   return OK;
 }

@@ -26,7 +26,7 @@ static bool may_animate(const OpContext *ctx) {
 static Status *check_jpeg_attrs(const Attrs *attrs) {
   int64_t ratio = attr_int(attrs, "ratio");
   REQUIRE_AT_RUN_TIME(ratio == 1 || ratio == 2 || ratio == 4 || ratio == 8,
-                      "ratio must be 1, 2, 4 or 8, not %ld", ratio);
+                      "ratio must be 1, 2, 4 or 8, not %jd", ratio);
   REQUIRE_AT_RUN_TIME(attr_is(attrs, "dct_method", "") || attr_is(attrs, "dct_method", "INTEGER_FAST") ||
                           attr_is(attrs, "dct_method", "INTEGER_ACCURATE"),
                       "dct_method must be empty, INTEGER_FAST or INTEGER_ACCURATE");
@@ -36,9 +36,9 @@ static Status *check_jpeg_attrs(const Attrs *attrs) {
 static Status *shape_decode(OpContext *ctx) {
   TRY(require_rank(ctx, 0, 0));
   int64_t channels = attr_int(ctx->attrs, "channels");
-  REQUIRE(channels >= 0, "channels must be non-negative, got %ld", channels);
+  REQUIRE(channels >= 0, "channels must be non-negative, got %jd", channels);
   REQUIRE_AT_RUN_TIME(channels == 0 || channels == 1 || channels == 3 || channels == 4,
-                      "channels must be 0, 1, 3 or 4, not %ld", channels);
+                      "channels must be 0, 1, 3 or 4, not %jd", channels);
   if (ctx->op->variant == JPEG) TRY(check_jpeg_attrs(ctx->attrs));
   if (ctx->num_inputs > 1) TRY(require_shape(ctx, 1, &SHAPE(4)));
   Shape window = UNKNOWN_SHAPE;
@@ -66,7 +66,7 @@ static Status *allocate_image(Canvas *canvas) {
   REQUIRE(count >= 0 && count <= LARGEST_IMAGE, "An image of shape %s is past the limit of %d samples",
           SHAPE_TEXT(&shape), LARGEST_IMAGE);
   if (ctx->op->variant != GIF && !(decoding->format == GIF && may_animate(ctx))) {
-    REQUIRE(picture->frames == 1, "The GIF has %ld frames: use DecodeGif or DecodeImage", picture->frames);
+    REQUIRE(picture->frames == 1, "The GIF has %jd frames: use DecodeGif or DecodeImage", picture->frames);
     shape_remove(&shape, 0);
   }
   TRY(op_alloc(ctx, 0, &shape));
@@ -142,7 +142,7 @@ static Status *run_jpeg_shape(OpContext *ctx) {
 static Status *shape_encode_jpeg(OpContext *ctx) {
   TRY(require_rank(ctx, 0, 3));
   int64_t channels = tensor_dim(IN(0), 2), quality = attr_int(ctx->attrs, "quality");
-  REQUIRE_AT_RUN_TIME(quality >= 0 && quality <= 100, "quality must be between 0 and 100, not %ld", quality);
+  REQUIRE_AT_RUN_TIME(quality >= 0 && quality <= 100, "quality must be between 0 and 100, not %jd", quality);
   REQUIRE_AT_RUN_TIME((dims_compatible(channels, 1) && !attr_is(ctx->attrs, "format", "rgb")) ||
                           (dims_compatible(channels, 3) && !attr_is(ctx->attrs, "format", "grayscale")),
                       "A JPEG has 1 channel if grayscale and 3 if rgb, but the image has shape %s",
@@ -153,7 +153,7 @@ static Status *shape_encode_jpeg(OpContext *ctx) {
 static Status *shape_encode_png(OpContext *ctx) {
   TRY(require_rank_between(ctx, 0, 3, MAX_RANK));
   int64_t channels = tensor_dim(IN(0), -1), compression = attr_int(ctx->attrs, "compression");
-  REQUIRE_AT_RUN_TIME(compression >= -1 && compression <= 9, "compression must be between -1 and 9, not %ld",
+  REQUIRE_AT_RUN_TIME(compression >= -1 && compression <= 9, "compression must be between -1 and 9, not %jd",
                       compression);
   REQUIRE_AT_RUN_TIME(channels && channels <= 4,
                       "A PNG has pixels of 1 to 4 channels, but the image has shape %s",

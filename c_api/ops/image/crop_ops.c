@@ -80,7 +80,7 @@ static Status *plan_crops(OpContext *ctx, int boxes, const Shape *images, const 
                   {crops->dims[1], crops->dims[2]},
                   attr_is(ctx->attrs, "method", "nearest")};
   TRY_ALLOC(c->indices);
-  for (int64_t i = 0; i < 4 * c->count; i++) REQUIRE(isfinite(c->boxes[i]), "Box %ld is not finite", i / 4);
+  for (int64_t i = 0; i < 4 * c->count; i++) REQUIRE(isfinite(c->boxes[i]), "Box %jd is not finite", i / 4);
   return status_recode(require_in_range(c->indices, c->count, images->dims[0], "box_index"), OUT_OF_RANGE);
 }
 

@@ -110,7 +110,7 @@ static Status *shape_suppression(OpContext *ctx) {
   int64_t count = tensor_dim(IN(SCORES), 0), length = UNKNOWN;
   TRY(require_rank(ctx, SCORES, 1));
   TRY(require_shape(ctx, BOXES, &SHAPE(count, ctx->op->variant == OF_OVERLAPS ? count : 4)));
-  REQUIRE(count <= INT32_MAX, "There are too many boxes: %ld", count);
+  REQUIRE(count <= INT32_MAX, "There are too many boxes: %jd", count);
   TRY(require_scalars(ctx, MOST, ctx->num_inputs));
   if (attr_bool(ctx->attrs, "pad_to_max_output_size")) TRY(dim_from_input(ctx, MOST, &length));
   for (int i = 0; i < ctx->num_outputs; i++)
@@ -137,7 +137,7 @@ static Status *run_suppression(OpContext *ctx) {
                    limit_or(ctx, SIGMA, 0),
                    SCRATCH(Candidate, 2 * count)};
   TRY_ALLOC(s.boxes && s.scores && s.heap);
-  REQUIRE(most >= 0, "max_output_size must not be negative, but is %ld", most);
+  REQUIRE(most >= 0, "max_output_size must not be negative, but is %jd", most);
   REQUIRE(s.sigma >= 0, "soft_nms_sigma must not be negative, but is %g", s.sigma);
   if (!s.has_overlaps) TRY(check_overlap_limit(s.overlap_limit));
   Candidate *taken = s.heap + count;

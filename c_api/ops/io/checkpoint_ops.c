@@ -85,10 +85,10 @@ static Status *shard_name(OpContext *ctx) {
   SCOPED(builder_free) StrBuilder name = {0};
   builder_add(&name, tensor_str(IN(0), 0));
   if (ctx->num_inputs == 3)
-    builder_format(&name, "-%05ld", tensor_int(IN(1), 0));
+    builder_format(&name, "-%05jd", tensor_int(IN(1), 0));
   else
     builder_add_text(&name, "-?????");
-  builder_format(&name, "-of-%05ld", tensor_int(IN(ctx->num_inputs - 1), 0));
+  builder_format(&name, "-of-%05jd", tensor_int(IN(ctx->num_inputs - 1), 0));
   TRY_ALLOC(!name.failed);
   return tstring_set(OUT(0)->data, builder_str(&name));
 }

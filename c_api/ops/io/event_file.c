@@ -41,7 +41,7 @@ Status *event_file_open(EventFile *events, const char *directory, const char *su
   // TensorBoard reads a folder's files in order of name.
   SCOPED(builder_free) StrBuilder name = {0};
   int64_t now = wall_clock_ns();
-  builder_format(&name, "events.out.tfevents.%010ld.%09ld.%08x%s", now / 1000000000, now % 1000000000,
+  builder_format(&name, "events.out.tfevents.%010jd.%09jd.%08x%s", now / 1000000000, now % 1000000000,
                  (unsigned)random_seed(), suffix);
   SCOPED(mem_free_scoped) char *path = path_join(directory, builder_text(&name));
   TRY_ALLOC(path && !name.failed);

@@ -82,7 +82,7 @@ static Status *decompose_eigen(Algebra *algebra) {
   bool wanted = attr_bool(algebra->ctx->attrs, "compute_v");
   DenseMatrix a = matrix_load(algebra, 0);
   matrix_clear_triangle(&a, false);
-  REQUIRE(matrix_is_finite(&a), "Matrix %ld has no eigenvalues, since it is not finite", algebra->index);
+  REQUIRE(matrix_is_finite(&a), "Matrix %jd has no eigenvalues, since it is not finite", algebra->index);
   TRY(algebra->lapack->eigen(&a, algebra->values, wanted));
   values_store(algebra, 0, DT_DOUBLE, algebra->values, a.rows);
   if (wanted) matrix_store(algebra, 1, &a, false);

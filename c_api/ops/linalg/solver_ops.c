@@ -61,7 +61,7 @@ static Status *solve(Algebra *algebra) {
     matrix_fill(&b, 0);
     for (int i = 0; i < a.rows; i++) *matrix_at(&b, i, i) = 1;
   }
-  REQUIRE(algebra->lapack->factor_lu(&a, algebra->pivots), "Input is not invertible: matrix %ld is singular",
+  REQUIRE(algebra->lapack->factor_lu(&a, algebra->pivots), "Input is not invertible: matrix %jd is singular",
           algebra->index);
   algebra->lapack->solve_lu(&a, algebra->pivots, attr_bool(ctx->attrs, "adjoint"), &b);
   matrix_store(algebra, 0, &b, false);
@@ -87,7 +87,7 @@ static Status *solve_normal_equations(Algebra *algebra) {
   lapack->multiply(&a, is_tall, &a, !is_tall, &gram);
   for (int i = 0; i < gram.rows; i++) *matrix_at(&gram, i, i) += tensor_real(algebra->ctx->inputs[2], 0);
   REQUIRE(lapack->cholesky(&gram),
-          "Matrix %ld is rank deficient or ill-conditioned: set fast to false, or raise l2_regularizer",
+          "Matrix %jd is rank deficient or ill-conditioned: set fast to false, or raise l2_regularizer",
           algebra->index);
   if (is_tall) lapack->multiply(&a, true, &b, false, &x);
   for (int adjoint = 0; adjoint < 2; adjoint++)

@@ -39,7 +39,7 @@ static Status *copy_entry(Tensor *keys, Tensor *values, int64_t row, const Tenso
 Status *buckets_import(Table *table, const Tensor *keys, const Tensor *values) {
   int64_t buckets = tensor_count(keys), width = shape_count(&table->kind.value_shape), count = 0;
   REQUIRE(tensor_count(values) == dim_multiply(buckets, width),
-          "Expected %ld values for each of %ld buckets, got shape %s", width, buckets,
+          "Expected %jd values for each of %jd buckets, got shape %s", width, buckets,
           SHAPE_TEXT(&values->shape));
   for (int64_t i = 0; i < buckets; i++) count += !is_mark(table, keys, i);
   SCOPED(tensor_release) Tensor used_keys = {0};

@@ -95,7 +95,7 @@ static Status *require_same_value(const Entries *entries, int64_t row, Key key, 
   return key.text.data
              ? fail(FAILED_PRECONDITION, "HashTable has different value for same key. Key %.*s",
                     STR_ARGS(key.text))
-             : fail(FAILED_PRECONDITION, "HashTable has different value for same key. Key %ld", key.number);
+             : fail(FAILED_PRECONDITION, "HashTable has different value for same key. Key %jd", key.number);
 }
 
 static Status *put_all(const TableKind *kind, Entries *entries, const Tensor *keys, const Tensor *values) {

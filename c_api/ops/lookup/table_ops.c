@@ -17,7 +17,7 @@ static Status *check_dense_attrs(const Attrs *attrs) {
   REQUIRE(load_factor > 0 && load_factor < 1, "max_load_factor must be between 0 and 1, got: %g",
           load_factor);
   REQUIRE(buckets >= 4 && (buckets & (buckets - 1)) == 0,
-          "Number of buckets must be at least 4 and a power of 2, got: %ld", buckets);
+          "Number of buckets must be at least 4 and a power of 2, got: %jd", buckets);
   return OK;
 }
 
@@ -150,7 +150,7 @@ static Status *store_column(const Attrs *attrs, int64_t column, Str line, int64_
   Str field = line;
   const char *end = line.data + line.size;
   for (int64_t i = 0; i <= column; i++) {
-    REQUIRE(i == 0 || field.data + field.size < end, "Invalid number of columns: expected at least %ld",
+    REQUIRE(i == 0 || field.data + field.size < end, "Invalid number of columns: expected at least %jd",
             column + 1);
     field = str_cut(&line, attr_str(attrs, "delimiter").data[0]);
   }
@@ -164,7 +164,7 @@ static Status *read_lines(const Attrs *attrs, Str text, Tensor *keys, Tensor *va
     Status *status = line.size ? store_column(attrs, key_column, line, i, keys)
                                : fail(INVALID_ARGUMENT, "The line is empty");
     if (!status) status = store_column(attrs, value_column, line, i, values);
-    if (status) return status_suffix(status, " (line %ld)", i + 1);
+    if (status) return status_suffix(status, " (line %jd)", i + 1);
   }
   return OK;
 }
@@ -197,7 +197,7 @@ static Status *run_from_file(OpContext *ctx) {
   TRY(file_read_all(path, &text));
   if (table->is_initialized) return OK;
   int64_t lines = normalize_lines(&text), count = attr_int(ctx->attrs, "vocab_size");
-  REQUIRE(count <= lines, "Invalid vocab_size in %s: expected %ld but got %ld", path, count, lines);
+  REQUIRE(count <= lines, "Invalid vocab_size in %s: expected %jd but got %jd", path, count, lines);
   if (count < 0) count = lines;
   REQUIRE_OR(OUT_OF_RANGE, count, "The vocabulary %s is empty", path);
   SCOPED(tensor_release) Tensor keys = {0};

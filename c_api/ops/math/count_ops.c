@@ -88,7 +88,7 @@ static Status *shape_sparse_bins(OpContext *ctx) {
   *OUT_SHAPE(0) = SHAPE(UNKNOWN, size);
   if (!value_is_known(ctx, 2)) return OK;
   int64_t rows = OUT_SHAPE(0)->dims[0] = tensor_int(IN(2), 0);
-  REQUIRE(rows >= 0, "Dimension %ld must be >= 0", rows);
+  REQUIRE(rows >= 0, "Dimension %jd must be >= 0", rows);
   return OK;
 }
 

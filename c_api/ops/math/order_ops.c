@@ -70,7 +70,7 @@ static Status *shape_top(OpContext *ctx) {
   int64_t k, width = tensor_dim(IN(0), -1);
   TRY(require_rank_between(ctx, 0, 1, MAX_RANK));
   TRY(read_k(ctx, &k));
-  REQUIRE(width == UNKNOWN || k <= width, "input must have at least k columns. Had %ld, needed %ld", width,
+  REQUIRE(width == UNKNOWN || k <= width, "input must have at least k columns. Had %jd, needed %jd", width,
           k);
   Shape shape = *IN_SHAPE(0);
   if (shape.rank > 0) shape.dims[shape.rank - 1] = k;
@@ -84,7 +84,7 @@ static Status *shape_nth(OpContext *ctx) {
   int64_t n, width = tensor_dim(IN(0), -1);
   TRY(require_rank_between(ctx, 0, 1, MAX_RANK));
   TRY(dim_from_input(ctx, 1, &n));
-  REQUIRE(width == UNKNOWN || n < width, "Input must have last dimension > n = %ld", n);
+  REQUIRE(width == UNKNOWN || n < width, "Input must have last dimension > n = %jd", n);
   *OUT_SHAPE(0) = shape_slice(IN_SHAPE(0), 0, tensor_rank(IN(0)) - 1);
   return OK;
 }

@@ -147,7 +147,7 @@ static Status *run_unsorted(OpContext *ctx) {
                      tensor_count(IN(1))};
   TRY_ALLOC(scatter.indices);
   for (int64_t i = 0; i < scatter.count && scatter.width; i++)
-    REQUIRE(scatter.indices[i] < scatter.rows, "segment_ids[%ld] = %ld is out of range [0, %ld)", i,
+    REQUIRE(scatter.indices[i] < scatter.rows, "segment_ids[%jd] = %jd is out of range [0, %jd)", i,
             scatter.indices[i], scatter.rows);
   fill_identity(scatter.op, OUT(0)->dtype, true, OUT(0)->data, tensor_count(OUT(0)));
   return scatter_rows(ctx->run->threads, OUT(0)->dtype, OUT(0)->data, IN(0)->data, &scatter);

@@ -41,7 +41,7 @@ static Status *read_sizes(OpContext *ctx, ConvPart part, ConvPlan *plan) {
 // The op "Conv" has any number of batch axes.
 static Status *read_general_shapes(OpContext *ctx, ConvPlan *plan) {
   int64_t batch_rank = attr_int(ctx->attrs, "batch_dims");
-  REQUIRE(batch_rank >= 0 && batch_rank < MAX_RANK, "batch_dims is out of range: %ld", batch_rank);
+  REQUIRE(batch_rank >= 0 && batch_rank < MAX_RANK, "batch_dims is out of range: %jd", batch_rank);
   plan->batch_rank = (int)batch_rank;
   int spatial = tensor_rank(IN(0)) - 1 - plan->batch_rank;
   REQUIRE(spatial == 2 || spatial == 3, "The input must have 2 or 3 spatial dimensions, but has %d", spatial);
@@ -88,7 +88,7 @@ static Status *divide_channels(const OpContext *ctx, ConvPlan *plan, int64_t *ou
   *outputs = shape_dim(filter, -1);
   if (conv_op(ctx)->is_depthwise) {
     REQUIRE(dims_compatible(inputs, depth),
-            "The input and the filter must have the same depth, but have %ld and %ld", inputs, depth);
+            "The input and the filter must have the same depth, but have %jd and %jd", inputs, depth);
     conv->groups = MAX(inputs, depth);
     conv->group_inputs = 1;
     conv->group_outputs = *outputs;
@@ -100,10 +100,10 @@ static Status *divide_channels(const OpContext *ctx, ConvPlan *plan, int64_t *ou
   conv->group_outputs = *outputs;
   if (inputs == UNKNOWN || depth == UNKNOWN || inputs == depth) return OK;
   REQUIRE(depth > 0 && inputs > 0 && inputs % depth == 0,
-          "The input's depth (%ld) must be a multiple of the filter's (%ld)", inputs, depth);
+          "The input's depth (%jd) must be a multiple of the filter's (%jd)", inputs, depth);
   conv->groups = inputs / depth;
   REQUIRE(*outputs == UNKNOWN || *outputs % conv->groups == 0,
-          "The output's depth (%ld) must be a multiple of the number of groups (%ld)", *outputs,
+          "The output's depth (%jd) must be a multiple of the number of groups (%jd)", *outputs,
           conv->groups);
   conv->group_outputs /= conv->groups;
   return OK;

@@ -70,7 +70,7 @@ static Status *merge_sizes(const Reader *reader, const Labels *labels, const Sha
     if (broadcasts && *size == 1)
       *size = dim;
     else if ((!broadcasts || dim != 1) && !succeeded(dim_merge(size, dim)))
-      return fail(INVALID_ARGUMENT, "Expected dimension %ld at axis %d of the input shaped %s", *size, axis,
+      return fail(INVALID_ARGUMENT, "Expected dimension %jd at axis %d of the input shaped %s", *size, axis,
                   SHAPE_TEXT(shape));
   }
   return OK;

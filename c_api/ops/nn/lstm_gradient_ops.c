@@ -75,7 +75,7 @@ static Status *multiply_into(OpContext *ctx, float *out, const Matmul *matmul) {
 static Status *run_gradient(OpContext *ctx) {
   int64_t steps = tensor_int(IN(STEPS), 0), batch = tensor_dim(IN(X), 1), depth = tensor_dim(IN(X), 2),
           units = tensor_dim(IN(FIRST_CELL), 1), gates = 4 * units;
-  REQUIRE(steps >= 0 && steps <= tensor_dim(IN(X), 0), "seq_len_max must be between 0 and %ld, but is %ld",
+  REQUIRE(steps >= 0 && steps <= tensor_dim(IN(X), 0), "seq_len_max must be between 0 and %jd, but is %jd",
           tensor_dim(IN(X), 0), steps);
   for (int i = 0; i < ctx->num_outputs; i++) memset(OUT(i)->data, 0, tensor_bytes(OUT(i)));
   int64_t rows = steps * batch;

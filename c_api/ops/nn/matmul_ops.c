@@ -10,7 +10,7 @@ static bool transposes(const OpContext *ctx, int input) {
 
 static Status *check_depths(const OpContext *ctx, int64_t a_depth, int64_t b_depth) {
   REQUIRE(dims_compatible(a_depth, b_depth),
-          "Matrix size-incompatible: In[0]: %s, In[1]: %s. Dimensions must be equal, but are %ld and %ld",
+          "Matrix size-incompatible: In[0]: %s, In[1]: %s. Dimensions must be equal, but are %jd and %jd",
           SHAPE_TEXT(IN_SHAPE(0)), SHAPE_TEXT(IN_SHAPE(1)), a_depth, b_depth);
   return OK;
 }

@@ -231,7 +231,7 @@ static Status *run_gradient_with_argmax(OpContext *ctx) {
     for (; i < (image + 1) * outputs; i++) {
       positions[i] = tensor_int(IN(2), i) + image * offset;
       REQUIRE(positions[i] >= image * inputs && positions[i] < (image + 1) * inputs,
-              "argmax holds %ld, which is outside image %ld", tensor_int(IN(2), i), image);
+              "argmax holds %jd, which is outside image %jd", tensor_int(IN(2), i), image);
     }
   add_at(OUT(0)->dtype, memset(OUT(0)->data, 0, tensor_bytes(OUT(0))), positions, IN(1)->data, count);
   return OK;

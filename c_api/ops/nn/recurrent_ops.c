@@ -92,7 +92,7 @@ static Status *run_lstm(OpContext *ctx) {
   bool is_block = ctx->op->variant != LSTM_CELL, forgets_first = ctx->op->variant == LSTM_BLOCK_V2;
   const Tensor *const *in = ctx->inputs + is_block;
   int64_t steps = is_block ? tensor_int(IN(0), 0) : 1, most_steps = is_block ? tensor_dim(in[X], 0) : 1;
-  REQUIRE(steps >= 0 && steps <= most_steps, "seq_len_max must be between 0 and %ld, but is %ld", most_steps,
+  REQUIRE(steps >= 0 && steps <= most_steps, "seq_len_max must be between 0 and %jd, but is %jd", most_steps,
           steps);
   int64_t batch = tensor_dim(in[X], -2), depth = tensor_dim(in[X], -1), units = tensor_dim(OUT(0), -1),
           size = batch * units;

@@ -8,7 +8,7 @@ enum { BLOCK_FLOATS = 2048 };
 // The gradient's inputs are the output's gradient, the images and the output.
 static Status *shape_local_response(OpContext *ctx) {
   int64_t radius = attr_int(ctx->attrs, "depth_radius");
-  REQUIRE_AT_RUN_TIME(radius >= 0 && radius < INT32_MAX, "depth_radius is out of range: %ld", radius);
+  REQUIRE_AT_RUN_TIME(radius >= 0 && radius < INT32_MAX, "depth_radius is out of range: %jd", radius);
   TRY(shape_with_rank(ctx, 0, 4, OUT_SHAPE(0)));
   return shape_all_same(ctx);
 }

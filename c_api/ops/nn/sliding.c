@@ -9,14 +9,14 @@ ImageFormat image_format(const Attrs *attrs, int spatial) {
 }
 
 Status *check_window_list(const char *name, const int64_t *values, int64_t count, ImageFormat format) {
-  REQUIRE(count == format_rank(format), "The window's %s must have %d entries, not %ld", name,
+  REQUIRE(count == format_rank(format), "The window's %s must have %d entries, not %jd", name,
           format_rank(format), count);
   for (int i = 0; text_equal(name, "strides") && i < format.spatial; i++)
-    REQUIRE(values[spatial_axis(format, i)] > 0, "The window's strides must be positive, but one is %ld",
+    REQUIRE(values[spatial_axis(format, i)] > 0, "The window's strides must be positive, but one is %jd",
             values[spatial_axis(format, i)]);
   for (int i = 0; i < count; i++)
     REQUIRE_AT_RUN_TIME(values[i] > 0 && values[i] <= INT32_MAX,
-                        "The window's %s must be positive and fit 32 bits, but one is %ld", name, values[i]);
+                        "The window's %s must be positive and fit 32 bits, but one is %jd", name, values[i]);
   return OK;
 }
 
@@ -33,7 +33,7 @@ static Status *check_paddings(const Attr *paddings, ImageFormat format, bool is_
   for (int i = 0; i < wanted; i++) {
     int64_t padding = paddings->ints[i];
     REQUIRE(padding >= 0 && padding <= INT32_MAX,
-            "explicit_paddings must not be negative and must fit 32 bits, but one is %ld", padding);
+            "explicit_paddings must not be negative and must fit 32 bits, but one is %jd", padding);
     REQUIRE(!padding || (i / 2 != 0 && i / 2 != channel_axis(format)),
             "The batch and the channels cannot be padded");
   }
@@ -53,7 +53,7 @@ static Status *place_axis(WindowAxis *axis, bool same, int64_t padding_after) {
   } else if (axis->taps != UNKNOWN) {
     axis->output = (axis->padding + axis->input + padding_after - reach - 1 + axis->stride) / axis->stride;
     REQUIRE(axis->output >= 0,
-            "The output size would be negative: a window of %ld does not fit an input of %ld", reach + 1,
+            "The output size would be negative: a window of %jd does not fit an input of %jd", reach + 1,
             axis->input);
   }
   return OK;

@@ -149,7 +149,7 @@ static Status *run_sparse_cross_entropy(OpContext *ctx) {
   int64_t width = tensor_dim(IN(0), 1);
   for (int64_t row = 0; row < tensor_dim(IN(0), 0); row++)
     REQUIRE(entropy.classes[row] >= 0 && entropy.classes[row] < width,
-            "Label %ld is %ld, which is outside the valid range of [0, %ld)", row, entropy.classes[row],
+            "Label %jd is %jd, which is outside the valid range of [0, %jd)", row, entropy.classes[row],
             width);
   return run_entropy(ctx, &entropy);
 }

@@ -24,10 +24,10 @@ static Status *shape_raw(OpContext *ctx) {
     size = tensor_count(IN(0)) ? (int64_t)tensor_str(IN(0), 0).size : 0;
     for (int64_t i = 1; i < tensor_count(IN(0)); i++)
       REQUIRE(tensor_str(IN(0), i).size == (size_t)size,
-              "DecodeRaw requires input strings to all be the same size, but element %ld has size %zu != %ld",
+              "DecodeRaw requires input strings to all be the same size, but element %jd has size %zu != %jd",
               i, tensor_str(IN(0), i).size, size);
   }
-  REQUIRE(size == UNKNOWN || size % width == 0, "A length of %ld is not a multiple of %ld, the size of %s",
+  REQUIRE(size == UNKNOWN || size % width == 0, "A length of %jd is not a multiple of %jd, the size of %s",
           size, width, dtype_name(OUT(0)->dtype));
   *OUT_SHAPE(0) = *IN_SHAPE(0);
   return shape_append(OUT_SHAPE(0), size == UNKNOWN ? UNKNOWN : size / width);

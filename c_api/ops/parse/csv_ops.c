@@ -84,7 +84,7 @@ static Status *run_csv(OpContext *ctx) {
                    attr_str(ctx->attrs, "na_value"), attr_list(ctx->attrs, "select_cols", ATTR_INT),
                    &unquoted};
   for (int64_t row = 0, count = tensor_count(IN(0)); row < count; row++)
-    TRY(status_suffix(read_record(ctx, &reader, row), " in record %ld", row));
+    TRY(status_suffix(read_record(ctx, &reader, row), " in record %jd", row));
   return OK;
 }
 

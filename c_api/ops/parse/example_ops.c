@@ -192,7 +192,7 @@ static Status *measure(Column *column) {
   TRY_ALLOC(VEC_PUSH(&column->row_starts, 0) && VEC_PUSH(&column->cell_starts, 0));
   for (int64_t row = 0; row < column->rows; row++) {
     TRY(status_prefix((column->group->is_lists ? add_steps : add_cell)(column, column->found[row]),
-                      "Index: %ld. ", row));
+                      "Index: %jd. ", row));
     column->most_steps =
         MAX(column->most_steps, (int64_t)column->cells.count - VEC_LAST(&column->row_starts));
     TRY_ALLOC(VEC_PUSH(&column->row_starts, (int64_t)column->cells.count));
@@ -266,7 +266,7 @@ static Status *allocate_dense(OpContext *ctx, const Column *column, int64_t leng
 static Status *require_count(const Column *column, int64_t row, int64_t cell) {
   const Shape *shape = &column->group->shapes[column->index];
   REQUIRE(values_in(column, cell) == shape_count(shape),
-          "Index: %ld. Number of values != expected. Values size: %ld but output shape: %s", row,
+          "Index: %jd. Number of values != expected. Values size: %jd but output shape: %s", row,
           values_in(column, cell), SHAPE_TEXT(shape));
   return OK;
 }
@@ -282,7 +282,7 @@ static Status *write_fixed(OpContext *ctx, const Column *column) {
       TRY(write_cell(column, row, tensor, row * width));
     } else {
       REQUIRE(tensor_count(defaults),
-              "Index: %ld. The feature (data type: %s) is required but could not be found.", row,
+              "Index: %jd. The feature (data type: %s) is required but could not be found.", row,
               dtype_name(column->dtype));
       TRY(copy_elements(column->dtype, tensor_at(tensor, row * width), defaults->data, width));
     }
@@ -295,7 +295,7 @@ static Status *write_padded(OpContext *ctx, const Column *column) {
   int64_t stride = shape_product(shape, 1, shape->rank), width = column->most_values;
   for (int64_t row = 0; row < column->rows; row++)
     REQUIRE(stride ? values_in(column, row) % stride == 0 : !width,
-            "Index: %ld. Number of values is not a multiple of stride length. Saw %ld values but output "
+            "Index: %jd. Number of values is not a multiple of stride length. Saw %jd values but output "
             "shape is: %s",
             row, values_in(column, row), SHAPE_TEXT(shape));
   Tensor *tensor;
@@ -315,7 +315,7 @@ static Status *write_steps(OpContext *ctx, const Column *column) {
   const int64_t *starts = column->row_starts.items;
   for (int64_t row = 0; row < column->rows; row++) {
     REQUIRE(column->found[row].data || tensor_int(IN(ASSUMED_EMPTY), column->index),
-            "Index: %ld. The feature list is required but could not be found.", row);
+            "Index: %jd. The feature list is required but could not be found.", row);
     for (int64_t cell = starts[row]; cell < starts[row + 1]; cell++) TRY(require_count(column, row, cell));
   }
   Tensor *tensor;

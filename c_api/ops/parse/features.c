@@ -43,7 +43,7 @@ Status *find_features(OpContext *ctx, const Tensor *examples, uint32_t number, c
   for (int i = count - 1; i >= 0; i--) TRY_ALLOC(map_put(&wanted.by_key, keys[i], (void *)&keys[i]));
   for (int64_t row = 0; row < rows; row++)
     REQUIRE(find_in_example(&wanted, tensor_str(examples, row), number, *found + row),
-            "Could not parse example input %ld: it is not an encoded Example", row);
+            "Could not parse example input %jd: it is not an encoded Example", row);
   for (int i = 0; i < count; i++) {
     const Str *first = map_get(&wanted.by_key, keys[i]);
     if (first != &keys[i])

@@ -19,7 +19,7 @@ static Status *shape_gradient(OpContext *ctx) {
   int64_t axis = attr_int(ctx->attrs, "axis");
   int rank = tensor_rank(IN(1)) == UNKNOWN ? MAX_RANK : tensor_rank(IN(1));
   REQUIRE(ctx->op->variant != AXIS_IN_ATTR || (axis >= UNKNOWN && axis < rank),
-          "Axis %ld is not -1, nor one of shape %s", axis, SHAPE_TEXT(IN_SHAPE(1)));
+          "Axis %jd is not -1, nor one of shape %s", axis, SHAPE_TEXT(IN_SHAPE(1)));
   if (ctx->op->variant == LAST_AXIS) TRY(require_rank_between(ctx, 1, 1, MAX_RANK));
   bool is_whole = ctx->op->variant != LAST_AXIS && range_axis(ctx) == UNKNOWN;
   Shape range = is_whole ? SCALAR_SHAPE : SHAPE(tensor_dim(IN(1), range_axis(ctx)));

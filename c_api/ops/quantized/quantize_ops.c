@@ -85,7 +85,7 @@ static Status *range_axis(const OpContext *ctx, int *axis) {
   int64_t given = ctx->op->variant == BY_ATTR     ? attr_int(ctx->attrs, "axis")
                   : ctx->op->variant == LAST_AXIS ? MAX(rank - 1, 0)
                                                   : UNKNOWN;
-  REQUIRE(given >= UNKNOWN && given < rank, "Axis %ld is not -1, nor one of shape %s", given,
+  REQUIRE(given >= UNKNOWN && given < rank, "Axis %jd is not -1, nor one of shape %s", given,
           SHAPE_TEXT(IN_SHAPE(0)));
   *axis = (int)given;
   return OK;
@@ -169,7 +169,7 @@ static double fitting_scale(double low, double high, double least, double most, 
 static Status *round_trip_terms(const OpContext *ctx, double low, double high, double *terms) {
   int64_t bits = ctx->num_inputs > 3 ? tensor_int(IN(3), 0) : attr_int(ctx->attrs, "num_bits");
   bool is_signed = attr_bool(ctx->attrs, "signed_input"), is_double = IN(0)->dtype == DT_DOUBLE;
-  REQUIRE(bits > 0 && bits < 63 - is_signed, "num_bits is out of range: %ld", bits);
+  REQUIRE(bits > 0 && bits < 63 - is_signed, "num_bits is out of range: %jd", bits);
   REQUIRE(finds_range(ctx) || low <= high, "Invalid range: input_min %g > input_max %g", low, high);
   double steps = ldexp(1.0, (int)bits - is_signed),
          least = is_signed ? attr_bool(ctx->attrs, "narrow_range") - steps : 0, most = steps - 1;

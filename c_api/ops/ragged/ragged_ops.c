@@ -175,18 +175,18 @@ static Status *splits_from_rows(OpContext *ctx, const Tensor *tensor, int64_t ro
 static Status *read_partitions(OpContext *ctx, Splits *splits) {
   int first = first_level(ctx);
   int64_t rows = first > FIRST_PARTITION ? tensor_int(IN(FIRST_PARTITION), 0) : tensor_count(IN(first)) - 1;
-  REQUIRE(rows >= 0, "A ragged tensor cannot have %ld rows", rows);
+  REQUIRE(rows >= 0, "A ragged tensor cannot have %jd rows", rows);
   for (int i = first; i < ctx->num_inputs; i++, splits++) {
     int64_t count = tensor_count(IN(i));
     if (partition_is(ctx, i - FIRST_PARTITION, "ROW_SPLITS"))
       TRY(read_splits(ctx, IN(i), count ? tensor_int(IN(i), count - 1) : 0, splits));
     else
       TRY(splits_from_rows(ctx, IN(i), rows, splits));
-    REQUIRE(splits->rows == rows, "Row partition %d has %ld rows, but should have %ld", i - FIRST_PARTITION,
+    REQUIRE(splits->rows == rows, "Row partition %d has %jd rows, but should have %jd", i - FIRST_PARTITION,
             splits->rows, rows);
     rows = splits->at[rows];
   }
-  REQUIRE(rows == tensor_dim(IN(VALUES_INPUT), 0), "The row partitions hold %ld values, but there are %ld",
+  REQUIRE(rows == tensor_dim(IN(VALUES_INPUT), 0), "The row partitions hold %jd values, but there are %jd",
           rows, tensor_dim(IN(VALUES_INPUT), 0));
   return OK;
 }

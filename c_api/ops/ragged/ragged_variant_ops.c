@@ -109,7 +109,7 @@ static Status *shape_decode(OpContext *ctx) {
   // Without levels, a vector of dense tensors is stacked.
   REQUIRE(rank == UNKNOWN || (!levels && own_levels <= 0 && rank <= 1) ||
               (own_levels == UNKNOWN ? rank <= levels : rank + own_levels == levels),
-          "output_ragged_rank (%d) must be input_ragged_rank (%ld) plus the rank of the encoded tensor (%ld)",
+          "output_ragged_rank (%d) must be input_ragged_rank (%jd) plus the rank of the encoded tensor (%jd)",
           levels, own_levels, rank);
   for (int level = 0; level < levels; level++) *OUT_SHAPE(level) = SHAPE(UNKNOWN);
   return OK;
@@ -119,7 +119,7 @@ static Status *check_parts(const Tensor *encoded, int levels, DType dtype) {
   for (int64_t i = 0; i < tensor_count(encoded); i++) {
     const Ragged *part = *(Ragged **)tensor_at(encoded, i);
     REQUIRE(part && part->object.type == &ragged_type,
-            "Input Variant element at index %ld doesn't hold a ragged tensor", i);
+            "Input Variant element at index %jd doesn't hold a ragged tensor", i);
     REQUIRE(part->levels == levels,
             "Encoded input RaggedTensorVariant has ragged_rank=%d. Expected ragged_rank=%d.", part->levels,
             levels);
@@ -139,7 +139,7 @@ static Status *output_values(OpContext *ctx, Ragged *const *parts, int64_t count
     TRY(shape_extend(&joined, own, !stacks));
     shape.dims[0] = joined.dims[0];
     REQUIRE(shape_is_known(&joined) && (!i || shape_equal(&joined, &shape)),
-            "The values of part %ld have shape %s, which does not go with the others'", i, SHAPE_TEXT(own));
+            "The values of part %jd have shape %s, which does not go with the others'", i, SHAPE_TEXT(own));
     shape = joined;
   }
   TRY(op_alloc(ctx, ctx->num_outputs - 1, &shape));
@@ -201,7 +201,7 @@ static Status *run_gradient(OpContext *ctx) {
     const Ragged *part = *(Ragged **)tensor_at(IN(0), i);
     if (part) {
       REQUIRE(part->object.type == &ragged_type && part->values.dtype == out->dtype,
-              "Element %ld is not a ragged tensor of type %s", i, dtype_name(out->dtype));
+              "Element %jd is not a ragged tensor of type %s", i, dtype_name(out->dtype));
       size = tensor_count(&part->values);
     } else if (tensor_rank(IN(0)) && tensor_count(IN(1)) > count) {
       size = dim_multiply(MAX(tensor_int(IN(1), i + 1) - tensor_int(IN(1), i), 0), row_width(out));

@@ -133,7 +133,7 @@ static Status *run_draw(OpContext *ctx) {
   if (drawing.distribution == &integers) {
     int64_t lowest = tensor_int(IN(ctx->num_inputs - 2), 0), limit = tensor_int(IN(ctx->num_inputs - 1), 0);
     REQUIRE(OUT(0)->dtype == DT_UINT64 ? (uint64_t)lowest < (uint64_t)limit : lowest < limit,
-            "Need minval < maxval, got %ld >= %ld", lowest, limit);
+            "Need minval < maxval, got %jd >= %jd", lowest, limit);
     drawing.lowest = (uint64_t)lowest;
     drawing.range = (uint64_t)limit - (uint64_t)lowest;
   }

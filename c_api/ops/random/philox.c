@@ -58,13 +58,13 @@ Status *check_seeding(const OpContext *ctx, int input) {
   TRY(require_shape(ctx, input, &SHAPE(1)));
   TRY(require_rank(ctx, input + 1, 1));
   REQUIRE_AT_RUN_TIME(counters == UNKNOWN || counters >= 2,
-                      "The counter must have at least 2 elements, but has %ld", counters);
+                      "The counter must have at least 2 elements, but has %jd", counters);
   return require_rank(ctx, input + 2, 0);
 }
 
 Status *check_algorithm(const Tensor *algorithm) {
   int64_t id = tensor_int(algorithm, 0);
-  REQUIRE(id == PHILOX_ALGORITHM || id == AUTOMATIC_ALGORITHM, "Unsupported algorithm id: %ld", id);
+  REQUIRE(id == PHILOX_ALGORITHM || id == AUTOMATIC_ALGORITHM, "Unsupported algorithm id: %jd", id);
   return OK;
 }
 

@@ -13,7 +13,7 @@ Status *logits_shape(const OpContext *ctx, Shape *shape) {
   // The loss and the decoders report this under different codes.
   REQUIRE_OR(ctx->num_inputs > 2 ? INVALID_ARGUMENT : FAILED_PRECONDITION,
              dims_compatible(shape->dims[1], tensor_dim(lengths, 0)),
-             "There are %ld sequence lengths for a batch of %ld", tensor_dim(lengths, 0), shape->dims[1]);
+             "There are %jd sequence lengths for a batch of %jd", tensor_dim(lengths, 0), shape->dims[1]);
   shape->dims[1] = MAX(shape->dims[1], tensor_dim(lengths, 0));
   return OK;
 }
@@ -22,9 +22,9 @@ Status *read_logits(const OpContext *ctx, Logits *logits) {
   *logits = (Logits){IN(0), IN(ctx->num_inputs - 1)->data, tensor_dim(IN(0), 0), tensor_dim(IN(0), 1),
                      tensor_dim(IN(0), 2)};
   for (int64_t i = 0; i < logits->batch; i++) {
-    REQUIRE(logits->lengths[i] >= 0, "sequence_length(%ld) is negative", i);
+    REQUIRE(logits->lengths[i] >= 0, "sequence_length(%jd) is negative", i);
     REQUIRE_OR(ctx->num_inputs > 2 ? INVALID_ARGUMENT : FAILED_PRECONDITION,
-               logits->lengths[i] <= logits->times, "sequence_length(%ld) must be at most %ld", i,
+               logits->lengths[i] <= logits->times, "sequence_length(%jd) must be at most %jd", i,
                logits->times);
   }
   return OK;

@@ -62,7 +62,7 @@ static Status *run_greedy(OpContext *ctx) {
   TRY(start_decoding(ctx, &logits, &decoded));
   int64_t blank = attr_int(ctx->attrs, "blank_index");
   REQUIRE(blank >= -logits.classes && blank < logits.classes,
-          "blank_index expected to be between %ld and %ld but was %ld", -logits.classes, logits.classes - 1,
+          "blank_index expected to be between %jd and %jd but was %jd", -logits.classes, logits.classes - 1,
           blank);
   if (blank < 0) blank += logits.classes;
   bool merges = attr_bool(ctx->attrs, "merge_repeated");
@@ -225,7 +225,7 @@ static Status *run_beam_search(OpContext *ctx) {
       log_probabilities(&logits, time, sequence, logs);
       TRY(advance(&search, logs, logits.classes - 1));
     }
-    REQUIRE(paths <= search.size, "%ld paths were requested, but the beam holds only %ld", paths,
+    REQUIRE(paths <= search.size, "%jd paths were requested, but the beam holds only %jd", paths,
             search.size);
     rank_beam(&search);
     for (int64_t path = 0, slot = sequence * paths; path < paths; path++, slot++) {

@@ -34,20 +34,20 @@ static Status *lay_out_states(OpContext *ctx, Loss *loss) {
   for (int64_t sequence = 0; sequence < batch; sequence++) {
     int64_t first = loss->starts[sequence] = used, previous = UNKNOWN, time = loss->logits.lengths[sequence];
     REQUIRE(entry < labels.count && sparse_index(&labels, entry)[0] == sequence,
-            "Labels length is zero in batch %ld", sequence);
+            "Labels length is zero in batch %jd", sequence);
     loss->states[used++] = blank;
     for (; entry < labels.count && sparse_index(&labels, entry)[0] == sequence;
          previous = tensor_int(IN(2), entry++)) {
       int64_t label = tensor_int(IN(2), entry);
       REQUIRE(label >= 0 && (previous < blank || label >= blank),
-              "Label %ld of sequence %ld is negative, or follows a null label", label, sequence);
+              "Label %jd of sequence %jd is negative, or follows a null label", label, sequence);
       if (label >= blank || (collapses && label == previous)) continue;
       loss->states[used++] = label;
       loss->states[used++] = blank;
     }
     if (time && (used - first) / 2 <= time) continue;
     REQUIRE((used - first) / 2 <= time || attr_bool(ctx->attrs, "ignore_longer_outputs_than_inputs"),
-            "Not enough time for target transition sequence %ld (required: %ld, available: %ld)", sequence,
+            "Not enough time for target transition sequence %jd (required: %jd, available: %jd)", sequence,
             (used - first) / 2, time);
     used = first;
   }

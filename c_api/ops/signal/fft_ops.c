@@ -29,7 +29,7 @@ static Status *shape_fft(OpContext *ctx) {
     int64_t length = shape_dim(&lengths, axis), *dim = &shape->dims[shape->rank + axis];
     int64_t needed = axis == -1 && op->kind == TO_REAL ? spectrum_length(length) : length;
     REQUIRE_AT_RUN_TIME(*dim <= 0 || *dim >= needed,
-                        "Input dimension %d must have a length of at least %ld, but has %ld",
+                        "Input dimension %d must have a length of at least %jd, but has %jd",
                         shape->rank + axis, needed, *dim);
     *dim = axis == -1 && op->kind == FROM_REAL ? spectrum_length(length) : length;
   }

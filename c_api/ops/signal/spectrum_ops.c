@@ -13,9 +13,9 @@ static int64_t transform_length(int64_t window) {
 
 static Status *shape_spectrogram(OpContext *ctx) {
   int64_t window = attr_int(ctx->attrs, "window_size"), stride = attr_int(ctx->attrs, "stride");
-  REQUIRE(window > 1 && window <= INT32_MAX, "window_size must be above 1 and fit 32 bits, but is %ld",
+  REQUIRE(window > 1 && window <= INT32_MAX, "window_size must be above 1 and fit 32 bits, but is %jd",
           window);
-  REQUIRE(stride > 0, "stride must be positive, but is %ld", stride);
+  REQUIRE(stride > 0, "stride must be positive, but is %jd", stride);
   TRY(require_rank(ctx, 0, 2));
   int64_t samples = tensor_dim(IN(0), 0);
   int64_t slices = samples == UNKNOWN ? UNKNOWN : samples < window ? 0 : 1 + (samples - window) / stride;
@@ -61,7 +61,7 @@ static Status *shape_cepstrum(OpContext *ctx) {
   int64_t count = OUT_SHAPE(0)->dims[2] = attr_int(ctx->attrs, "dct_coefficient_count");
   float lowest = attr_float(ctx->attrs, "lower_frequency_limit");
   REQUIRE_AT_RUN_TIME(count > 0 && count <= bands && bands < INT32_MAX,
-                      "dct_coefficient_count (%ld) must be between 1 and filterbank_channel_count (%ld)",
+                      "dct_coefficient_count (%jd) must be between 1 and filterbank_channel_count (%jd)",
                       count, bands);
   REQUIRE_AT_RUN_TIME(lowest >= 0 && attr_float(ctx->attrs, "upper_frequency_limit") > lowest,
                       "The frequency limits must not be negative, and the upper must be above the lower");
@@ -126,7 +126,7 @@ static void cepstrum_rows(void *context, int64_t begin, int64_t end, int worker)
 static Status *run_cepstrum(OpContext *ctx) {
   int64_t rate = tensor_int(IN(1), 0), bins = tensor_dim(IN(0), 2), count = tensor_dim(OUT(0), 2);
   int64_t bands = attr_int(ctx->attrs, "filterbank_channel_count");
-  REQUIRE(rate > 0, "The sample rate must be positive, but is %ld", rate);
+  REQUIRE(rate > 0, "The sample rate must be positive, but is %jd", rate);
   Cepstrum c = {ctx, bands, .shares = SCRATCH(Share, bins), SCRATCH(double, (count * bands)),
                 SCRATCH(double, (bands + 2) * ctx->run->threads)};
   TRY_ALLOC(c.shares && c.cosines && c.energies);

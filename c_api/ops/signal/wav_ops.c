@@ -94,10 +94,10 @@ static Status *shape_encode(OpContext *ctx) {
 
 static Status *run_encode(OpContext *ctx) {
   int64_t channels = tensor_dim(IN(0), 1), rate = tensor_int(IN(1), 0), count = tensor_count(IN(0));
-  REQUIRE(channels > 0 && channels <= UINT16_MAX / 2, "A WAV file cannot have %ld channels", channels);
-  REQUIRE(rate > 0, "The sample rate must be positive, but is %ld", rate);
+  REQUIRE(channels > 0 && channels <= UINT16_MAX / 2, "A WAV file cannot have %jd channels", channels);
+  REQUIRE(rate > 0, "The sample rate must be positive, but is %jd", rate);
   size_t size = sizeof(Header) + 2 * (size_t)count;
-  REQUIRE(size <= UINT32_MAX, "A WAV file cannot hold %ld samples", count);
+  REQUIRE(size <= UINT32_MAX, "A WAV file cannot hold %jd samples", count);
   Header *header = op_scratch(ctx, 1, size);
   TRY_ALLOC(header);
   *header = (Header){{'R', 'I', 'F', 'F'},

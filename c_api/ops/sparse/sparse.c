@@ -30,7 +30,7 @@ Status *read_sparse(OpContext *ctx, int first, int step, Sparse *sparse) {
                      tensor_dim(IN(first), 0), tensor_dim(IN(first), 1)};
   TRY_ALLOC(sparse->indices && sparse->dims);
   for (int64_t axis = 0; axis < sparse->rank; axis++)
-    REQUIRE(sparse->dims[axis] >= 0, "Dimension %ld of a sparse tensor is negative: %ld", axis,
+    REQUIRE(sparse->dims[axis] >= 0, "Dimension %jd of a sparse tensor is negative: %jd", axis,
             sparse->dims[axis]);
   return OK;
 }
@@ -40,7 +40,7 @@ Status *check_bounds(const Sparse *sparse) {
   for (int64_t entry = 0; entry < sparse->count; entry++)
     for (int64_t axis = 0; axis < sparse->rank; axis++, index++)
       REQUIRE(*index >= 0 && *index < sparse->dims[axis],
-              "indices[%ld, %ld] = %ld is out of bounds: need 0 <= index < %ld", entry, axis, *index,
+              "indices[%jd, %jd] = %jd is out of bounds: need 0 <= index < %jd", entry, axis, *index,
               sparse->dims[axis]);
   return OK;
 }
@@ -49,14 +49,14 @@ Status *check_dense_size(const int64_t *dims, int64_t rank) {
   int64_t size = 1;
   for (int64_t axis = 0; axis < rank; axis++)
     REQUIRE(CHECKED_MUL(size, dims[axis], &size),
-            "Encountered overflow in the size of a sparse tensor's dense shape, at dimension %ld", axis);
+            "Encountered overflow in the size of a sparse tensor's dense shape, at dimension %jd", axis);
   return OK;
 }
 
 Status *check_order(const Sparse *sparse) {
   for (int64_t entry = 1; entry < sparse->count; entry++) {
     int order = compare_indices(sparse_index(sparse, entry - 1), sparse_index(sparse, entry), sparse->rank);
-    REQUIRE(order < 0, "indices[%ld] is %s", entry, order ? "out of order" : "repeated");
+    REQUIRE(order < 0, "indices[%jd] is %s", entry, order ? "out of order" : "repeated");
   }
   return OK;
 }

@@ -35,14 +35,14 @@ static Status *resolve_new_dims(const Tensor *old_shape, const Tensor *new_shape
   int64_t size = 1, product = 1, open = UNKNOWN;
   for (int64_t axis = 0; axis < tensor_count(old_shape); axis++)
     REQUIRE(tensor_int(old_shape, axis) >= 0 && CHECKED_MUL(size, tensor_int(old_shape, axis), &size),
-            "The input shape is negative or too large in dimension %ld", axis);
+            "The input shape is negative or too large in dimension %jd", axis);
   for (int64_t axis = 0; axis < tensor_count(new_shape); axis++) {
     dims[axis] = tensor_int(new_shape, axis);
     if (dims[axis] == UNKNOWN && open == UNKNOWN)
       open = axis;
     else
       REQUIRE(dims[axis] >= 0 && CHECKED_MUL(product, dims[axis], &product),
-              "Size %ld is too large, or negative and not the only -1: %ld", axis, dims[axis]);
+              "Size %jd is too large, or negative and not the only -1: %jd", axis, dims[axis]);
   }
   if (open != UNKNOWN) {
     REQUIRE(product,
@@ -51,7 +51,7 @@ static Status *resolve_new_dims(const Tensor *old_shape, const Tensor *new_shape
     product *= dims[open] = size / product;
   }
   REQUIRE(product == size,
-          "Input to reshape is a SparseTensor with %ld dense values, but the requested shape has %ld", size,
+          "Input to reshape is a SparseTensor with %jd dense values, but the requested shape has %jd", size,
           product);
   return OK;
 }
@@ -101,7 +101,7 @@ static Status *run_concat(OpContext *ctx) {
     TRY(read_sparse(ctx, part, parts, &sparse));
     for (int64_t d = 0; d < rank; d++)
       REQUIRE(d == axis || sparse.dims[d] == dims[d],
-              "Input shapes must match: expected %ld for dimension %ld but got %ld at position %d", dims[d],
+              "Input shapes must match: expected %jd for dimension %jd but got %jd at position %d", dims[d],
               d, sparse.dims[d], part);
     TRY(copy_elements(values.dtype, tensor_at(&values, first), sparse.values->data, sparse.count));
     memcpy(indices + first * rank, sparse.indices, tensor_bytes(IN(part)));
@@ -165,7 +165,7 @@ static Status *run_slice_gradient(OpContext *ctx) {
       is_same = whole[entry * rank + axis] == sliced[matched * rank + axis] + start[axis];
     sources[entry] = is_same ? matched++ : -1;
   }
-  REQUIRE_OR(INTERNAL, matched == tensor_count(IN(0)), "Only %ld of the slice's %ld entries are in the input",
+  REQUIRE_OR(INTERNAL, matched == tensor_count(IN(0)), "Only %jd of the slice's %jd entries are in the input",
              matched, tensor_count(IN(0)));
   return gather_rows(ctx->run->threads, OUT(0)->dtype, OUT(0)->data, IN(0)->data, 1, sources, count);
 }
@@ -187,7 +187,7 @@ static Status *run_split(OpContext *ctx) {
   TRY(check_bounds(&sparse));
   TRY(resolve_axis(tensor_int(IN(0), 0), (int)MIN(sparse.rank, INT32_MAX), &axis));
   REQUIRE(parts <= sparse.dims[axis],
-          "Input num_split should be between 1 and the splitting dimension size (%ld), got %d",
+          "Input num_split should be between 1 and the splitting dimension size (%jd), got %d",
           sparse.dims[axis], parts);
   int64_t length = sparse.dims[axis] / parts, longer = sparse.dims[axis] % parts,
           *owners = SCRATCH(int64_t, sparse.count);

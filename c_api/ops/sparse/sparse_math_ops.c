@@ -218,7 +218,7 @@ static Status *run_softmax(OpContext *ctx) {
   Sparse sparse;
   const int64_t *entries = NULL;
   TRY(read_sparse(ctx, 0, 1, &sparse));
-  REQUIRE(sparse.rank >= 2, "Input should have rank >= 2, but has rank %ld", sparse.rank);
+  REQUIRE(sparse.rank >= 2, "Input should have rank >= 2, but has rank %jd", sparse.rank);
   TRY(check_dense_size(sparse.dims, sparse.rank));
   TRY(sorted_entries(ctx, &sparse, &entries));
   TRY(gather_rows(1, OUT(0)->dtype, OUT(0)->data, sparse.values->data, 1, entries, sparse.count));
@@ -244,7 +244,7 @@ static Status *shape_product_op(OpContext *ctx) {
   TRY(require_rank(ctx, 3, 2));
   int flips_a = attr_bool(ctx->attrs, "adjoint_a"), flips_b = attr_bool(ctx->attrs, "adjoint_b");
   REQUIRE(dims_compatible(shape_dim(&a, !flips_a), tensor_dim(IN(3), flips_b)),
-          "Cannot multiply A and B because inner dimension does not match: %ld vs. %ld",
+          "Cannot multiply A and B because inner dimension does not match: %jd vs. %jd",
           shape_dim(&a, !flips_a), tensor_dim(IN(3), flips_b));
   *OUT_SHAPE(0) = SHAPE(shape_dim(&a, flips_a), tensor_dim(IN(3), !flips_b));
   return OK;

@@ -15,7 +15,7 @@ static Status *run_assert(OpContext *ctx) {
     while (opens && digits < MIN(after.size, 3) && is_digit(after.data[digits])) digits++;
     if (digits && after.data[digits] == '}' && parse_digits(str_slice(after, 0, digits), 10, &index) &&
         index + 1 < (uint64_t)ctx->num_inputs) {
-      builder_format(&text, "%ld", tensor_int(IN(index + 1), 0));
+      builder_format(&text, "%jd", tensor_int(IN(index + 1), 0));
       rest = str_slice(after, digits + 1, after.size);
     } else {
       builder_add_char(&text, rest.data[0]);

@@ -38,7 +38,7 @@ static Status *check_axes(const OpContext *ctx, int rank) {
   for (size_t i = 0; rank != UNKNOWN && i < COUNT_OF(names); i++) {
     const Attr *axes = attr_list(ctx->attrs, names[i], ATTR_INT);
     for (int at = 0; at < axes->count; at++)
-      REQUIRE(axes->ints[at] < rank, "The operand has no axis %ld", axes->ints[at]);
+      REQUIRE(axes->ints[at] < rank, "The operand has no axis %jd", axes->ints[at]);
   }
   return OK;
 }
@@ -84,7 +84,7 @@ static bool find_start(const Slices *s, int64_t window, int64_t *first) {
 
 static Status *require_fit(int64_t size, const Shape *shape, int axis) {
   REQUIRE(shape_dim(shape, axis) == UNKNOWN || size <= shape->dims[axis],
-          "A window of size %ld does not fit in axis %d of shape %s", size, axis, SHAPE_TEXT(shape));
+          "A window of size %jd does not fit in axis %d of shape %s", size, axis, SHAPE_TEXT(shape));
   return OK;
 }
 
@@ -102,7 +102,7 @@ static Status *shape_gather(OpContext *ctx) {
   for (int axis = 0; axis < sizes.rank; axis++) {
     TRY(require_fit(sizes.dims[axis], IN_SHAPE(0), axis));
     REQUIRE(sizes.dims[axis] <= 1 || !is_dropped(ctx, axis),
-            "Axis %d is collapsed, but its slices have size %ld", axis, sizes.dims[axis]);
+            "Axis %d is collapsed, but its slices have size %jd", axis, sizes.dims[axis]);
     if (!is_dropped(ctx, axis)) TRY(shape_append(OUT_SHAPE(0), sizes.dims[axis]));
   }
   return OK;

@@ -70,7 +70,7 @@ static Status *run_orgqr(Algebra *algebra) {
   const Tensor *given = algebra->ctx->inputs[1];
   DenseMatrix a = matrix_load(algebra, 0), factors = matrix_new(algebra, 1, 1);
   int64_t count = tensor_dim(given, -1);
-  REQUIRE(a.rows >= a.columns && a.columns >= count, "Cannot form a matrix of %d by %d from %ld reflections",
+  REQUIRE(a.rows >= a.columns && a.columns >= count, "Cannot form a matrix of %d by %d from %jd reflections",
           a.rows, a.columns, count);
   convert_row(working_type(algebra), factors.data, given->dtype, tensor_at(given, algebra->index * count),
               count);
@@ -82,7 +82,7 @@ static Status *run_orgqr(Algebra *algebra) {
 static Status *run_gehrd(Algebra *algebra) {
   DenseMatrix a = matrix_load(algebra, 0), factors = matrix_new(algebra, 1, 1);
   int64_t low = attr_int(algebra->ctx->attrs, "low"), high = attr_int(algebra->ctx->attrs, "high");
-  REQUIRE(low >= 1 && low <= high && high <= a.rows, "Rows %ld to %ld are not among the matrix's %d", low,
+  REQUIRE(low >= 1 && low <= high && high <= a.rows, "Rows %jd to %jd are not among the matrix's %d", low,
           high, a.rows);
   TRY(algebra->lapack->hessenberg(&a, (int)low, (int)high, factors.data));
   matrix_store(algebra, 0, &a, false);

@@ -10,7 +10,7 @@ static Status *shape_random_bits(OpContext *ctx) {
   TRY(require_rank(ctx, ALGORITHM, 0));
   TRY(shape_with_rank(ctx, STATE, 1, OUT_SHAPE(0)));
   int64_t size = tensor_dim(OUT(0), 0);
-  REQUIRE(size == UNKNOWN || size == 2 || size == 3, "The state must have 2 or 3 elements, not %ld", size);
+  REQUIRE(size == UNKNOWN || size == 2 || size == 3, "The state must have 2 or 3 elements, not %jd", size);
   return shape_from_input(ctx, SIZES, OUT_SHAPE(1));
 }
 

@@ -21,7 +21,7 @@ static Status *read_list(const Tensor *list, int first, int step, int64_t lowest
                          int64_t *values) {
   for (int64_t i = first; i < tensor_count(list); i += step) {
     int64_t value = tensor_int(list, i);
-    REQUIRE(value >= lowest && value <= INT32_MAX, "%s must be in [%ld, %d], but has %ld", name, lowest,
+    REQUIRE(value >= lowest && value <= INT32_MAX, "%s must be in [%jd, %d], but has %jd", name, lowest,
             INT32_MAX, value);
     values[i / step] = value;
   }
@@ -36,7 +36,7 @@ static Status *spread_shape(const Shape *shape, const Spread *spread, Shape *pad
     size = size ? dim_add(dim_multiply(size - 1, spread->steps[axis]), 1) : 0;
     REQUIRE(size < INT64_MAX / 2, "Axis %d is too long once it is padded", axis);
     padded->dims[axis] = size + spread->low[axis] + spread->high[axis];
-    REQUIRE(padded->dims[axis] >= 0, "Padding takes more than the %ld elements of axis %d", size, axis);
+    REQUIRE(padded->dims[axis] >= 0, "Padding takes more than the %jd elements of axis %d", size, axis);
   }
   return OK;
 }

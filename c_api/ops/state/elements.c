@@ -10,8 +10,8 @@ void elements_free(Elements *elements) {
 }
 
 Status *elements_resize(Elements *elements, int64_t count) {
-  REQUIRE(count >= 0, "The number of elements must not be negative, but is %ld", count);
-  REQUIRE_OR(RESOURCE_EXHAUSTED, count <= MAX_ELEMENTS, "%ld elements are past the limit of %d", count,
+  REQUIRE(count >= 0, "The number of elements must not be negative, but is %jd", count);
+  REQUIRE_OR(RESOURCE_EXHAUSTED, count <= MAX_ELEMENTS, "%jd elements are past the limit of %d", count,
              MAX_ELEMENTS);
   TRY_ALLOC(VEC_RESERVE(elements, (size_t)count));
   while (elements->count > (size_t)count) tensor_release(&VEC_POP(elements));
@@ -55,13 +55,13 @@ Status *elements_split(Elements *elements, const Tensor *tensor, const Tensor *l
   for (int64_t i = 0; i < tensor_count(lengths); i++) {
     shape.dims[0] = tensor_int(lengths, i);
     REQUIRE(shape.dims[0] >= 0 && shape.dims[0] <= total - start,
-            "Invalid value in lengths: %ld, with %ld of the tensor's %ld rows left", shape.dims[0],
+            "Invalid value in lengths: %jd, with %jd of the tensor's %jd rows left", shape.dims[0],
             total - start, total);
     TRY(elements_push(elements, &(Tensor){0}));
     tensor_view(&VEC_LAST(elements), tensor, start * row, &shape);
     start += shape.dims[0];
   }
-  REQUIRE(start == total, "The lengths add up to %ld, but the tensor has %ld rows", start, total);
+  REQUIRE(start == total, "The lengths add up to %jd, but the tensor has %jd rows", start, total);
   return OK;
 }
 

@@ -211,7 +211,7 @@ static Status *check_fits(const List *list, const Tensor *element) {
 
 static Status *check_index(const List *list, int64_t index) {
   REQUIRE(index >= 0 && (size_t)index < list->elements.count,
-          "Trying to access element %ld in a list with %zu elements.", index, list->elements.count);
+          "Trying to access element %jd in a list with %zu elements.", index, list->elements.count);
   return OK;
 }
 
@@ -226,7 +226,7 @@ static Status *put(List *list, int64_t index, const Tensor *element, bool grows)
 
 static Status *push(List *list, const Tensor *element) {
   REQUIRE(list->limit < 0 || (int64_t)list->elements.count < list->limit,
-          "Tried to push item into a full list list size: %zu max_num_elements: %ld", list->elements.count,
+          "Tried to push item into a full list list size: %zu max_num_elements: %jd", list->elements.count,
           list->limit);
   return put(list, (int64_t)list->elements.count, element, true);
 }
@@ -263,7 +263,7 @@ static Status *run_split(OpContext *ctx) {
 
 static Status *scatter(List *list, const Tensor *tensor, const Tensor *indices, bool grows) {
   REQUIRE(tensor_count(indices) == tensor_dim(tensor, 0),
-          "Expected len(indices) == tensor.shape[0], but saw: %ld vs. %ld", tensor_count(indices),
+          "Expected len(indices) == tensor.shape[0], but saw: %jd vs. %jd", tensor_count(indices),
           tensor_dim(tensor, 0));
   SCOPED(elements_free) Elements rows = {0};
   TRY(elements_unstack(&rows, tensor));
@@ -340,7 +340,7 @@ static Status *run_stack(OpContext *ctx) {
   TRY(input_list(ctx, &list));
   int64_t expected = attr_int(ctx->attrs, "num_elements");
   REQUIRE(expected == -1 || expected == (int64_t)list->elements.count,
-          "Operation expected a list with %ld elements but got a list with %zu elements.", expected,
+          "Operation expected a list with %jd elements but got a list with %zu elements.", expected,
           list->elements.count);
   TRY(wanted_shape(ctx, list, 1, &shape));
   return elements_stack(ctx, 0, list->elements.items, list->elements.count, shape);
@@ -420,7 +420,7 @@ static Status *run_concat_lists(OpContext *ctx) {
     TRY(list_at(ctx, 0, i, &a));
     TRY(list_at(ctx, 1, i, &b));
     REQUIRE(shape_equal(&a->element_shape, &b->element_shape),
-            "input_a and input_b TensorList element shapes are not identical at index %ld. Saw %s vs. %s", i,
+            "input_a and input_b TensorList element shapes are not identical at index %jd. Saw %s vs. %s", i,
             SHAPE_TEXT(&a->element_shape), SHAPE_TEXT(&b->element_shape));
     TRY(list_copy(a, &results[i]));
     TRY(elements_push_all(&results[i]->elements, &b->elements));

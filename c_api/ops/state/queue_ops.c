@@ -52,7 +52,7 @@ static Status *init_queue(void *resource, void *context) {
           queue->shapes->count);
   REQUIRE(queue->reserve >= 0 &&
               (queue->capacity < 0 || queue->kind != SHUFFLING || queue->reserve < queue->capacity),
-          "min_after_dequeue %ld must be >= 0, and below the capacity", queue->reserve);
+          "min_after_dequeue %jd must be >= 0, and below the capacity", queue->reserve);
   REQUIRE(queue->kind != PADDING || queue->shapes->count, "A padding queue needs a shape for each component");
   for (int i = 0; i < queue->shapes->count; i++) {
     const Shape *shape = &queue->shapes->shapes[i];
@@ -212,7 +212,7 @@ static Status *run_dequeue(OpContext *ctx) {
   TRY(open_queue(ctx, "component_types", amount != ONE, &queue));
   TRY(shape_dequeue(ctx));
   Demand demand = {queue, amount == ONE ? 1 : tensor_int(IN(1), 0)};
-  REQUIRE(demand.count >= 0, "DequeueManyOp requested %ld < 0 elements", demand.count);
+  REQUIRE(demand.count >= 0, "DequeueManyOp requested %jd < 0 elements", demand.count);
   LOCK(&queue->mutex);
   queue->awaited += demand.count;
   condition_broadcast(&queue->changed);
@@ -221,7 +221,7 @@ static Status *run_dequeue(OpContext *ctx) {
   TRY(status);
   int64_t count = MIN(demand.count, queue_size(queue));
   REQUIRE_OR(OUT_OF_RANGE, count == demand.count || (amount == UP_TO && count),
-             "Queue '%s' is closed and has insufficient elements (requested %ld, current size %ld)",
+             "Queue '%s' is closed and has insufficient elements (requested %jd, current size %jd)",
              queue->resource.name, demand.count, count);
   if (queue->kind == SHUFFLING) choose_at_random(queue, count);
   TRY(give_elements(ctx, queue, count));

@@ -136,16 +136,16 @@ static Status *run_gradient(OpContext *ctx) {
 static Status *write_at(TensorArray *array, int64_t index, const Tensor *value) {
   if (array->grows && index >= (int64_t)array->elements.count) TRY(grow(array, index + 1));
   REQUIRE(index >= 0 && (size_t)index < array->elements.count,
-          "Tried to write to index %ld but array is not resizeable and size is: %zu", index,
+          "Tried to write to index %jd but array is not resizeable and size is: %zu", index,
           array->elements.count);
   REQUIRE(
       shapes_compatible(&array->element_shape, &value->shape),
-      "Could not write to TensorArray index %ld because the value shape is %s which is incompatible with the "
+      "Could not write to TensorArray index %jd because the value shape is %s which is incompatible with the "
       "TensorArray's element shape: %s",
       index, SHAPE_TEXT(&value->shape), SHAPE_TEXT(&array->element_shape));
   ElementState *state = &array->states.items[index];
   REQUIRE(!state->is_read && (!state->is_written || array->is_gradient),
-          "Could not write to TensorArray index %ld because it has already been %s.", index,
+          "Could not write to TensorArray index %jd because it has already been %s.", index,
           state->is_read ? "read" : "written to");
   if (array->has_identical_shapes) array->element_shape = value->shape;
   SCOPED(tensor_release) Tensor sum = {0};
@@ -159,15 +159,15 @@ static Status *write_at(TensorArray *array, int64_t index, const Tensor *value) 
 // Appends the element, or zeros if it was never written.
 static Status *read_at(TensorArray *array, int64_t index, Elements *into) {
   REQUIRE(index >= 0 && (size_t)index < array->elements.count,
-          "Tried to read from index %ld but array size is: %zu", index, array->elements.count);
+          "Tried to read from index %jd but array size is: %zu", index, array->elements.count);
   ElementState *state = &array->states.items[index];
   Tensor *element = &array->elements.items[index];
-  REQUIRE(!state->is_cleared, "Could not read index %ld twice because it was cleared after a previous read",
+  REQUIRE(!state->is_cleared, "Could not read index %jd twice because it was cleared after a previous read",
           index);
   if (!element->data) {
     const Shape *shape = shape_is_known(&state->shape) ? &state->shape : &array->element_shape;
     REQUIRE(shape_is_known(shape),
-            "Could not read from TensorArray index %ld: it was never written, and the element "
+            "Could not read from TensorArray index %jd: it was never written, and the element "
             "shape is not fully defined: %s",
             index, SHAPE_TEXT(shape));
     TRY(tensor_zeros(element, array->dtype, shape));
@@ -202,7 +202,7 @@ static Status *run_scatter(OpContext *ctx) {
   SCOPED(elements_free) Elements rows = {0};
   TRY(elements_unstack(&rows, IN(2)));
   REQUIRE((int64_t)rows.count == tensor_count(IN(1)),
-          "Expected len(indices) == values.shape[0], but saw: %ld vs. %zu", tensor_count(IN(1)), rows.count);
+          "Expected len(indices) == values.shape[0], but saw: %jd vs. %zu", tensor_count(IN(1)), rows.count);
   for (size_t i = 0; i < rows.count; i++) TRY(write_at(array, tensor_int(IN(1), (int64_t)i), &rows.items[i]));
   return pass_flow(ctx);
 }
@@ -338,7 +338,7 @@ static Status *run_stack_action(OpContext *ctx) {
     tensor_move(OUT(0), &VEC_POP(elements));
     return OK;
   }
-  REQUIRE(stack->limit < 0 || (int64_t)elements->count < stack->limit, "Stack overflowed its max_size (%ld)",
+  REQUIRE(stack->limit < 0 || (int64_t)elements->count < stack->limit, "Stack overflowed its max_size (%jd)",
           stack->limit);
   op_share(ctx, 0, IN(1));
   return elements_push(elements, IN(1));

@@ -142,7 +142,7 @@ static Status *run_count_up(OpContext *ctx) {
   Tensor *counter = update.values[0];
   int64_t limit = attr_int(ctx->attrs, "limit");
   REQUIRE(tensor_rank(counter) == 0, "input is not a scalar: %s", SHAPE_TEXT(&counter->shape));
-  REQUIRE_OR(OUT_OF_RANGE, tensor_int(counter, 0) < limit, "Reached limit of %ld", limit);
+  REQUIRE_OR(OUT_OF_RANGE, tensor_int(counter, 0) < limit, "Reached limit of %jd", limit);
   TRY(tensor_copy(OUT(0), counter));
   tensor_set_int(counter, 0, tensor_int(counter, 0) + 1);
   return OK;

@@ -80,7 +80,7 @@ static Status *read_ragged_column(OpContext *ctx, const Tensor *values, const Te
 // Without indices, the column is dense.
 static Status *read_column(OpContext *ctx, const Tensor *indices, const Tensor *values, int64_t rows,
                            Column *column) {
-  REQUIRE(rows >= 0, "The batch size must not be negative, but is %ld", rows);
+  REQUIRE(rows >= 0, "The batch size must not be negative, but is %jd", rows);
   int64_t *starts = SCRATCH(int64_t, dim_add(rows, 1));
   TRY_ALLOC(starts);
   for (int64_t row = 0, at = 0; row <= rows; row++) {
@@ -128,7 +128,7 @@ static Status *count_crosses(OpContext *ctx, Cross *cross) {
   int64_t rows = cross->count ? columns->rows : 0, *ends = SCRATCH(int64_t, rows + 1);
   TRY_ALLOC(ends);
   for (int i = 0; i < cross->count; i++)
-    REQUIRE(columns[i].rows == rows, "Expected batch size %ld got %ld at position %d", rows, columns[i].rows,
+    REQUIRE(columns[i].rows == rows, "Expected batch size %jd got %jd at position %d", rows, columns[i].rows,
             i);
   ends[0] = 0;
   for (int64_t row = 0; row < rows; row++) {
@@ -155,7 +155,7 @@ static void spell_cross(const Cross *cross, Str separator, StrBuilder *text) {
     if (column->values->dtype == DT_STRING)
       builder_add(text, tensor_str(column->values, column->at));
     else
-      builder_format(text, "%ld", tensor_int(column->values, column->at));
+      builder_format(text, "%jd", tensor_int(column->values, column->at));
   }
 }
 

@@ -32,8 +32,8 @@ static Status *make_format(const Attrs *attrs, DType dtype, char *format) {
   const char *conversion = shortest                          ? "g"
                            : scientific                      ? "e"
                            : is_real                         ? "f"
-                           : dtype_in(dtype, UNSIGNED_TYPES) ? "lu"
-                                                             : "ld";
+                           : dtype_in(dtype, UNSIGNED_TYPES) ? "ju"
+                                                             : "jd";
   (void)snprintf(format + size, FORMAT_SIZE - (size_t)size, "%s", conversion);
   return OK;
 }

@@ -77,7 +77,7 @@ static Status *run_substr(OpContext *ctx) {
     Str text = tensor_str(IN(0), cursor.offsets[0]);
     int64_t position = positions[cursor.offsets[1]];
     REQUIRE(cut(&text, position, lengths[cursor.offsets[1]], in_characters),
-            "pos %ld out of range for string b'%.*s' at index %ld", position, STR_ARGS(text), i);
+            "pos %jd out of range for string b'%.*s' at index %jd", position, STR_ARGS(text), i);
     TRY(set_string(OUT(0), i, text));
   }
   return OK;

@@ -128,7 +128,7 @@ static Status *shape_ngrams(OpContext *ctx) {
 }
 
 static Status *add_ngrams(NGrams *ngrams, int64_t begin, int64_t end, int64_t width, int64_t padding) {
-  REQUIRE(padding <= MAX_NGRAM_PADDING, "A padding of %ld tokens is past the limit of %d", padding,
+  REQUIRE(padding <= MAX_NGRAM_PADDING, "A padding of %jd tokens is past the limit of %d", padding,
           MAX_NGRAM_PADDING);
   int64_t count = MAX(end - begin + 2 * padding - width + 1, 0);
   for (int64_t i = 0; ngrams->output && i < count; i++) {

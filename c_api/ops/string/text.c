@@ -54,7 +54,7 @@ void add_number(StrBuilder *text, const Tensor *tensor, int64_t index) {
   if (dtype_in(tensor->dtype, FLOAT_TYPES))
     add_real(text, tensor_real(tensor, index), tensor->dtype == DT_DOUBLE);
   else if (dtype_in(tensor->dtype, INTEGER_TYPES | QUANTIZED_TYPES | TYPE(BOOL)))
-    builder_format(text, tensor->dtype == DT_UINT64 ? "%lu" : "%ld", tensor_int(tensor, index));
+    builder_format(text, tensor->dtype == DT_UINT64 ? "%ju" : "%jd", tensor_int(tensor, index));
   else
     builder_add_char(text, '?');
 }

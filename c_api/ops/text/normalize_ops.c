@@ -84,7 +84,7 @@ static Status *run_source_offsets(OpContext *ctx) {
   TRY(read_splits(ctx, IN(2), tensor_count(IN(1)), &rows));
   int64_t needed = 0;
   for (int64_t row = 0; row < rows.rows; row++) needed += rows.at[row] < rows.at[row + 1];
-  REQUIRE(needed == tensor_count(IN(0)), "There are %ld rows of offsets for %ld offset maps", needed,
+  REQUIRE(needed == tensor_count(IN(0)), "There are %jd rows of offsets for %jd offset maps", needed,
           tensor_count(IN(0)));
   const int64_t *offsets = IN(1)->data;
   int64_t *sources = OUT(0)->data;

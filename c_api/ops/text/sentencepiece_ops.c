@@ -39,7 +39,7 @@ static Status *run_handle(OpContext *ctx) { return op_output_object(ctx, 0, *(Ob
 
 static Status *find_piece(const Sentencepiece *self, int64_t id, Str *piece) {
   int size = self->module->vocabulary_size(self->model);
-  REQUIRE_OR(OUT_OF_RANGE, id >= 0 && id < size, "Invalid id: %ld. The vocabulary has %d pieces", id, size);
+  REQUIRE_OR(OUT_OF_RANGE, id >= 0 && id < size, "Invalid id: %jd. The vocabulary has %d pieces", id, size);
   *piece = self->module->piece_of(self->model, (int)id);
   return OK;
 }

@@ -60,7 +60,7 @@ static Status *run_trim(OpContext *ctx) {
   TRY_ALLOC(segments);
   for (int i = 0; i < count; i++) {
     TRY(read_splits(ctx, IN(1 + count + i), tensor_count(IN(1 + i)), &segments[i]));
-    REQUIRE(segments[i].rows == segments[0].rows, "Segment %d has %ld rows, and the first has %ld", i,
+    REQUIRE(segments[i].rows == segments[0].rows, "Segment %d has %jd rows, and the first has %jd", i,
             segments[i].rows, segments[0].rows);
   }
   int64_t *kept = SCRATCH(int64_t, segments->rows *count);

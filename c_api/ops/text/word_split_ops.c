@@ -119,7 +119,7 @@ static Status *split_as_decided(const void *context, int64_t row, Str text, Toke
   bool follows_space = false;
   int64_t position = 0;
   for (size_t at = 0; at < text.size; position++) {
-    REQUIRE(position < count, "Number of %s, %ld, is insufficient for text \"%.*s\"",
+    REQUIRE(position < count, "Number of %s, %jd, is insufficient for text \"%.*s\"",
             decisions->logits ? "logits" : "labels", count, STR_ARGS(text));
     size_t end = MIN(at + character_size(text.data[at]), text.size);
     bool is_space = is_white_space(character_at(text, at).code);
@@ -160,7 +160,7 @@ static Status *run_from_labels(OpContext *ctx) {
   Decisions decisions = {.labels = IN(1)->data,
                          .splits_after_space = attr_bool(ctx->attrs, "force_split_at_break_character")};
   TRY(read_splits(ctx, IN(2), tensor_count(IN(1)), &decisions.label_rows));
-  REQUIRE(decisions.label_rows.rows == tensor_count(IN(0)), "There are %ld rows of labels for %ld texts",
+  REQUIRE(decisions.label_rows.rows == tensor_count(IN(0)), "There are %jd rows of labels for %jd texts",
           decisions.label_rows.rows, tensor_count(IN(0)));
   return tokenize_as_decided(ctx, &decisions);
 }

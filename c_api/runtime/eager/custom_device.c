@@ -141,7 +141,7 @@ Status *handle_summarize(Handle *handle, StrBuilder *text) {
     if (is_text)
       builder_format(text, "\"%.*s\"", STR_ARGS(tensor_str(tensor, i)));
     else if (is_integer)
-      builder_format(text, "%ld", tensor_int(tensor, i));
+      builder_format(text, "%jd", tensor_int(tensor, i));
     else
       builder_format_real(text, "%g", tensor_real(tensor, i));
   }

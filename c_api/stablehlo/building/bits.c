@@ -3,7 +3,7 @@
 
 Port build_reduce_precision(Emitter *e, Port x, int64_t exponent_bits, int64_t mantissa_bits) {
   EXPECT(e, dtype_in(dtype_of(x), FLOAT_TYPES) && exponent_bits >= 1 && mantissa_bits >= 0,
-         "Cannot reduce %s to %ld exponent bits and %ld mantissa bits", dtype_name(dtype_of(x)),
+         "Cannot reduce %s to %jd exponent bits and %jd mantissa bits", dtype_name(dtype_of(x)),
          exponent_bits, mantissa_bits);
   return emit_own(e, "_HloEachReducePrecision",
                   SETTINGS(SET_INT("exponent_bits", exponent_bits), SET_INT("mantissa_bits", mantissa_bits)),

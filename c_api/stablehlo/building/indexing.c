@@ -36,7 +36,7 @@ typedef struct Starts {
 static Port find_starts(Emitter *e, Port x, Port indices, const Indexing *indexing, Starts *starts) {
   int64_t vector_axis = indexing->index_vector_axis;
   EXPECT(e, vector_axis >= 0 && vector_axis <= rank_of(indices),
-         "index_vector_dim %ld does not fit indices of shape %s", vector_axis,
+         "index_vector_dim %jd does not fit indices of shape %s", vector_axis,
          SHAPE_TEXT(known_shape(indices)));
   starts->indexed = ints_joined(&indexing->indexed_axes, &indexing->batch_axes);
   starts->dropped = ints_joined(&indexing->dropped_axes, &indexing->batch_axes);

@@ -275,7 +275,7 @@ static Status *read_header(Reader *reader, Input *in) {
   reader->code->producer = str_cut(&in->rest, '\0');
   TRY(check(in, "header"));
   REQUIRE_OR(UNIMPLEMENTED, reader->version <= NEWEST_FORMAT,
-             "The module has version %lu of MLIR's bytecode, and the newest that is supported is %d",
+             "The module has version %ju of MLIR's bytecode, and the newest that is supported is %d",
              reader->version, NEWEST_FORMAT);
   return OK;
 }

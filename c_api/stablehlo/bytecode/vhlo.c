@@ -164,7 +164,7 @@ static Status *read_any_type(Bytecode *code, Input *in, int depth, HloType *type
       return read_quantized_type(code, in, kind == PER_AXIS_QUANTIZED_TYPE, depth, type);
     default:
       REQUIRE_OR(UNIMPLEMENTED, kind < COUNT_OF(element_types) && element_types[kind].name,
-                 "The StableHLO type with code %lu is not known", kind);
+                 "The StableHLO type with code %ju is not known", kind);
       REQUIRE_OR(UNIMPLEMENTED, element_types[kind].dtype, "The StableHLO type %s is not supported",
                  element_types[kind].name);
       type->dtype = element_types[kind].dtype;

@@ -50,7 +50,7 @@ Ints ints_attr(Site *site, const char *name) {
 int axis_attr(Site *site, const char *name, int rank) {
   int64_t axis = int_attr(site, name);
   if (axis >= 0 && axis < rank) return (int)axis;
-  refuse(site->e, INVALID_ARGUMENT, "Attribute '%s' is %ld, for a tensor of rank %d", name, axis, rank);
+  refuse(site->e, INVALID_ARGUMENT, "Attribute '%s' is %jd, for a tensor of rank %d", name, axis, rank);
   return 0;
 }
 

@@ -196,7 +196,7 @@ Port lower_callback(Site *site) {
   Lowering *lowering = site->lowering;
   int64_t index = int_entry(site, find_attr(site, "tf.backend_config"), "called_index");
   EXPECT(site->e, index >= 0 && index < lowering->callbacks->count,
-         "It calls function %ld of the %d in attr 'function_list'", index, lowering->callbacks->count);
+         "It calls function %jd of the %d in attr 'function_list'", index, lowering->callbacks->count);
   SCOPED(vec_free) Ports inputs = {0};
   SCOPED(vec_free) DTypes types = {0};
   flatten(lowering, site->operands, site->count, &inputs);

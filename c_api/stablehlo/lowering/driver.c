@@ -35,7 +35,7 @@ Status *lowering_open(Lowering *lowering, Str module, HloFunction **main) {
   const HloAttr *replicas;
   TRY(vhlo_op_attr(code, top, "mhlo.num_replicas", &replicas));
   REQUIRE_OR(UNIMPLEMENTED, !replicas || replicas->integer <= 1,
-             "The StableHLO module is for %ld replicas, and only one is supported", replicas->integer);
+             "The StableHLO module is for %jd replicas, and only one is supported", replicas->integer);
   for (int i = 0; i < top->regions->num_operations; i++) {
     const Operation *op = &top->regions->operations[i];
     REQUIRE(!is_op(op, "func", "func"),

@@ -26,7 +26,7 @@ enum { EQUAL, NOT_EQUAL, AT_LEAST, ABOVE, AT_MOST, BELOW };
 // Complex numbers are ordered by their real parts, and then by their imaginary ones.
 static Port compare(Emitter *e, int64_t direction, Port a, Port b) {
   static const char *const ops[] = {"Equal", "NotEqual", "GreaterEqual", "Greater", "LessEqual", "Less"};
-  EXPECT(e, direction >= EQUAL && direction <= BELOW, "There is no comparison of code %ld", direction);
+  EXPECT(e, direction >= EQUAL && direction <= BELOW, "There is no comparison of code %jd", direction);
   if (!is_complex(a) || direction <= NOT_EQUAL) return EMIT(e, ops[direction], a, b);
   Port real_a = part_of(e, "Real", a), real_b = part_of(e, "Real", b);
   return EMIT(e, "SelectV2", EMIT(e, "Equal", real_a, real_b),

@@ -205,7 +205,7 @@ Port solve_triangle(Emitter *e, Port a, Port b, bool on_left, bool is_lower, boo
 
 static Port lower_triangular_solve(Site *site) {
   int64_t form = int_attr(site, "transpose_a");
-  EXPECT(site->e, form >= 1 && form <= 3, "There is no transposition of code %ld", form);
+  EXPECT(site->e, form >= 1 && form <= 3, "There is no transposition of code %jd", form);
   return solve_triangle(site->e, INPUT(0), INPUT(1), int_attr(site, "left_side"), int_attr(site, "lower"),
                         int_attr(site, "unit_diagonal"), "NTC"[form - 1]);
 }

@@ -1,5 +1,5 @@
 // Finds a process's control group among the mounted hierarchies, of version 1 or 2, and reads its CPU quota.
-#include "base/posix/cgroup.h"
+#include "base/linux/cgroup.h"
 
 #include <limits.h>
 #include <stdio.h>

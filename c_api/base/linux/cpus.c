@@ -5,8 +5,8 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
+#include "base/linux/cgroup.h"
 #include "base/macros.h"
-#include "base/posix/cgroup.h"
 
 static cpu_set_t cpus_at_load;
 

@@ -12,6 +12,7 @@ typedef struct WeightsKey {
   void (*unpack)(const int64_t *parameters, const void *transformed, int64_t first, int64_t count,
                  void *into);
   int64_t count;
+  bool is_optional;  // The host may decline to keep it.
 } WeightsKey;
 typedef void (*FillFunction)(void *context, const void *weights, void *into);
 

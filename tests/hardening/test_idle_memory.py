@@ -133,3 +133,19 @@ def test_the_limit_holds_for_many_threads():
         assert megabytes("VmHWM") <= start + 70 + 5, megabytes("VmHWM") - start
         request(40)
     """)
+
+
+@libraries.unsanitized
+def test_filters_are_held_once_whatever_the_batch():
+    run("""
+        with graph.as_default():
+            y = x = ops.Placeholder(dtype=pytfc.float32, shape=[None, 8, 8, 256])
+            for seed in range(24):
+                taps = np.random.default_rng(seed).standard_normal((3, 3, 256, 256), np.float32) / 48
+                y = ops.Conv2D(y, taps, strides=[1] * 4, padding="SAME")
+        start = megabytes("VmRSS")
+        for batch in 1, 2, 5, 9, 30:
+            session.run(y, {x: np.ones((batch, 8, 8, 256), np.float32)})
+        filters = 24 * taps.nbytes / MB  # The graph keeps its own.
+        assert growth() < filters + 30, growth()
+    """)

@@ -10,7 +10,7 @@ from support.signatures import f32, f64
 from support.values import rng
 
 SAME = {"strides": [1, 1, 1, 1], "padding": "SAME"}
-# Winograd's method takes each: in blocks, with part of a vector of channels, and on AVX-512 for few tiles.
+# Winograd's method takes each: in blocks, with part of a vector of channels, and with the filter in pieces.
 GEOMETRIES = [((1, 34, 33, 32), 48), ((2, 23, 26, 35), 40), ((1, 7, 7, 130), 270)]
 geometries = pytest.mark.parametrize(("shape", "outputs"), GEOMETRIES)
 

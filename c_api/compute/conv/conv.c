@@ -7,6 +7,7 @@
 #include "base/pool.h"
 #include "base/work.h"
 #include "compute/conv/conv_methods.h"
+#include "compute/conv/winograd.h"
 
 enum {
   PADDED_FLOATS = 1 << 20,  // Images are padded in groups of about this size.
@@ -128,14 +129,37 @@ static void pack_groups(void *context, const void *weights, void *into) {
                  filter->threads);
 }
 
-static bool pack_filter(Filter *filter, const Host *host, const Conv *conv, WeightsSource source,
-                        int64_t segment_length) {
-  WeightsLayout layout = best_layout(conv->window.batch * window_outputs(&conv->window), source.columns,
-                                     segment_length, source.depth);
-  *filter = (Filter){source, conv->groups, conv->group_outputs, layout, host->threads};
+static bool pack_filter_as(Filter *filter, const Host *host, const Conv *conv, WeightsSource source,
+                           WeightsLayout layout) {
+  *filter = (Filter){.source = source,
+                     .groups = conv->groups,
+                     .group_step = conv->group_outputs,
+                     .layout = layout,
+                     .threads = host->threads};
   WeightsKey key = packing_key(&source, layout, conv->groups);
   filter->packed = host_weights(host, &key, conv->groups * packed_size(&source, layout), pack_groups, filter);
   return filter->packed;
+}
+
+static bool pack_filter(Filter *filter, const Host *host, const Conv *conv, WeightsSource source,
+                        int64_t segment_length) {
+  int64_t rows = conv->window.batch * window_outputs(&conv->window);
+  return pack_filter_as(filter, host, conv, source,
+                        best_layout(rows, source.columns, segment_length, source.depth));
+}
+
+// Sets `*is_done` if Winograd's method has given the output.
+static bool try_winograd(const Host *host, const Conv *conv, WeightsSource source, const float *input,
+                         const Output *output, bool *is_done) {
+  WinogradGuard guard = {0};
+  if (winograd_pays(conv, host->keep) && !winograd_guard_init(&guard, host, conv, &source)) return false;
+  *is_done = guard.suits_filter;
+  if (!guard.suits_filter) return true;
+  Filter filter;
+  if (!pack_filter_as(&filter, host, conv, source, PACKED_PANELS)) return false;
+  Weights taps = packed_weights(filter.packed, &source, PACKED_PANELS);
+  return winograd_forward(host, conv, input, &taps, &guard, output) &&
+         winograd_redo_inexact(&guard, host, conv, input, &taps, output);
 }
 
 typedef struct GroupedProduct {
@@ -235,16 +259,9 @@ bool conv_forward(const Host *host, const Conv *conv, const float *input, const 
       multiply_padding_by_filter(SCALAR_FLOAT, conv, filter, output->data, output->stride);
     return true;
   }
-  WeightsSource source = forward_source(conv);
-  bool has_few_tiles = winograd_few_pays(conv);
-  if (has_few_tiles || winograd_pays(conv, host->keep)) {
-    WinogradGuard guard;
-    if (!winograd_guard_init(&guard, host, conv, &source)) return false;
-    if (guard.suits_filter)
-      return (has_few_tiles ? winograd_few_forward : winograd_forward)(host, conv, input, &source, &guard,
-                                                                       output) &&
-             winograd_redo_inexact(&guard, host, conv, input, &source, output);
-  }
+  bool is_done;
+  if (!try_winograd(host, conv, forward_source(conv), input, output, &is_done)) return false;
+  if (is_done) return true;
   Images images = input_images(conv, input);
   if (images_growth(&images) > WORST_PADDING) return run_plain(host, conv, input, CONV_OUTPUT, output);
   int64_t batch = conv->window.batch;
@@ -323,13 +340,9 @@ bool conv_backward(const Host *host, const Conv *conv, const float *gradient, co
   }
   WeightsSource source = backward_source(conv);
   Conv reversed = reversed_conv(conv);
-  if (winograd_pays(&reversed, host->keep)) {
-    WinogradGuard guard;
-    if (!winograd_guard_init(&guard, host, &reversed, &source)) return false;
-    if (guard.suits_filter)
-      return winograd_forward(host, &reversed, gradient, &source, &guard, output) &&
-             winograd_redo_inexact(&guard, host, &reversed, gradient, &source, output);
-  }
+  bool is_done;
+  if (!try_winograd(host, &reversed, source, gradient, output, &is_done)) return false;
+  if (is_done) return true;
   const Window *window = &conv->window;
   Images images = {gradient, conv_outputs(conv)};
   for (int i = 0; i < WINDOW_AXES; i++) {

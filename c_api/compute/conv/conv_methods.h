@@ -28,65 +28,6 @@ void multiply_padding_by_filter(Scalar scalar, const Conv *conv, const void *fil
 void multiply_padding_by_gradient(Scalar scalar, const Conv *conv, const void *gradient,
                                   void *filter_gradient);
 
-// Energy is a sum of squares. A tile may have so many times that of its weakest window, and a filter that of
-// its weakest tap. It is 4 and 9 where all is even, so rounding errors grow about thirtyfold at worst.
-enum { WINOGRAD_ENERGY_RATIO = 4096 };
-
-typedef struct WinogradGuard {
-  bool suits_filter;
-  const float *channel_shares;  // What each input channel counts for in a tile's energy.
-  bool *is_inexact;             // For each tile. The method sets it.
-} WinogradGuard;
-
-// The filter is nine adjacent taps, in either order, each a matrix or its transpose. Its data is the host's.
-MUST_USE bool winograd_guard_init(WinogradGuard *guard, const Host *host, const Conv *conv,
-                                  const WeightsSource *filter);
-// Makes the inexact tiles again by the direct sum, for which it reads the filter as it was given.
-MUST_USE bool winograd_redo_inexact(const WinogradGuard *guard, const Host *host, const Conv *conv,
-                                    const float *input, const WeightsSource *filter, const Output *output);
-
-// Winograd's F(4x4, 3x3), for a filter that it suits.
-bool winograd_pays(const Conv *conv, bool constant_filter);
-MUST_USE bool winograd_forward(const Host *host, const Conv *conv, const float *input,
-                               const WeightsSource *filter, const WinogradGuard *guard, const Output *output);
-
-// The same for a large filter, whose columns are adjacent, and few tiles.
-bool winograd_few_pays(const Conv *conv);
-MUST_USE bool winograd_few_forward(const Host *host, const Conv *conv, const float *input,
-                                   const WeightsSource *filter, const WinogradGuard *guard,
-                                   const Output *output);
-
-enum { WINOGRAD_GROUP = 4, WIDEST_VECTOR = 16 };
-enum { WINOGRAD_OUTPUT = 4, WINOGRAD_INPUT = 6, WINOGRAD_POINTS = WINOGRAD_INPUT * WINOGRAD_INPUT };
-
-typedef struct WinogradTile {
-  int64_t image, y, x;  // Of its first output.
-} WinogradTile;
-int64_t winograd_tiles(const Conv *conv);
-WinogradTile winograd_tile(const Conv *conv, int64_t index);
-// Transforms the points of channels [channel, channel + count) into the tile's outputs.
-void winograd_store(const Conv *conv, WinogradTile tile, const float *points, int64_t point_step,
-                    const Output *output, int64_t channel, int64_t count);
-
-// In each, the transformed values of successive points are `point_step` floats apart.
-typedef struct WinogradLoops {
-  // `count` floats, a whole number of vectors, of each of the nine taps.
-  void (*filter)(float *points, int64_t point_step, const float *taps, int64_t tap_step, int64_t count);
-  // The 6x6 pixels from (y, x) on, which may lie outside the image. Fills whole vectors. False if the tile's
-  // energy is not finite, or too uneven.
-  bool (*input)(float *points, int64_t point_step, const float *image, const Window *window, int64_t channels,
-                const float *channel_shares, int64_t y, int64_t x);
-  // Channels [channel, channel + count) of the `height` by `width` pixels from `pixel` on.
-  void (*output)(const float *points, int64_t point_step, const Output *output, int64_t pixel,
-                 int64_t line_step, int64_t height, int64_t width, int64_t channel, int64_t count);
-  // One vector of outputs for a group of tiles, as [point][tile][lane], from the layouts of winograd_few.c.
-  // Each input of each row of points fetches `ahead_step` bytes from `ahead` on. NULL where registers are too
-  // few.
-  void (*multiply_group)(float *sums, const float *points, const float *taps, int64_t depth, uintptr_t ahead,
-                         int64_t ahead_step);
-} WinogradLoops;
-ISA_DECLARE(WinogradLoops, winograd_loops);
-
 // For one input a group, and no depth axis.
 MUST_USE bool depthwise_forward(const Host *host, const Conv *conv, const float *input, const float *filter,
                                 const Output *output);

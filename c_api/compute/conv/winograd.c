@@ -4,19 +4,19 @@
 
 #include "base/pool.h"
 #include "base/work.h"
-#include "compute/conv/conv_methods.h"
+#include "compute/conv/winograd.h"
 
 enum {
-  // The transformed filter is four times the size, so it must serve enough tiles to be worth reading or
-  // making.
-  FEWEST_TILES = 12,
+  // A filter that is not constant is checked and packed in each run, so it must serve enough tiles.
   FEWEST_TILES_FOR_ONE_USE = 64,
   // Smaller convolutions keep the direct sum's slightly better rounding.
   FEWEST_MULTIPLICATIONS = 1 << 21,
   TRANSFORM_STEPS = 220,  // What a vector of one tile costs to transform either way, in multiplications.
-  FILTER_ROWS = 16,
+  FILTER_STEPS = 140,     // The same for a vector of the filter.
+  FEWEST_TILES_FOR_WHOLE_FILTER = 96,
+  LARGEST_WHOLE_FILTER = 256 * 256,
+  FEWEST_TILES_FOR_SMALL_FILTER = 12,
   CACHE_LINE_FLOATS = 16,
-  WIDEST_PANEL = 80,
 };
 
 static int64_t tiles_along(const Conv *conv, int axis) {
@@ -33,30 +33,11 @@ WinogradTile winograd_tile(const Conv *conv, int64_t index) {
   return (WinogradTile){line / down, line % down * WINOGRAD_OUTPUT, index % across * WINOGRAD_OUTPUT};
 }
 
-void winograd_store(const Conv *conv, WinogradTile tile, const float *points, int64_t point_step,
-                    const Output *output, int64_t channel, int64_t count) {
-  int64_t height = conv->window.axes[HEIGHT_AXIS].output, width = conv->window.axes[WIDTH_AXIS].output;
-  ISA_PICK(winograd_loops)
-      ->output(points, point_step, output, (tile.image * height + tile.y) * width + tile.x, width,
-               MIN(WINOGRAD_OUTPUT, height - tile.y), MIN(WINOGRAD_OUTPUT, width - tile.x), channel, count);
-}
-
 static bool has_winograd_form(const Conv *conv) {
   const WindowAxis *axes = conv->window.axes;
   for (int axis = HEIGHT_AXIS; axis <= WIDTH_AXIS; axis++)
     if (axes[axis].taps != 3 || axes[axis].stride != 1 || axes[axis].dilation != 1) return false;
   return conv->groups == 1 && memcmp(&axes[DEPTH_AXIS], &UNIT_AXIS, sizeof *axes) == 0;
-}
-
-bool winograd_few_pays(const Conv *conv) {
-  // A group's multiplications and transforms, for one input and a vector of outputs.
-  enum { GROUP_STEPS = 240, MOST_TILES = 16, SMALLEST_FILTER = 1 << 15, FEWEST_CHANNELS = 64 };
-  if (!has_winograd_form(conv) || !ISA_PICK(winograd_loops)->multiply_group) return false;
-  int64_t tiles = winograd_tiles(conv);
-  return tiles <= MOST_TILES && MIN(conv->group_inputs, conv->group_outputs) >= FEWEST_CHANNELS &&
-         conv->group_inputs * conv->group_outputs >= SMALLEST_FILTER &&
-         ceil_div(tiles, WINOGRAD_GROUP) * GROUP_STEPS <
-             8 * conv->window.batch * window_outputs(&conv->window);
 }
 
 bool winograd_pays(const Conv *conv, bool constant_filter) {
@@ -67,52 +48,19 @@ bool winograd_pays(const Conv *conv, bool constant_filter) {
   double output_vectors = (double)ceil_div(conv->group_outputs, lanes);
   double taps = 9 * (double)(conv->window.batch * window_outputs(&conv->window)) * inputs;
   double steps = tiles * (WINOGRAD_POINTS * (inputs + 4) * output_vectors +
-                          TRANSFORM_STEPS * (input_vectors + output_vectors));
-  return tiles >= (constant_filter ? FEWEST_TILES : FEWEST_TILES_FOR_ONE_USE) &&
+                          TRANSFORM_STEPS * (input_vectors + output_vectors)) +
+                 FILTER_STEPS * inputs * output_vectors;
+  return (constant_filter || tiles >= FEWEST_TILES_FOR_ONE_USE) &&
          taps * (double)conv->group_outputs >= FEWEST_MULTIPLICATIONS &&
          steps < 0.75 * taps * output_vectors &&
          best_layout(0, conv->group_outputs, 3 * conv->group_inputs, conv->group_inputs) != PLAIN_COLUMNS;
 }
 
-typedef struct FilterJob {
-  WeightsSource source;
-  WeightsLayout layout;
-  int threads;
-  float *points;
-} FilterJob;
-
-// The result is packed as a filter of 36 taps would be.
-static void transform_filter_bands(void *context, int64_t begin, int64_t end, int worker) {
-  const FilterJob *job = context;
-  const WeightsSource *all = &job->source;
-  const ProductLoops *loops = ISA_PICK(product_loops);
-  _Alignas(64) float taps[9 * FILTER_ROWS * WIDEST_PANEL];
-  for (int64_t row = begin * FILTER_ROWS; row < MIN(end * FILTER_ROWS, all->depth); row += FILTER_ROWS)
-    for (int64_t panel = 1, column = 0, next; column < all->columns; panel++, column = next) {
-      next = panel_start(loops, all->columns, panel);
-      WeightsSource part = *all;
-      part.data += row * all->row_step + column * all->column_step;
-      part.depth = MIN(FILTER_ROWS, all->depth - row);
-      part.columns = next - column;
-      pack_weights(taps, &part, job->layout, 1);
-      int64_t count = packed_size(&part, job->layout) / part.count, width = count / part.depth;
-      ISA_PICK(winograd_loops)
-          ->filter(job->points + column * WINOGRAD_POINTS * all->depth + row * width, all->depth * width,
-                   taps, count, count);
-    }
-}
-
-static void transform_filter(void *context, const void *weights, void *into) {
-  FilterJob *job = context;
-  job->source = source_within(job->source, weights);
-  job->points = into;
-  parallel_for(job->threads, ceil_div(job->source.depth, FILTER_ROWS),
-               (double)job->source.columns * FILTER_ROWS * 16, transform_filter_bands, job);
-}
-
 typedef struct Job {
   const Conv *conv;
-  const float *input, *filter;
+  const float *input;
+  const Weights *taps;
+  const float *filter;  // Transformed, or NULL if that is done as it is used.
   WeightsLayout layout;
   const Output *output;
   const ProductLoops *products;
@@ -152,35 +100,58 @@ static void transform_tiles(const Job *job, Interval tiles, float *points) {
   }
 }
 
-static void finish_panels(const Job *job, Interval tiles, const float *inputs, Interval panels, int worker) {
+static void multiply_points(const Job *job, const PointProducts *products, int64_t column) {
   const ProductLoops *loops = job->products;
-  int64_t channels = job->conv->group_inputs, columns = job->conv->group_outputs;
-  float *outputs = job->outputs + worker * WINOGRAD_POINTS * job->point_outputs;
+  int64_t channels = job->conv->group_inputs;
   Segment segment;
-  Strip strip = {(int)(tiles.end - tiles.begin), .segments = {&segment, 1, channels, 1}};
+  Strip *strip = products->strip;
+  strip->segments = (Segments){&segment, 1, channels, 1};
+  strip->ahead_step = MIN(
+      64, ceil_div(loops->panel_width * (int64_t)sizeof(float), ceil_div(strip->count, loops->tile_rows)));
+  Weights weights = {.layout = job->layout,
+                     .data = job->filter + column * WINOGRAD_POINTS * channels,
+                     .depth = WINOGRAD_POINTS * channels,
+                     .columns = products->width};
+  Output sums = products->sums;
+  for (int64_t point = 0; point < WINOGRAD_POINTS; point++, sums.data += products->sum_step) {
+    segment = (Segment){point * products->input_step, point * channels};
+    strip->ahead =
+        (uintptr_t)weights.data + (uintptr_t)((point + 1) * channels * weights.columns) * sizeof(float);
+    loops->multiply(strip, &weights, 0, weights.columns, &sums);
+  }
+}
+
+static void store_tiles(const Job *job, Interval tiles, const float *points, int64_t column, int64_t count) {
+  const WindowAxis *axes = job->conv->window.axes;
+  int64_t height = axes[HEIGHT_AXIS].output, width = axes[WIDTH_AXIS].output;
+  WinogradTile tile = winograd_tile(job->conv, tiles.begin);
+  for (int64_t i = tiles.begin; i < tiles.end; i++, next_tile(job, &tile), points += job->tile_outputs)
+    job->transforms->output(
+        points, job->point_outputs, job->output, (tile.image * height + tile.y) * width + tile.x, width,
+        MIN(WINOGRAD_OUTPUT, height - tile.y), MIN(WINOGRAD_OUTPUT, width - tile.x), column, count);
+}
+
+static void finish_panels(const Job *job, Interval tiles, const float *inputs, Interval panels, int worker) {
+  int64_t columns = job->conv->group_outputs;
+  Strip strip = {(int)(tiles.end - tiles.begin)};
   for (int i = 0; i < strip.count; i++) {
     strip.rows[i] = inputs + i * job->tile_inputs;
     strip.output_rows[i] = i;
   }
-  strip.ahead_step =
-      MIN(64, ceil_div(loops->panel_width * (int64_t)sizeof(float), ceil_div(strip.count, loops->tile_rows)));
+  PointProducts products = {
+      .strip = &strip,
+      .sums = {job->outputs + worker * WINOGRAD_POINTS * job->point_outputs, job->tile_outputs},
+      .input_step = job->point_inputs,
+      .sum_step = job->point_outputs};
   for (int64_t panel = panels.begin; panel < panels.end && !work_should_stop(); panel++) {
-    int64_t column = panel_start(loops, columns, panel),
-            count = panel_start(loops, columns, panel + 1) - column;
-    Weights weights = {job->layout, job->filter + column * WINOGRAD_POINTS * channels,
-                       WINOGRAD_POINTS * channels,
-                       round_up(count, loops->lanes >> (job->layout == PACKED_PAIRS))};
-    Output sums = {outputs, job->tile_outputs};
-    for (int64_t point = 0; point < WINOGRAD_POINTS; point++, sums.data += job->point_outputs) {
-      segment = (Segment){point * job->point_inputs, point * channels};
-      strip.ahead =
-          (uintptr_t)weights.data + (uintptr_t)((point + 1) * channels * weights.columns) * sizeof(float);
-      loops->multiply(&strip, &weights, 0, weights.columns, &sums);
-    }
-    WinogradTile tile = winograd_tile(job->conv, tiles.begin);
-    for (int i = 0; i < strip.count; i++, next_tile(job, &tile))
-      winograd_store(job->conv, tile, outputs + i * job->tile_outputs, job->point_outputs, job->output,
-                     column, count);
+    int64_t column = panel_start(job->products, columns, panel);
+    int64_t count = panel_start(job->products, columns, panel + 1) - column;
+    products.width = round_up(count, job->products->lanes >> (job->layout == PACKED_PAIRS));
+    if (job->filter)
+      multiply_points(job, &products, column);
+    else
+      winograd_multiply_taps(&products, job->taps, panel);
+    store_tiles(job, tiles, products.sums.data, column, count);
   }
 }
 
@@ -209,39 +180,52 @@ static int64_t point_step(int64_t floats) {
   return (ceil_div(floats, CACHE_LINE_FLOATS) | 1) * CACHE_LINE_FLOATS;
 }
 
-bool winograd_forward(const Host *host, const Conv *conv, const float *input, const WeightsSource *filter,
+static bool transforms_whole_filter(const Job *job) {
+  int64_t size = job->conv->group_inputs * job->conv->group_outputs;
+  if (job->layout != PACKED_PANELS) return true;
+  if (size <= WINOGRAD_SMALL_FILTER) return job->tiles >= FEWEST_TILES_FOR_SMALL_FILTER;
+  return size <= LARGEST_WHOLE_FILTER && job->tiles >= FEWEST_TILES_FOR_WHOLE_FILTER;
+}
+
+static void choose_blocks(Job *job, int threads, bool shares_blocks) {
+  const ProductLoops *loops = job->products;
+  int64_t columns = job->conv->group_outputs;
+  if (!shares_blocks)
+    job->blocks = MIN(job->tiles, round_up(MAX(job->blocks, job->tiles / STRIP_ROWS), threads));
+  int64_t block_tiles = ceil_div(job->tiles, job->blocks);
+  job->tile_inputs = round_up(job->conv->group_inputs, loops->lanes);
+  job->tile_outputs = MIN(round_up(columns, loops->lanes), loops->panel_width + loops->lanes);
+  if (columns % loops->panel_width == 0) job->tile_outputs = loops->panel_width;
+  job->point_inputs = point_step(block_tiles * job->tile_inputs);
+  job->point_outputs = point_step(block_tiles * job->tile_outputs);
+}
+
+bool winograd_forward(const Host *host, const Conv *conv, const float *input, const Weights *taps,
                       const WinogradGuard *guard, const Output *output) {
-  const ProductLoops *loops = ISA_PICK(product_loops);
   int threads = host->threads;
-  WeightsLayout layout = best_layout(STRIP_ROWS, filter->columns, 1, filter->depth);
-  WeightsKey key = {winograd_forward, {filter->depth, filter->columns, filter->matrix_step}};
-  const float *points = host_weights(host, &key, packed_size(filter, layout) / 9 * WINOGRAD_POINTS,
-                                     transform_filter, &(FilterJob){*filter, layout, threads});
-  Job job = {conv,
-             input,
-             points,
-             layout,
-             output,
-             loops,
-             ISA_PICK(winograd_loops),
-             tiles_along(conv, HEIGHT_AXIS),
-             tiles_along(conv, WIDTH_AXIS),
-             .panels = panel_count(loops, filter->columns),
+  Job job = {.conv = conv,
+             .input = input,
+             .taps = taps,
+             .layout = best_layout(STRIP_ROWS, conv->group_outputs, 1, conv->group_inputs),
+             .output = output,
+             .products = ISA_PICK(product_loops),
+             .transforms = ISA_PICK(winograd_loops),
+             .tiles_down = tiles_along(conv, HEIGHT_AXIS),
+             .tiles_across = tiles_along(conv, WIDTH_AXIS),
+             .tiles = winograd_tiles(conv),
+             .blocks = ceil_div(winograd_tiles(conv), STRIP_CAPACITY),
+             .panels = panel_count(ISA_PICK(product_loops), conv->group_outputs),
              .guard = guard};
-  job.tiles = conv->window.batch * job.tiles_down * job.tiles_across;
-  job.blocks = ceil_div(job.tiles, STRIP_CAPACITY);
+  if (transforms_whole_filter(&job)) {
+    job.filter = winograd_transform_filter(host, taps, job.layout, guard->is_reversed);
+    if (!job.filter) return false;
+  }
   // With few tiles, each thread takes a share of the filter instead.
   bool shares = job.blocks < threads && job.panels >= threads;
-  if (!shares) job.blocks = MIN(job.tiles, round_up(MAX(job.blocks, job.tiles / STRIP_ROWS), threads));
-  int64_t block_tiles = ceil_div(job.tiles, job.blocks);
-  job.tile_inputs = round_up(filter->depth, loops->lanes);
-  job.tile_outputs = MIN(round_up(filter->columns, loops->lanes), loops->panel_width + loops->lanes);
-  if (filter->columns % loops->panel_width == 0) job.tile_outputs = loops->panel_width;
-  job.point_inputs = point_step(block_tiles * job.tile_inputs);
-  job.point_outputs = point_step(block_tiles * job.tile_outputs);
+  choose_blocks(&job, threads, shares);
   job.inputs = HOST_SCRATCH(host, float, (shares ? 1 : threads) * job.point_inputs * WINOGRAD_POINTS);
   job.outputs = HOST_SCRATCH(host, float, job.point_outputs * WINOGRAD_POINTS * threads);
-  if (!points || !job.inputs || !job.outputs) return false;
+  if (!job.inputs || !job.outputs) return false;
   if (!shares) parallel_pieces(threads, job.blocks, 1, run_blocks, &job);
   for (int64_t block = 0; shares && block < job.blocks; block++) {
     job.shared_block = block_at(&job, block);

@@ -7,7 +7,7 @@
 
 #include "base/pool.h"
 #include "base/work.h"
-#include "compute/conv/conv_methods.h"
+#include "compute/conv/winograd.h"
 #include "compute/elementwise/channels.h"
 
 enum {
@@ -104,8 +104,10 @@ bool winograd_guard_init(WinogradGuard *guard, const Host *host, const Conv *con
   const float *profile = host_weights(host, &key, filter->depth + 1, profile_filter, &profiling);
   if (!profile) return false;
   memset(is_inexact, 0, (size_t)winograd_tiles(conv) * sizeof *is_inexact);
-  *guard = (WinogradGuard){
-      .suits_filter = profile[filter->depth] != 0, .channel_shares = profile, .is_inexact = is_inexact};
+  *guard = (WinogradGuard){.suits_filter = profile[filter->depth] != 0,
+                           .is_reversed = filter->matrix_step < 0,
+                           .channel_shares = profile,
+                           .is_inexact = is_inexact};
   return true;
 }
 
@@ -155,22 +157,18 @@ static void redo_tiles(void *context, int64_t begin, int64_t end, int worker) {
 }
 
 bool winograd_redo_inexact(const WinogradGuard *guard, const Host *host, const Conv *conv, const float *input,
-                           const WeightsSource *filter, const Output *output) {
+                           const Weights *taps, const Output *output) {
   int64_t tiles = winograd_tiles(conv), count = 0;
   if (LIKELY(!memchr(guard->is_inexact, true, (size_t)tiles))) return true;
-  float *packed = HOST_SCRATCH(host, float, packed_size(filter, PACKED_PANELS));
   Redoing job = {.conv = conv,
                  .input = input,
-                 .weights = packed_weights(packed, filter, PACKED_PANELS),
+                 .weights = *taps,
                  .output = output,
                  .tiles = HOST_SCRATCH(host, int64_t, tiles),
-                 .patches = HOST_SCRATCH(host, float, filter->depth * WINOGRAD_POINTS * host->threads)};
-  const float *weights = host->read(host);
-  if (!weights || !packed || !job.tiles || !job.patches) return false;
+                 .patches = HOST_SCRATCH(host, float, conv->group_inputs * WINOGRAD_POINTS * host->threads)};
+  if (!job.tiles || !job.patches) return false;
   for (int64_t tile = 0; tile < tiles; tile++)
     if (guard->is_inexact[tile]) job.tiles[count++] = tile;
-  WeightsSource source = source_within(*filter, weights);
-  pack_weights(packed, &source, PACKED_PANELS, host->threads);
-  parallel_for(host->threads, count, (double)packed_size(filter, PACKED_PANELS), redo_tiles, &job);
+  parallel_for(host->threads, count, (double)(taps->depth * taps->columns), redo_tiles, &job);
   return true;
 }

@@ -1,41 +1,49 @@
 // The transforms of Winograd's F(4x4, 3x3), at the points 0, +-P, +-Q and infinity. These two values round
 // several times better than the usual 1 and 2, and cost the same where there is a fused multiply-add.
-#include "compute/conv/conv_methods.h"
+#include "compute/conv/winograd.h"
 #include "compute/gemm/finish.h"
 
 #define P 0.625f
 #define Q 1.5f
 enum { SIDE = WINOGRAD_INPUT };
 
+// What interpolation needs each point's value to be multiplied by. The output's transform does that.
 #define WEIGHT(own, other) (1 / (2 * (own) * (own) * ((own) * (own) - (other) * (other))))
-// What interpolation needs each point's value to be multiplied by.
-static const float weights[SIDE] = {1 / (P * P * Q * Q), WEIGHT(P, Q), WEIGHT(P, Q),
-                                    WEIGHT(Q, P),        WEIGHT(Q, P), 1};
+#define ZERO_WEIGHT (1 / (P * P * Q * Q))
+#define P_WEIGHT WEIGHT(P, Q)
+#define Q_WEIGHT WEIGHT(Q, P)
 
-// Evaluates the taps' polynomial at each point, with its weight.
+// Evaluates the taps' polynomial at each point.
 SIMD_INLINE void filter_line(Floats *u, Floats g0, Floats g1, Floats g2) {
   Floats p_even = v_scale_add(g2, P * P, g0), q_even = v_scale_add(g2, Q * Q, g0);
-  u[0] = g0 * weights[0];
-  u[1] = v_scale_add(g1, P, p_even) * weights[1];
-  u[2] = v_scale_add(g1, -P, p_even) * weights[1];
-  u[3] = v_scale_add(g1, Q, q_even) * weights[3];
-  u[4] = v_scale_add(g1, -Q, q_even) * weights[3];
+  u[0] = g0;
+  u[1] = v_scale_add(g1, P, p_even);
+  u[2] = v_scale_add(g1, -P, p_even);
+  u[3] = v_scale_add(g1, Q, q_even);
+  u[4] = v_scale_add(g1, -Q, q_even);
   u[5] = g2;
 }
 
-static void transform_filter(float *points, int64_t point_step, const float *taps, int64_t tap_step,
-                             int64_t count) {
-  // Each row of points in turn, to keep the streams of writes few.
-  UNROLL for (int y = 0; y < SIDE; y++) for (int64_t i = 0; i < count; i += LANES) {
+// The compiler drops the work for the other rows.
+SIMD_INLINE void transform_filter(float *points, int64_t point_step, const TapRows *shared, int y) {
+  const TapRows taps = *shared;
+  for (int64_t i = 0; i < taps.count; i += LANES) {
     Floats columns[3][SIDE], line[SIDE];
     UNROLL for (int x = 0; x < 3; x++) {
-      const float *tap = taps + x * tap_step + i;
-      filter_line(columns[x], v_load(tap), v_load(tap + 3 * tap_step), v_load(tap + 6 * tap_step));
+      const float *tap = taps.data + x * taps.tap_step + i;
+      filter_line(columns[x], v_load(tap), v_load(tap + 3 * taps.tap_step), v_load(tap + 6 * taps.tap_step));
     }
     filter_line(line, columns[0][y], columns[1][y], columns[2][y]);
-    UNROLL for (int x = 0; x < SIDE; x++) v_store(points + (y * SIDE + x) * point_step + i, line[x]);
+    UNROLL for (int x = 0; x < SIDE; x++) v_store(points + x * point_step + i, line[x]);
   }
 }
+
+#define EACH_ROW_OF_POINTS(X) X(0) X(1) X(2) X(3) X(4) X(5)
+#define DEFINE_FILTER_ROW(y)                                                           \
+  static void filter_row_##y(float *points, int64_t point_step, const TapRows *taps) { \
+    transform_filter(points, point_step, taps, y);                                     \
+  }
+EACH_ROW_OF_POINTS(DEFINE_FILTER_ROW)
 
 SIMD_INLINE void input_line(Floats *v, const Floats *d) {
   Floats p_even = v_scale_add(d[2], -Q * Q, d[4]), p_odd = v_scale_add(d[1], -Q * Q, d[3]);
@@ -160,10 +168,10 @@ static bool transform_input(float *points, int64_t point_step, const float *imag
 
 SIMD_INLINE void output_line(Floats *y, const Floats *m) {
   Floats p_even = m[1] + m[2], p_odd = m[1] - m[2], q_even = m[3] + m[4], q_odd = m[3] - m[4];
-  y[0] = m[0] + p_even + q_even;
-  y[1] = v_scale_add(p_odd, P, q_odd * Q);
-  y[2] = v_scale_add(p_even, P * P, q_even * (Q * Q));
-  y[3] = v_scale_add(p_odd, P * P * P, v_scale_add(q_odd, Q * Q * Q, m[5]));
+  y[0] = v_scale_add(m[0], ZERO_WEIGHT, v_scale_add(p_even, P_WEIGHT, q_even * Q_WEIGHT));
+  y[1] = v_scale_add(p_odd, P_WEIGHT * P, q_odd * (Q_WEIGHT * Q));
+  y[2] = v_scale_add(p_even, P_WEIGHT * P * P, q_even * (Q_WEIGHT * Q * Q));
+  y[3] = v_scale_add(p_odd, P_WEIGHT * P * P * P, v_scale_add(q_odd, Q_WEIGHT * Q * Q * Q, m[5]));
 }
 
 static void transform_output(const float *points, int64_t point_step, const Output *shared, int64_t pixel,
@@ -193,62 +201,9 @@ static void transform_output(const float *points, int64_t point_step, const Outp
       run_second_pass(&output, pixel + y * line_step, width, channel, count);
 }
 
-#if LANES == 16
-#define EACH_OF_ROW(x, t) \
-  UNROLL for (int x = 0; x < SIDE; x++) UNROLL for (int t = 0; t < WINOGRAD_GROUP; t++)
-
-// Adds to one row of points. The taps' columns are evaluated at `place`, unless it is an edge row, which
-// takes one row of taps as it is.
-SIMD_INLINE void multiply_row(float *out, const float *points, const float *taps, int64_t depth, bool is_edge,
-                              float place, uintptr_t ahead, int64_t ahead_step) {
-  Floats sums[SIDE][WINOGRAD_GROUP];
-  EACH_OF_ROW(x, t) sums[x][t] = v_load(out + (x * WINOGRAD_GROUP + t) * LANES);
-  for (; depth > 0;
-       depth--, taps += 9 * LANES, points += SIDE * WINOGRAD_GROUP, ahead += (uintptr_t)ahead_step) {
-    Floats g[3];
-    UNROLL for (int x = 0; x < 3; x++) {
-      const float *tap = taps + x * LANES;
-      g[x] = is_edge ? v_load(tap)
-                     : v_scale_add(v_scale_add(v_load(tap + 6 * LANES), place, v_load(tap + 3 * LANES)),
-                                   place, v_load(tap));
-    }
-    Floats p_even = v_scale_add(g[2], P * P, g[0]), q_even = v_scale_add(g[2], Q * Q, g[0]);
-    Floats p_odd = g[1] * P, q_odd = g[1] * Q;
-    const Floats u[SIDE] = {g[0], p_even + p_odd, p_even - p_odd, q_even + q_odd, q_even - q_odd, g[2]};
-    EACH_OF_ROW(x, t)
-    sums[x][t] = v_scale_add(u[x], points[x * WINOGRAD_GROUP + t], sums[x][t]);
-    fetch_address(ahead);
-    fetch_address(ahead + (uintptr_t)ahead_step / 2);
-  }
-  EACH_OF_ROW(x, t)
-  v_store(out + (x * WINOGRAD_GROUP + t) * LANES, sums[x][t]);
-}
-
-static void multiply_group(float *sums, const float *points, const float *taps, int64_t depth,
-                           uintptr_t ahead, int64_t ahead_step) {
-  enum {
-    CHUNK = 32,
-    ROW = SIDE * WINOGRAD_GROUP
-  };  // A chunk of the taps stays in the L1 cache for all the rows.
-  static const float places[SIDE] = {0, P, -P, Q, -Q};
-  memset(sums, 0, SIDE * ROW * sizeof(Floats));
-  for (int64_t first = 0; first < depth; first += CHUNK, taps += CHUNK * 9 * LANES)
-    for (int64_t y = 0, count = MIN(CHUNK, depth - first); y < SIDE;
-         y++, ahead += (uintptr_t)(count * ahead_step)) {
-      const float *row = points + (y * depth + first) * ROW;
-      if (y == 0 || y == SIDE - 1)
-        multiply_row(sums + y * ROW * LANES, row, taps + (y ? 6 * LANES : 0), count, true, 0, ahead,
-                     ahead_step);
-      else
-        multiply_row(sums + y * ROW * LANES, row, taps, count, false, places[y], ahead, ahead_step);
-    }
-  for (int y = 0; y < SIDE; y++, sums += ROW * LANES) {
-    EACH_OF_ROW(x, t)((Floats *)sums)[x * WINOGRAD_GROUP + t] *= weights[y] * weights[x];
-  }
-}
-#else
-#define multiply_group NULL
-#endif
-
-const WinogradLoops SIMD_TABLE(winograd_loops) = {transform_filter, transform_input, transform_output,
-                                                  multiply_group};
+#define FILTER_ROW_ENTRY(y) filter_row_##y,
+const WinogradLoops SIMD_TABLE(winograd_loops) = {
+    .filter = {EACH_ROW_OF_POINTS(FILTER_ROW_ENTRY)},
+    .input = transform_input,
+    .output = transform_output,
+};

@@ -5,6 +5,17 @@
 
 #include "base/memory.h"
 
+enum { OPTIONAL_ALLOWANCE = 16 << 20 };
+
+static atomic_size_t optional_bytes;
+
+bool forms_allow_optional(size_t size) { return optional_bytes + size <= OPTIONAL_ALLOWANCE; }
+
+static void form_free(TensorForm *form) {
+  optional_bytes -= form->optional_size;
+  mem_free_aligned(form);
+}
+
 static const TensorForm *find_from(const TensorForm *form, const FormKey *key) {
   while (form && memcmp(&form->key, key, sizeof *key) != 0) form = form->next;
   return form;
@@ -12,9 +23,11 @@ static const TensorForm *find_from(const TensorForm *form, const FormKey *key) {
 
 const TensorForm *forms_find(const Forms *forms, const FormKey *key) { return find_from(*forms, key); }
 
-TensorForm *form_new(const FormKey *key, size_t size) {
+TensorForm *form_new(const FormKey *key, size_t size, bool is_optional) {
   TensorForm *form = size < SIZE_MAX / 2 ? mem_aligned(sizeof *form + size) : NULL;
-  if (form) *form = (TensorForm){.key = *key};
+  if (!form) return NULL;
+  *form = (TensorForm){.key = *key, .optional_size = is_optional ? size : 0};
+  optional_bytes += form->optional_size;
   return form;
 }
 
@@ -23,7 +36,7 @@ const TensorForm *forms_add(Forms *forms, TensorForm *form) {
   do {
     const TensorForm *found = find_from(form->next, &form->key);
     if (found) {
-      mem_free_aligned(form);
+      form_free(form);
       return found;
     }
   } while (!atomic_compare_exchange_weak(forms, &form->next, form));
@@ -35,6 +48,6 @@ void forms_free(Forms *forms) {
   atomic_store_explicit(forms, NULL, memory_order_relaxed);
   for (TensorForm *next; form; form = next) {
     next = form->next;
-    mem_free_aligned(form);
+    form_free(form);
   }
 }

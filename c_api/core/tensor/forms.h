@@ -17,6 +17,7 @@ typedef struct TensorForm {
   struct TensorForm *next;
   FormKey key;
   Unpack unpack;
+  size_t optional_size;  // What it takes of the allowance below.
   _Alignas(64) char data[];
 } TensorForm;
 
@@ -25,7 +26,9 @@ typedef TensorForm *_Atomic Forms;
 
 const TensorForm *forms_find(const Forms *forms, const FormKey *key);
 // Its data is for the caller to fill. NULL without memory.
-MUST_USE TensorForm *form_new(const FormKey *key, size_t size);
+MUST_USE TensorForm *form_new(const FormKey *key, size_t size, bool is_optional);
+// Optional forms only save a little time, so those of the whole process share a small allowance.
+bool forms_allow_optional(size_t size);
 // Takes the form. If another thread has added the same one meanwhile, gives that.
 const TensorForm *forms_add(Forms *forms, TensorForm *form);
 // Nothing may be reading them.

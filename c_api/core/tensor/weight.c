@@ -101,7 +101,7 @@ Status *weight_read_rows(Weight *weight, int64_t width, const int64_t *rows, int
 static Status *add_form(Weight *weight, const FormKey *key, const FormMaker *maker, int threads) {
   SCOPED(tensor_release) Tensor plain = {0};
   TRY(read_plain(weight, threads, &plain));
-  TensorForm *form = form_new(key, maker->size);
+  TensorForm *form = form_new(key, maker->size, maker->is_optional);
   TRY_ALLOC(form);
   form->unpack = maker->unpack;
   maker->fill(maker->context, tensor_at(&plain, key->first), form->data);

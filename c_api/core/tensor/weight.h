@@ -42,6 +42,7 @@ typedef struct FormMaker {
   void (*fill)(void *context, const void *plain, void *into);  // `plain` is the key's first element.
   void *context;
   Unpack unpack;  // Or NULL.
+  bool is_optional;
 } FormMaker;
 
 // The form of that key, made on the first call. It lasts as long as the weight.

@@ -20,7 +20,8 @@ static const void *keep_with_tensor(const Host *host, const WeightsKey *key, siz
   FormKey wanted = form_key(key, (char *)tensor->data - tensor->buffer->data);
   const TensorForm *found = forms_find(&tensor->buffer->forms, &wanted);
   if (found) return found->data;
-  TensorForm *made = form_new(&wanted, size);
+  if (key->is_optional && !forms_allow_optional(size)) return NULL;
+  TensorForm *made = form_new(&wanted, size, key->is_optional);
   if (!made) return NULL;
   fill(context, tensor->data, made->data);
   return forms_add(&tensor->buffer->forms, made)->data;
@@ -47,7 +48,13 @@ static const void *keep_with_weight(const Host *host, const WeightsKey *key, siz
   const WeightHost *owner = (const WeightHost *)host;
   FormKey wanted = form_key(key, owner->first);
   bool is_whole = !owner->first && key->count == shape_count(&owner->weight->shape);
-  FormMaker maker = {.size = size, .fill = fill, .context = context, .unpack = is_whole ? key->unpack : NULL};
+  FormMaker maker = {.size = size,
+                     .fill = fill,
+                     .context = context,
+                     .unpack = is_whole ? key->unpack : NULL,
+                     .is_optional = key->is_optional};
+  if (key->is_optional && !forms_find(&owner->weight->forms, &wanted) && !forms_allow_optional(size))
+    return NULL;
   const void *form;
   return succeeded(weight_form(owner->weight, &wanted, &maker, host->threads, &form)) ? form : NULL;
 }

@@ -62,6 +62,16 @@ static Value *take_scale(Value *scores, float *scale) {
   return ir_result(map);
 }
 
+// The same for a number that is then added.
+static Value *take_shift(Value *scores, float *shift) {
+  const Value *other;
+  const Instr *map = next_map(scores, &other);
+  double number;
+  if (!map || map->map != MAP_ADD || !ir_is_number(other, &number)) return scores;
+  *shift = (float)number;
+  return ir_result(map);
+}
+
 static bool is_truth(const Value *value) {
   while (value->producer && ir_is_view(value->producer)) value = ir_operand(value->producer, 0);
   return ir_made_by_map(value, MAP_CONVERT) && ir_operand(value->producer, 0)->dtype == DT_BOOL;
@@ -87,8 +97,9 @@ bool lower_attention(Lowering *lowering, Instr *first, Instr *last) {
   AttentionSpec *spec = use_kernel(lowering, &kernel, sizeof *spec);
   if (!spec) return true;
   const Region *scoring = &last->regions[ATTENTION_SCORING], *weighting = &last->regions[ATTENTION_WEIGHTING];
-  Value *scores = take_scale(scoring->arguments[0], &spec->constant.scale),
-        *weights = weighting->arguments[0];
+  Value *scaled = take_scale(scoring->arguments[0], &spec->constant.scale);
+  Value *scores = take_shift(scaled, &spec->constant.shift);
+  Value *weights = weighting->arguments[0];
   MapDraft maps[] = {draft_maps(scoring, scores, ir_operand(scoring->last, 0)),
                      draft_maps(weighting, weights, ir_operand(weighting->last, 0))};
   spec->constant.may_skip = maps[ATTENTION_SCORING].program.num_steps &&

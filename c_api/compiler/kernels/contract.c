@@ -13,6 +13,8 @@ typedef struct ProductSpec {
 typedef struct Products {
   Access left;
   Size rows, depth, row_step, depth_step;
+  bool is_in_scan;
+  Size iteration;
   ProductSpec items[];
 } Products;
 
@@ -50,6 +52,8 @@ static Status *run_products(OpContext *ctx) {
     TRY(weights_open(ctx, &item->weights, weights));
     matmul.b = (Matrix){weights->part.data, SIZE_OF(item->row_step), SIZE_OF(item->column_step)};
     TRY_ALLOC(matmul_as_product(weights_host(weights), &matmul, &output, &products[all.count - 1]));
+    if (spec->is_in_scan)
+      products[all.count - 1].sweep = SIZE_OF(spec->iteration) % 2 ? SWEEP_BACKWARDS : SWEEP_FORWARDS;
   }
   products_run(products, all.count, ctx->run->threads);
   return OK;
@@ -103,6 +107,8 @@ static void lower_products(Lowering *lowering, Instr *first, Instr *last) {
   spec->depth = add_size(lowering, depth);
   spec->row_step = add_size(lowering, steps[0]);
   spec->depth_step = add_size(lowering, steps[1]);
+  spec->is_in_scan = first->parent->owner && first->parent->owner->opcode == IR_SCAN;
+  if (spec->is_in_scan) spec->iteration = add_size(lowering, ir_dim(first->parent->arguments[0], 0));
   ProductSpec *item = spec->items;
   for (const Instr *instr = first; instr != last->next; instr = instr->next)
     *item++ = add_product(lowering, instr);

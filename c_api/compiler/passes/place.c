@@ -79,11 +79,15 @@ static void place_parts(Placer *placer, Instr *concat, Value *whole, int depth) 
   for (int i = 0; depth < DEEPEST_NESTING && i < concat->num_operands; i++) {
     Value *part = ir_operand(concat, i);
     Dim length = ir_dim(part, concat->axis);
+    const Instr *latest = placer->b.position->previous;
     Value *view = ir_slice_axis(&placer->b, whole, concat->axis, start, length);
     start = dim_plus(start, length);
-    if (dims_are_late(part->shape) || !place_part(placer, &concat->operands[i], view, depth)) continue;
-    ir_set_use(&concat->operands[i], view);
-    ir_erase_if_unused(part->producer);
+    if (!dims_are_late(part->shape) && place_part(placer, &concat->operands[i], view, depth)) {
+      ir_set_use(&concat->operands[i], view);
+      ir_erase_if_unused(part->producer);
+    } else {
+      while (placer->b.position->previous != latest) ir_erase(placer->b.position->previous);
+    }
   }
 }
 
@@ -94,7 +98,7 @@ static void place_concat(Module *module, Instr *concat) {
   placer.buffer = ir_add_result(module, buffer, DT_FLOAT, ir_result(concat)->shape);
   place_parts(&placer, concat, placer.buffer, 0);
   if (placer.earliest == concat) {
-    while (buffer->parent) ir_erase(concat->previous);
+    ir_erase(buffer);
     return;
   }
   concat->destination = placer.buffer;

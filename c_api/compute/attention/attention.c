@@ -1,3 +1,4 @@
+// Attention by blocks of rows, which skips the positions that a mask hides from a whole block.
 #include "compute/attention/attention.h"
 
 #include <math.h>
@@ -18,19 +19,19 @@ enum { FEWEST_SKIPPING_POSITIONS = 96 };
 static const float MASKED_GAP = 8000, SCORE_BOUND = 3000, LARGEST_BEST = 1e6f;
 
 // What a thread has packed, and for which matrix of the stack.
-typedef struct Desk {
+typedef struct WorkerState {
   _Alignas(ALIGNMENT) int64_t matrix;
   Weights keys, values;
   float largest_key;  // NaN if a key or a value is not finite. Negative until it is needed.
   float *packed_keys, *packed_values, *scores;
-} Desk;
+} WorkerState;
 
 typedef struct Job {
   const Attention *attention;
   int64_t block_rows, blocks;  // Of each matrix.
   WeightsSource keys, values;
-  float *scales;
-  Desk *desks;
+  Epilogue scaling;
+  WorkerState *states;
   // For each block of each different mask: how many positions come before those that are masked whole. 0
   // until known.
   _Atomic int64_t *extents;
@@ -86,31 +87,31 @@ static float largest_magnitude(const float *floats, int64_t count) {
   return fmaxf(floats_max(floats, count), -floats_min(floats, count));
 }
 
-static bool has_bounded_scores(const Job *job, Desk *desk, const float *queries, int64_t rows) {
+static bool has_bounded_scores(const Job *job, WorkerState *state, const float *queries, int64_t rows) {
   const Attention *a = job->attention;
-  if (desk->largest_key < 0) {
+  if (state->largest_key < 0) {
     bool are_values_finite =
-        isfinite(floats_sum(desk->packed_values, packed_size(&job->values, PACKED_PANELS)));
-    desk->largest_key = are_values_finite
-                            ? largest_magnitude(desk->packed_keys, packed_size(&job->keys, PACKED_PANELS))
-                            : NAN;
+        isfinite(floats_sum(state->packed_values, packed_size(&job->values, PACKED_PANELS)));
+    state->largest_key = are_values_finite
+                             ? largest_magnitude(state->packed_keys, packed_size(&job->keys, PACKED_PANELS))
+                             : NAN;
   }
   for (; rows > 0; rows--, queries += a->parts[PART_QUERIES].row_step) {
     float query_sum = sqrtf(floats_dot(queries, queries, a->depth) * (float)a->depth);
-    if (!(query_sum * desk->largest_key * fabsf(a->scale) <= SCORE_BOUND)) return false;
+    if (!(query_sum * state->largest_key * fabsf(a->scale) + fabsf(a->shift) <= SCORE_BOUND)) return false;
   }
   return true;
 }
 
-static int64_t count_positions(const Job *job, Desk *desk, int64_t index, GridPart block,
+static int64_t count_positions(const Job *job, WorkerState *state, int64_t index, GridPart block,
                                const float *queries) {
   const Attention *a = job->attention;
   if (!job->extents) return a->positions;
-  _Atomic int64_t *known = &job->extents[stack_offset(a, job->mask_steps, desk->matrix) + index];
+  _Atomic int64_t *known = &job->extents[stack_offset(a, job->mask_steps, state->matrix) + index];
   int64_t extent = atomic_load_explicit(known, memory_order_relaxed);
-  if (!extent) extent = probe_mask(a, block, desk->scores);
+  if (!extent) extent = probe_mask(a, block, state->scores);
   atomic_store_explicit(known, extent, memory_order_relaxed);
-  return extent < a->positions && has_bounded_scores(job, desk, queries, block.rows) ? extent : a->positions;
+  return extent < a->positions && has_bounded_scores(job, state, queries, block.rows) ? extent : a->positions;
 }
 
 static bool prepare_skipping(const Host *host, Job *job) {
@@ -129,37 +130,37 @@ static bool prepare_skipping(const Host *host, Job *job) {
 
 // --- Blocks of rows ---
 
-static void attend_block(const Job *job, Desk *desk, int64_t index) {
+static void attend_block(const Job *job, WorkerState *state, int64_t index) {
   const Attention *a = job->attention;
   int64_t row = index * job->block_rows, rows = MIN(job->block_rows, a->rows - row);
-  GridPart block = {desk->matrix * a->rows + row, rows, 0, a->positions};
-  const float *queries = row_of(a, PART_QUERIES, desk->matrix, row);
-  int64_t positions = count_positions(job, desk, index, block, queries);
-  Weights keys = desk->keys;
+  GridPart block = {state->matrix * a->rows + row, rows, 0, a->positions};
+  const float *queries = row_of(a, PART_QUERIES, state->matrix, row);
+  int64_t positions = count_positions(job, state, index, block, queries);
+  Weights keys = state->keys;
   keys.columns = positions;
   block.columns = positions;
   multiply(queries, (RowAxis){rows, a->parts[PART_QUERIES].row_step, 1}, a->depth, keys,
-           (Output){desk->scores, positions, {.scale = job->scales}});
-  if (a->scoring) mapping_apply(a->scoring, block, desk->scores, positions);
-  floats_softmax(desk->scores, desk->scores, rows, positions);
-  if (a->weighting) mapping_apply(a->weighting, block, desk->scores, positions);
-  multiply(desk->scores, (RowAxis){rows, positions, 1}, positions, desk->values,
-           (Output){row_of(a, PART_RESULT, desk->matrix, row), a->parts[PART_RESULT].row_step});
+           (Output){state->scores, positions, job->scaling});
+  if (a->scoring) mapping_apply(a->scoring, block, state->scores, positions);
+  floats_softmax(state->scores, state->scores, rows, positions);
+  if (a->weighting) mapping_apply(a->weighting, block, state->scores, positions);
+  multiply(state->scores, (RowAxis){rows, positions, 1}, positions, state->values,
+           (Output){row_of(a, PART_RESULT, state->matrix, row), a->parts[PART_RESULT].row_step});
 }
 
 static void attend(void *context, int64_t begin, int64_t end, int worker) {
   const Job *job = context;
   const Attention *a = job->attention;
-  Desk *desk = &job->desks[worker];
+  WorkerState *state = &job->states[worker];
   for (int64_t block = begin; block < end && !work_should_stop(); block++) {
     int64_t matrix = block / job->blocks;
-    if (desk->matrix != matrix) {
-      desk->keys = prepare(job->keys, row_of(a, PART_KEYS, matrix, 0), desk->packed_keys);
-      desk->values = prepare(job->values, row_of(a, PART_VALUES, matrix, 0), desk->packed_values);
-      desk->matrix = matrix;
-      desk->largest_key = -1;
+    if (state->matrix != matrix) {
+      state->keys = prepare(job->keys, row_of(a, PART_KEYS, matrix, 0), state->packed_keys);
+      state->values = prepare(job->values, row_of(a, PART_VALUES, matrix, 0), state->packed_values);
+      state->matrix = matrix;
+      state->largest_key = -1;
     }
-    attend_block(job, desk, block % job->blocks);
+    attend_block(job, state, block % job->blocks);
   }
 }
 
@@ -171,6 +172,11 @@ static WeightsSource source_of(const AttentionPart *part, int64_t depth, int64_t
 static int64_t packing_room(const WeightsSource *source, int64_t rows) {
   bool is_readable = source->row_step == 1 || source->columns >= ISA_PICK(product_loops)->lanes;
   return rows <= FEW_ROWS && is_readable ? 0 : round_up(packed_size(source, PACKED_PANELS), LINE_FLOATS);
+}
+
+static const float *repeat(float *into, float value, int64_t count) {
+  for (int64_t i = 0; i < count; i++) into[i] = value;
+  return into;
 }
 
 bool attention_floats(const Host *host, const Attention *a) {
@@ -186,16 +192,16 @@ bool attention_floats(const Host *host, const Attention *a) {
   int threads = threads_worth_using(host->threads, cycles * (double)blocks);
   int64_t keys = packing_room(&job.keys, a->rows), values = packing_room(&job.values, a->rows);
   int64_t each = keys + values + round_up(job.block_rows * a->positions, LINE_FLOATS);
-  float *memory = HOST_SCRATCH(host, float, (threads * each) + a->positions);
-  job.desks = HOST_SCRATCH(host, Desk, threads);
-  if (!memory || !job.desks || !prepare_skipping(host, &job)) return false;
+  float *memory = HOST_SCRATCH(host, float, threads *each + 2 * a->positions);
+  job.states = HOST_SCRATCH(host, WorkerState, threads);
+  if (!memory || !job.states || !prepare_skipping(host, &job)) return false;
   for (int i = 0; i < threads; i++, memory += each)
-    job.desks[i] = (Desk){.matrix = -1,
-                          .packed_keys = keys ? memory : NULL,
-                          .packed_values = values ? memory + keys : NULL,
-                          .scores = memory + keys + values};
-  job.scales = a->scale == 1 ? NULL : memory;
-  for (int64_t i = 0; job.scales && i < a->positions; i++) job.scales[i] = a->scale;
+    job.states[i] = (WorkerState){.matrix = -1,
+                                  .packed_keys = keys ? memory : NULL,
+                                  .packed_values = values ? memory + keys : NULL,
+                                  .scores = memory + keys + values};
+  if (a->scale != 1) job.scaling.scale = repeat(memory, a->scale, a->positions);
+  if (a->shift != 0) job.scaling.bias = repeat(memory + a->positions, a->shift, a->positions);
   parallel_pieces(threads, blocks, 1, attend, &job);
   return true;
 }

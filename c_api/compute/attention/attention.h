@@ -19,7 +19,7 @@ typedef struct Attention {
   int stack_rank;
   int64_t stack_dims[MAPPING_AXES];
   AttentionPart parts[ATTENTION_PARTS];
-  float scale;  // Of the scores, before anything else.
+  float scale, shift;  // Of the scores, before anything else.
   // Each is NULL, or has the grid [stack..., rows, positions]. They come before the softmax, and after it.
   const Mapping *scoring, *weighting;
   // The scoring moves no score further than it is moved itself, and the weighting leaves zeros as they are.

@@ -54,12 +54,25 @@ SIMD_INLINE Floats v_expm1_bounded(Floats x) {
   return v_fma(e.excess, power, power - 1);
 }
 
+// For |x| <= 1/2.
+SIMD_INLINE Floats v_exp2_fraction(Floats x) {
+  return V_POLYNOMIAL(x, 0.00132647273f, 0.00967151299f, 0.0555073358f, 0.240222424f, 0.693147004f, 1);
+}
+
+#if defined(USE_AVX512)
+SIMD_INLINE Floats v_exp2(Floats x) {
+  Floats fraction = _mm512_reduce_ps(x, _MM_FROUND_TO_NEAREST_INT);  // Of an infinity it is 0.
+  return _mm512_scalef_ps(v_exp2_fraction(fraction), x - fraction);
+}
+#define v_exp2_bounded v_exp2
+#else
 // For -127 <= x <= 128, whose ends give zero and infinity.
 SIMD_INLINE Floats v_exp2_bounded(Floats x) {
-  Floats rounder = v_splat(0x1.8p23f + 127), shifted = x + rounder, fraction = x - (shifted - rounder);
-  return (Floats)((Bits)shifted << 23) *
-         V_POLYNOMIAL(fraction, 0.00132647273f, 0.00967151299f, 0.0555073358f, 0.240222424f, 0.693147004f, 1);
+  Floats rounder = v_splat(0x1.8p23f + 127), shifted = x + rounder;
+  return (Floats)((Bits)shifted << 23) * v_exp2_fraction(x - (shifted - rounder));
 }
+SIMD_INLINE Floats v_exp2(Floats x) { return v_exp2_bounded(v_clamp(x, -127, 128)); }
+#endif
 
 SIMD_INLINE Floats v_expm1(Floats x) {
   Floats near = v_expm1_bounded(v_clamp(x, -88, 88));
@@ -128,7 +141,7 @@ SIMD_INLINE Floats v_sigmoid(Floats x) {
 
 // x / (1 + 2^power). For activations, which need no relative accuracy where they vanish.
 SIMD_INLINE Floats v_gated(Floats x, Floats power) {
-  return x / (v_exp2_bounded(v_clamp(power, -127, 128)) + 1);
+  return x / (v_exp2(power) + 1);
 }
 
 // erfc(a) * exp(a^2) for 0 <= a <= 10.1.

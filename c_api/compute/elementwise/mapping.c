@@ -1,3 +1,4 @@
+// Running a mapping, one tile at a time.
 #include "compute/elementwise/mapping.h"
 
 #include <string.h>
@@ -34,7 +35,11 @@ static void copy_input(Machine *machine, int index, const char *from, int64_t ro
   CellType type = machine->mapping->inputs[index].type;
   float *tile = machine->tiles[FIRST_INPUT + index], single[TILE];
   int64_t width = machine->width, height = machine->height;
-  if (varies ? row_step == width : row_step == 1) {
+  if (varies && !row_step) {
+    machine->loops->load[type](tile, from, width);
+    for (int64_t done = width; done < height * width; done *= 2)
+      memcpy(tile + done, tile, (size_t)MIN(done, height * width - done) * sizeof *tile);
+  } else if (varies ? row_step == width : row_step == 1) {
     machine->loops->load[type](varies ? tile : single, from, varies ? height * width : height);
   } else {
     for (int64_t row = 0; row < height; row++)
@@ -59,7 +64,7 @@ static void bind_input(Machine *machine, int index, int64_t offset) {
   }
   machine->operands[operand] = machine->tiles[operand];
   __auto_type copied = &machine->copied[index];
-  if (copied->from == from && copied->height == machine->height && copied->width == machine->width) return;
+  if (copied->from == from && copied->height >= machine->height && copied->width == machine->width) return;
   *copied = (__typeof__(*copied)){from, machine->height, machine->width};
   if (is_single)
     machine->loops->load[input->type](machine->tiles[operand], from, 1);

@@ -6,7 +6,7 @@
 #include "base/pool.h"
 #include "base/work.h"
 
-enum { LONG_CYCLES = 1 << 22 };
+enum { LONG_CYCLES = 1 << 22, MOST_SWEPT_ROWS = 4 };
 enum { TASKS_PER_THREAD = 4, FEWEST_BLOCK_ROWS = 4 * STRIP_ROWS, STRIDED_DEPTH = 256, STREAMED_ROWS = 16 };
 
 typedef struct Schedule {
@@ -18,6 +18,7 @@ typedef struct Schedule {
   int64_t row_tasks, column_tasks;
   bool by_columns;          // Neighbouring tasks, and so each thread's, share columns rather than rows.
   bool is_long;             // Worth asking, for each strip, whether to stop.
+  bool sweeps;              // Each thread takes its columns in one go, in the direction of the sweep.
   bool prefetches;          // The weights.
   int64_t row_bytes_ahead;  // Otherwise, what each step of a tile fetches of the next strip.
 } Schedule;
@@ -110,6 +111,7 @@ static void run_task(const Schedule *schedule, const Task *task) {
   const Segments *all = &schedule->product->segments;
   Strip strip;
   strip.adds = schedule->product->adds;
+  strip.goes_backwards = schedule->sweeps && schedule->product->sweep == SWEEP_BACKWARDS;
   strip.fetches_outputs = schedule->rows * schedule->product->weights.columns > schedule->loops->block_floats;
   int64_t first = 0;
   do {
@@ -168,6 +170,12 @@ static void choose_blocks(Schedule *schedule) {
   bool packed = product->weights.layout == PACKED_PANELS;
   schedule->block_panels = packed && !whole ? 1 : MAX(1, budget / (depth * width));
   schedule->prefetches = packed && segments->count && (!whole || schedule->block_panels < schedule->panels);
+  schedule->sweeps = product->sweep && whole && schedule->rows <= MOST_SWEPT_ROWS;
+  if (schedule->sweeps) {
+    schedule->block_panels = schedule->panels;
+    schedule->prefetches = false;
+    return;
+  }
   int64_t row_step = product->rows[ROW_AXES - 1].step;
   if (segments->count && segments->step == 1 && row_step <= segments->length) {
     bool paired = product->weights.layout == PACKED_PAIRS;
@@ -187,7 +195,7 @@ static void choose_tasks(Schedule *schedule, int threads) {
   schedule->by_columns = schedule->product->weights.columns > rows && threads > 1;
   if (schedule->by_columns) {
     bool streams = schedule->product->weights.layout == PLAIN_ROWS;  // Which is faster in long runs.
-    schedule->column_tasks = MIN(panels, streams ? threads : wanted);
+    schedule->column_tasks = MIN(panels, streams || schedule->sweeps ? threads : wanted);
     if (schedule->column_tasks % threads)
       schedule->row_tasks = MAX(schedule->row_tasks, MIN(most_row_tasks, threads));
   } else {
@@ -239,6 +247,7 @@ void product_run(const Product *product, int threads) {
     strip.adds = product->adds;
     strip.finishes = true;
     strip.fetches_outputs = false;
+    strip.goes_backwards = product->sweep == SWEEP_BACKWARDS;
     strip.ahead = (uintptr_t)product->weights.data;
     strip.ahead_step = 0;
     take_rows(&strip, product->left, product->rows, &(Cursor){0});

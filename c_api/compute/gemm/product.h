@@ -42,6 +42,9 @@ typedef struct RowAxis {
   int64_t count, step, output_step;
 } RowAxis;
 
+// A loop's product reads its weights in alternate directions, so it begins with what is still in the cache.
+typedef enum Sweep { SWEEP_ONCE, SWEEP_FORWARDS, SWEEP_BACKWARDS } Sweep;
+
 typedef struct Product {
   const float *left;
   RowAxis rows[ROW_AXES];  // The last varies fastest.
@@ -49,6 +52,7 @@ typedef struct Product {
   Weights weights;
   Output output;
   bool adds;  // To what the output holds.
+  Sweep sweep;
 } Product;
 
 void product_run(const Product *product, int threads);
@@ -98,7 +102,7 @@ typedef struct Strip {
   Segments segments;
   bool adds;      // To what the output holds, from the segments before these.
   bool finishes;  // These are the last segments, so the epilogue applies.
-  bool fetches_outputs;
+  bool fetches_outputs, goes_backwards;
   // Weights or rows that will be needed next are fetched meanwhile, so many bytes for each step of each tile.
   uintptr_t ahead;
   int64_t ahead_step;

@@ -295,8 +295,10 @@ static void multiply_columns(const Strip *strip, const Weights *weights, int64_t
 }
 
 static void multiply(Strip *strip, const Weights *weights, int64_t begin, int64_t end, const Output *output) {
-  for (int64_t column = begin, width; column < end; column += width) {
-    width = end - column <= MOST_VECTORS * LANES ? end - column : PANEL_WIDTH;
+  int64_t panels = MAX(1, (end - begin - LANES + PANEL_WIDTH - 1) / PANEL_WIDTH);
+  for (int64_t i = 0; i < panels; i++) {
+    int64_t panel = strip->goes_backwards ? panels - 1 - i : i, column = begin + panel * PANEL_WIDTH;
+    int64_t width = panel == panels - 1 ? end - column : PANEL_WIDTH;
     if (weights->layout == PACKED_PANELS) {
       multiply_panel(strip, &(Panel){weights->data + column * weights->depth, (width + LANES - 1) & -LANES,
                                      column, width, output});
@@ -305,8 +307,8 @@ static void multiply(Strip *strip, const Weights *weights, int64_t begin, int64_
     } else if (weights->layout == PLAIN_COLUMNS) {
       multiply_columns(strip, weights, column, width, output);
     } else {
-      Panel panel = {weights->data + column, weights->stride, column, width, output};
-      width % LANES ? multiply_ragged(strip, &panel) : multiply_panel(strip, &panel);
+      Panel plain = {weights->data + column, weights->stride, column, width, output};
+      width % LANES ? multiply_ragged(strip, &plain) : multiply_panel(strip, &plain);
     }
   }
   if (!strip->finishes || !has_second_pass(&output->epilogue)) return;

@@ -192,7 +192,7 @@ Status *copy_strided(int threads, DType dtype, const int64_t *dims, int rank, vo
     swap_axes(walk, last - 1, last);
   copy.piece = MIN(walk->dims[last], PIECE_BYTES / copy.size);
   copy.pieces = ceil_div(walk->dims[last], copy.piece);
-  parallel_for(threads, walk_count(walk, last) * copy.pieces, 10 + (double)(copy.piece * copy.size) / 8,
+  parallel_for(threads, walk_count(walk, last) * copy.pieces, 10 + (double)(copy.piece * copy.size) / 4,
                copy_rows, &copy);
   return OK;
 }

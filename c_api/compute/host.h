@@ -11,6 +11,8 @@ typedef struct WeightsKey {
   // May be set if the transformation only reorders the `count` weights. It gives back a run of them.
   void (*unpack)(const int64_t *parameters, const void *transformed, int64_t first, int64_t count,
                  void *into);
+  // May be set with `unpack`. It does the same as the fill, and gives back the weights' pages as it goes.
+  void (*consume)(const int64_t *parameters, void *weights, void *into, int threads);
   int64_t count;
   bool is_optional;  // The host may decline to keep it.
 } WeightsKey;

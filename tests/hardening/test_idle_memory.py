@@ -149,3 +149,15 @@ def test_filters_are_held_once_whatever_the_batch():
         filters = 24 * taps.nbytes / MB  # The graph keeps its own.
         assert growth() < filters + 30, growth()
     """)
+
+
+@libraries.unsanitized
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_a_vocabulary_is_never_held_twice(is_transposed):
+    run(f"""
+        w = pytfc.Variable(ops.Fill([50_000, 512] if {is_transposed} else [512, 50_000], 1.0))
+        product = pytfc.function(lambda x: ops.MatMul(x, w, transpose_b={is_transposed}))
+        before = megabytes("VmHWM")
+        assert product(np.ones((1, 512), np.float32)).numpy().min() == 512
+        assert megabytes("VmHWM") - before < 40, megabytes("VmHWM") - before
+    """)

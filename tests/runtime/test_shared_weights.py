@@ -52,3 +52,16 @@ def test_a_weight_keeps_its_value_for_each_reader(packer, reader):
             for _ in range(3):
                 np.testing.assert_array_equal(call(w, zero).numpy(), numpy(value))
         np.testing.assert_array_equal(w.numpy(), value)
+
+
+@pytest.mark.parametrize("is_transposed", [False, True])
+@pytest.mark.parametrize("is_held_elsewhere", [False, True])
+def test_a_wide_weight_survives_being_packed_in_blocks(is_transposed, is_held_elsewhere):
+    value = np.arange(24 * 20_003, dtype=np.float32).reshape(24, -1)
+    stored = value.T.copy() if is_transposed else value
+    w = pytfc.Variable(stored)
+    held = ops.Identity(w) if is_held_elsewhere else w
+    product = pytfc.function(lambda x: ops.MatMul(x, w, transpose_b=is_transposed))
+    for _ in range(2):
+        np.testing.assert_array_equal(product(np.eye(24, dtype=np.float32)).numpy(), value)
+    np.testing.assert_array_equal(held.numpy(), stored)

@@ -140,9 +140,7 @@ SIMD_INLINE Floats v_sigmoid(Floats x) {
 }
 
 // x / (1 + 2^power). For activations, which need no relative accuracy where they vanish.
-SIMD_INLINE Floats v_gated(Floats x, Floats power) {
-  return x / (v_exp2(power) + 1);
-}
+SIMD_INLINE Floats v_gated(Floats x, Floats power) { return x / (v_exp2(power) + 1); }
 
 // erfc(a) * exp(a^2) for 0 <= a <= 10.1.
 SIMD_INLINE Floats v_scaled_erfc(Floats a) {

@@ -104,7 +104,13 @@ static Status *add_form(Weight *weight, const FormKey *key, const FormMaker *mak
   TensorForm *form = form_new(key, maker->size, maker->is_optional);
   TRY_ALLOC(form);
   form->unpack = maker->unpack;
-  maker->fill(maker->context, tensor_at(&plain, key->first), form->data);
+  bool is_replaced = form->unpack && !weight->is_pinned;
+  if (is_replaced) tensor_release(&weight->plain);
+  if (is_replaced && maker->consume && !buffer_has(plain.buffer, BUFFER_EXPOSED) &&
+      buffer_claim(plain.buffer))
+    maker->consume(key->parameters, plain.data, form->data, threads);
+  else
+    maker->fill(maker->context, tensor_at(&plain, key->first), form->data);
   forms_add(&weight->forms, form);
   return OK;
 }

@@ -42,6 +42,9 @@ typedef struct FormMaker {
   void (*fill)(void *context, const void *plain, void *into);  // `plain` is the key's first element.
   void *context;
   Unpack unpack;  // Or NULL.
+  // With `unpack`, it may stand in for `fill`. It destroys the plain elements, so the two are never both
+  // whole.
+  void (*consume)(const int64_t *parameters, void *plain, void *into, int threads);
   bool is_optional;
 } FormMaker;
 

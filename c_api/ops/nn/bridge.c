@@ -52,6 +52,7 @@ static const void *keep_with_weight(const Host *host, const WeightsKey *key, siz
                      .fill = fill,
                      .context = context,
                      .unpack = is_whole ? key->unpack : NULL,
+                     .consume = key->consume,
                      .is_optional = key->is_optional};
   if (key->is_optional && !forms_find(&owner->weight->forms, &wanted) && !forms_allow_optional(size))
     return NULL;

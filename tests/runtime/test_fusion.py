@@ -376,6 +376,8 @@ LOOKALIKES = {
             "abc,def->abcdef",
         )
     },
+    "batches_of_a_broadcast_product": (HEADS, lambda x: tf.matmul(x, weights(2, 1, 10, 4))[:, 3:7]),
+    "empty_slice_of_a_single_row": ((3, 1, 16), lambda x: tf.tanh(x)[:, 1:]),
     "real_transpose": (ROWS, lambda x: tf.transpose(x, [1, 0, 2]) * 1.0),
 }
 

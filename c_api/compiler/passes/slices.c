@@ -6,7 +6,7 @@ typedef struct Cut {
   Dim start, length;
 } Cut;
 
-// False unless it is a run along one axis.
+// False unless it is a run along one axis. An axis of size 1 could not be told from one that is broadcast.
 static bool read_cut(const Instr *slice, Cut *cut) {
   const Value *whole = ir_operand(slice, 0), *part = ir_result(slice);
   cut->axis = UNKNOWN;
@@ -17,7 +17,7 @@ static bool read_cut(const Instr *slice, Cut *cut) {
     if (cut->axis != UNKNOWN || dim_is_late(start) || dim_is_late(ir_dim(part, axis))) return false;
     *cut = (Cut){axis, start, ir_dim(part, axis)};
   }
-  return cut->axis != UNKNOWN;
+  return cut->axis != UNKNOWN && !dim_is(ir_dim(whole, cut->axis), 1);
 }
 
 // The cut that every use of the result makes.
@@ -36,6 +36,11 @@ static bool find_common_cut(const Instr *instr, Cut *cut) {
 
 static Value *cut_along(Builder *b, Value *x, int axis, const Cut *cut) {
   return ir_slice_axis(b, x, axis, cut->start, cut->length);
+}
+
+// An operand that is broadcast along the axis stays as it is.
+static Value *cut_unless_broadcast(Builder *b, Value *x, const Cut *cut) {
+  return dim_is(ir_dim(x, cut->axis), 1) ? x : cut_along(b, x, cut->axis, cut);
 }
 
 // The operand's axis that a reshape leaves as that of its result, or UNKNOWN.
@@ -62,10 +67,8 @@ static Value *compute_part(Builder *b, const Instr *instr, const Cut *cut) {
     case IR_PERMUTE:
       return ir_permute(b, cut_along(b, x, instr->order_of_axes[axis], cut), instr->order_of_axes);
     case IR_MAP:
-      for (int i = 0; i < instr->num_operands; i++) {
-        operands[i] = ir_operand(instr, i);
-        if (!dim_is(ir_dim(operands[i], axis), 1)) operands[i] = cut_along(b, operands[i], axis, cut);
-      }
+      for (int i = 0; i < instr->num_operands; i++)
+        operands[i] = cut_unless_broadcast(b, ir_operand(instr, i), cut);
       return ir_map_like(b, instr, operands);
     case IR_REDUCE:
       return instr->reduce.axes >> axis & 1
@@ -80,7 +83,8 @@ static Value *compute_part(Builder *b, const Instr *instr, const Cut *cut) {
     case IR_CONTRACT:
       if (axis == last) return NULL;
       operands[1] = ir_operand(instr, 1);
-      if (ir_rank(operands[1]) > 2 && axis < last - 1) operands[1] = cut_along(b, operands[1], axis, cut);
+      if (ir_rank(operands[1]) > 2 && axis < last - 1)
+        operands[1] = cut_unless_broadcast(b, operands[1], cut);
       return ir_contract(b, cut_along(b, x, axis, cut), operands[1]);
     default:
       return NULL;

@@ -12,7 +12,8 @@ ANYWHERE = [
 ]  # fmt: skip
 BELOW_ONE = [
     "Log", "Log1p", "Tan", "Asin", "Acos", "Atanh", "Erfinv", "Ndtri", "Lgamma", "Digamma", "Reciprocal",
-    "Inv", "Sqrt", "Rsqrt",
+    "Inv", "Sqrt", "Rsqrt", "BesselJ0", "BesselJ1", "BesselY0", "BesselY1", "BesselK0", "BesselK1",
+    "BesselK0e", "BesselK1e",
 ]  # fmt: skip
 ON_COMPLEX = [
     "Neg", "Square", "Exp", "Expm1", "Log", "Log1p", "Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh",

@@ -77,3 +77,31 @@ def test_svd(dtype):
         check_program(
             Op("Square", Op("Svd", regular(f64, *shape), full_matrices=True)[side]), skip=["stock second"]
         )
+
+
+@pytest.mark.parametrize("dtype", [f64, c128], ids=str)
+def test_bands(dtype):
+    skip = ["stock"] * (dtype == c128)  # Stock leaves out some conjugates.
+    check_gradient(
+        "TridiagonalMatMul", *(rand(dtype, 2, 1, 4) for _ in range(3)), rand(dtype, 2, 4, 2), skip=skip
+    )
+    diagonals = rand(dtype, 2, 3, 4) + np.array([[0], [9], [0]])
+    check_gradient("TridiagonalSolve", diagonals, rand(dtype, 2, 4, 2), skip=skip)
+    for lower, adjoint in FLAGS:
+        bands = rand(dtype, 2, 4, low=1)
+        check_gradient("BandedTriangularSolve", bands, rand(dtype, 2, 4, 2), lower=lower, adjoint=adjoint)
+
+
+def test_square_root():
+    check_gradient("MatrixSquareRoot", real(2, 3, 3) + 9 * np.eye(3))
+    check_gradient("MatrixSquareRoot", rand(c128, 3, 3) + 9 * np.eye(3), skip=["stock"])
+
+
+def test_general_eigenvalues():
+    # Stock leaves the values of a real matrix in no particular order.
+    for matrix, skip in (real(3, 3) + np.diag([0, 10, 20]), ["stock"]), (rand(c128, 3, 3), []):
+        parts = Op("Eig", matrix, Tout=c128)
+        check_program(
+            Op("Mul", Op("ComplexAbs", parts[1], Tout=f64), Op("ComplexAbs", parts[0], Tout=f64)), skip=skip
+        )
+    check_gradient("Eig", rand(c128, 3, 3), Tout=c128, compute_v=False, outputs=[0], skip=["stock second"])

@@ -169,3 +169,46 @@ def test_determinant_that_is_not_finite(op):
         [[-np.inf, 0], [0, 1]],
     ):
         check(op, np.array(rows, f32))
+
+
+def test_lu():
+    for dtype, shape in itertools.product(dtypes("Lu"), [(3, 6, 6), (1, 1), (0, 0)]):
+        check("Lu", rand(dtype, *shape), tol=64)
+    refuse("Lu", np.zeros((2, 2), f32))
+    refuse("Lu", rand(f32, 2, 3))
+
+
+def test_square_root():
+    for dtype in dtypes("MatrixSquareRoot"):
+        check("MatrixSquareRoot", (rand(dtype, 2, 5, 5) + 12 * np.eye(5)).astype(dtype), tol=32)
+    check("MatrixSquareRoot", np.array([[0, -4], [4, 0]], f64), tol=8)
+    assert np.isnan(on_ours(Op("MatrixSquareRoot", np.diag([-1.0, 4])))[0]).all()
+
+
+def test_general_eigenvalues():
+    check("Eig", rand(c128, 0, 3, 3), Tout=c128)
+    for matrices in rand(c128, 2, 5, 5), rand(f64, 2, 5, 5):
+        values, vectors = on_ours(Op("Eig", matrices, Tout=c128))
+        np.testing.assert_allclose(matrices @ vectors, vectors * values[:, None], atol=1e-12)
+        np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), 1)
+        theirs = on_stock(Op("Eig", matrices, Tout=c128))[0]
+        np.testing.assert_allclose(abs(values), np.sort(abs(theirs)), rtol=1e-12)
+    refuse("Eig", rand(f64, 2, 3), Tout=c128)
+
+
+@pytest.mark.parametrize("side", [1, 2, 7])
+def test_bands(side):
+    for dtype in dtypes("TridiagonalSolve"):
+        right = rand(dtype, 2, side, 3)
+        check("TridiagonalMatMul", *(rand(dtype, 2, 1, side) for _ in range(3)), right, tol=8)
+        dominant = (rand(dtype, 2, 3, side) + np.array([[0], [9], [0]])).astype(dtype)
+        for pivots in False, True:
+            check("TridiagonalSolve", dominant, right, partial_pivoting=pivots, tol=8)
+        for lower, flips in itertools.product((False, True), repeat=2):
+            bands = rand(dtype, min(side, 3), side, low=2)
+            check("BandedTriangularSolve", bands, right, lower=lower, adjoint=flips, tol=64)
+    check("TridiagonalSolve", rand(f64, 3, 6) * [[1], [0], [1]], rand(f64, 6, 2), tol=64)
+    singular = np.zeros((3, side)), rand(f64, side, 1)
+    check("TridiagonalSolve", *singular)
+    assert np.isfinite(on_ours(Op("TridiagonalSolve", *singular, perturb_singular=True))[0]).all()
+    refuse("TridiagonalSolve", rand(f64, 2, side), singular[1])

@@ -5,7 +5,8 @@ import itertools
 import numpy as np
 import pytest
 
-from support.harness import Op, agree, check, check_against, dtypes, on_stock, refuse
+from support import processes
+from support.harness import Op, agree, check, check_against, dtypes, on_stock, program, refuse
 from support.signatures import boolean, f32, f64, i16, i32, i64, u16
 from support.values import edges, is_inexact, rand, rng, tensor
 
@@ -203,3 +204,18 @@ def test_histogram():
     check("HistogramFixedWidth", rand(f32, 0), [0.0, 1.0], 2, dtype=i64)
     for values, bounds, bins in [([1.0], [1.0, 1.0], 2), ([1.0], [0.0, 1.0], 0), ([np.nan], [0.0, 1.0], 2)]:
         refuse("HistogramFixedWidth", values, bounds, bins)
+
+
+def test_approximate_top():
+    """Stock has this op only under XLA."""
+    x = rand(f32, 3, 300, 2)
+    for is_max in False, True:
+        order = np.argsort(-x if is_max else x, axis=1)[:, :4].astype(i32)
+        found = Op("ApproxTopK", x, k=4, reduction_dimension=1, is_max_k=is_max)
+        check_against([np.take_along_axis(x, order, 1), order], found)
+    for size, k in itertools.product((100, 700, 5000), (1, 4, 30)):
+        steps = program([Op("ApproxTopK", rand(f32, 2, size), k=k, aggregate_to_topk=False)])[1]
+        ours, stock = (
+            side.ask("static_shapes", steps, 0)["known"] for side in (processes.ours(), processes.stock())
+        )
+        assert ours == stock

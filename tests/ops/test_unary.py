@@ -131,3 +131,12 @@ def test_bessel_function(op):
         check(op, tensor([0, -0.0, np.nan, np.inf, -np.inf], dtype), tol=16)
     for dtype in (f32, f64):
         check(op, rand(dtype, 300, low=-80, high=80), tol=16, floor=0)
+
+
+@pytest.mark.parametrize(
+    "op", ["BesselJ0", "BesselJ1", "BesselY0", "BesselY1", "BesselK0", "BesselK1", "BesselK0e", "BesselK1e"]
+)
+def test_other_bessel_function(op):
+    for dtype in dtypes(op):
+        check(op, rand(dtype, 3, 37, low=0.01, high=20), tol=16)
+    check(op, tensor([1e-30, 1e-9, 1e-3, 100, 600, np.nan], f64), tol=16, floor=0 if "K" in op else 1)

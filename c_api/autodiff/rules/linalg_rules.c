@@ -148,6 +148,84 @@ static void svd_rule(Grad *g) {
     DX(0) = ADD(DX(0), TIMES_ADJOINT(u, singular_vectors_term(g, 2, Y(0), count)));
 }
 
+static void general_eigen_rule(Grad *g) {
+  bool has_vectors = attr_bool(g->attrs, "compute_v");
+  Sym *parts = has_vectors ? NULL : OP_WITH("Eig", WITH(SAME_ATTRS, BOOL_ATTR("compute_v", true)), X(0));
+  Sym *v = parts ? nth(parts, 1) : Y(1);
+  Sym *middle = OP("MatrixDiag", DY(0));
+  if (has_vectors && HAS_DY(1)) {
+    Sym *inner = ADJOINT_TIMES(v, DY(1));
+    // Each vector keeps its length.
+    Sym *stretch = EXPAND(cast(g, real_part(g, diagonal_of(g, inner)), v->dtype), -2);
+    middle = ADD(middle, MUL(CONJ(inverse_gaps(g, Y(0))), SUB(inner, MUL(ADJOINT_TIMES(v, v), stretch))));
+  }
+  Sym *whole = OP_WITH("MatrixSolve", WITH(BOOL_ATTR("adjoint", true)), v, TIMES_ADJOINT(middle, v));
+  DX(0) = cast(g, dtype_in(X(0)->dtype, COMPLEX_TYPES) ? whole : real_part(g, whole), X(0)->dtype);
+}
+
+// Entry [i, j, k, l] is a[i, k] b[j, l].
+static Sym *kronecker(Grad *g, Sym *a, Sym *b) {
+  return MUL(EXPAND(EXPAND(a, -1), -3), EXPAND(EXPAND(b, -2), -4));
+}
+
+// Solves Sylvester's equation y' x + x y' = dy, as one system in all of x's elements.
+static void square_root_rule(Grad *g) {
+  Sym *identity = OP("MatrixDiag", filled_like(g, diagonal_of(g, Y(0)), Y(0)->dtype, 1));
+  Sym *system = ADD(kronecker(g, adjoint(g, Y(0)), identity), kronecker(g, identity, CONJ(Y(0))));
+  Sym *batch = dims_of(g, Y(0), 0, -2);
+  Sym *count = MUL(dim_of(g, Y(0), -1), dim_of(g, Y(0), -1));
+  Sym *solution = OP("MatrixSolve", RESHAPE(system, CONCAT(batch, PACK(count, count))),
+                     RESHAPE(DY(0), CONCAT(batch, PACK(count, INT(1)))));
+  DX(0) = reshape_like(g, solution, X(0));
+}
+
+// The diagonal of a b' that lies one above the main one (1), is it (0), or lies one below (-1), as a row
+// whose element outside the matrix is zero.
+static Sym *band_of_product(Grad *g, Sym *a, Sym *b, int offset) {
+  Sym *band = EXPAND(OP("Sum", MUL(a, CONJ(OP("Roll", b, INT(-offset), INT(-2)))), INT(-1)), -2);
+  Sym *side = dim_of(g, b, -2);
+  return offset ? masked(g, OP("NotEqual", count_to(g, side), offset > 0 ? SUB(side, INT(1)) : INT(0)), band)
+                : band;
+}
+
+// Turns the three diagonals of a matrix into its adjoint's.
+static void flip_diagonals(Grad *g, Sym **diagonals) {
+  Sym *above = diagonals[0];
+  diagonals[0] = CONJ(OP("Roll", diagonals[2], INT(-1), INT(-1)));
+  diagonals[1] = CONJ(diagonals[1]);
+  diagonals[2] = CONJ(OP("Roll", above, INT(1), INT(-1)));
+}
+
+static void tridiagonal_product_rule(Grad *g) {
+  Sym *diagonals[] = {X(0), X(1), X(2)};
+  flip_diagonals(g, diagonals);
+  for (int i = 0; i < 3; i++) DX(i) = band_of_product(g, DY(0), X(3), 1 - i);
+  DX(3) = OP(g->op, diagonals[0], diagonals[1], diagonals[2], DY(0));
+}
+
+static void tridiagonal_solve_rule(Grad *g) {
+  Sym *rows = OP_WITH("Split", WITH(INT_ATTR("num_split", 3)), INT(-2), X(0));
+  Sym *bands[] = {rows, nth(rows, 1), nth(rows, 2)};
+  flip_diagonals(g, bands);
+  DX(1) = OP_WITH(g->op, WITH(SAME_ATTRS), OP("ConcatV2", bands[0], bands[1], bands[2], INT(-2)), DY(0));
+  for (int i = 0; i < 3; i++) bands[i] = band_of_product(g, DX(1), Y(0), 1 - i);
+  DX(0) = NEG(OP("ConcatV2", bands[0], bands[1], bands[2], INT(-2)));
+}
+
+static void banded_solve_rule(Grad *g) {
+  bool flips = attr_bool(g->attrs, "adjoint");
+  Sym *for_right = OP_WITH(g->op, WITH(SAME_ATTRS, BOOL_ATTR("adjoint", !flips)), X(0), DY(0));
+  BROADCAST_DX(1, for_right);
+  if (!WANTS(0)) return;
+  Sym *whole = NEG(flips ? TIMES_ADJOINT(Y(0), for_right) : TIMES_ADJOINT(for_right, Y(0)));
+  Sym *count = dim_of(g, X(0), -2);
+  Sym *reach = SUB(count, INT(1));
+  Sym *range = attr_bool(g->attrs, "lower") ? PACK(NEG(reach), INT(0)) : PACK(INT(0), reach);
+  Sym *bands = OP_WITH("MatrixDiagPartV3", WITH(TEXT_ATTR("align", "LEFT_RIGHT")), whole, range, NUMBER(0));
+  // A single diagonal comes without its axis.
+  BROADCAST_DX(0, RESHAPE(bands, CONCAT(dims_of(g, whole, 0, -2), PACK(count, dim_of(g, whole, -1)))));
+}
+
 enum { EVERYTHING = KEEPS_INPUTS | KEEPS_OUTPUTS };
 
 RULE_FAMILY(linalg_rules,  //
@@ -156,4 +234,8 @@ RULE_FAMILY(linalg_rules,  //
             {"Cholesky", cholesky_rule, KEEPS_Y(0)}, {"MatrixSolve", solve_rule, KEEPS_X(0) | KEEPS_Y(0)},
             {"MatrixTriangularSolve", solve_rule, KEEPS_X(0) | KEEPS_Y(0), true},
             {"MatrixSolveLs", least_squares_rule, EVERYTHING}, {"Qr", qr_rule, EVERYTHING},
-            {"SelfAdjointEigV2", eigen_rule, EVERYTHING}, {"Svd", svd_rule, EVERYTHING});
+            {"SelfAdjointEigV2", eigen_rule, EVERYTHING}, {"Svd", svd_rule, EVERYTHING},
+            {"Eig", general_eigen_rule, EVERYTHING}, {"MatrixSquareRoot", square_root_rule, KEEPS_Y(0)},
+            {"TridiagonalMatMul", tridiagonal_product_rule, KEEPS_INPUTS},
+            {"TridiagonalSolve", tridiagonal_solve_rule, KEEPS_X(0) | KEEPS_Y(0)},
+            {"BandedTriangularSolve", banded_solve_rule, KEEPS_X(0) | KEEPS_Y(0)});

@@ -77,6 +77,14 @@ static void top_rule(Grad *g) {
   DX(0) = reshape_like(g, add_rows(g, DY(0), ADD(starts, cast(g, Y(1), DT_INT32)), size_of(g, X(0))), X(0));
 }
 
+static void top_along_axis_rule(Grad *g) {
+  int axis = (int)attr_int(g->attrs, "reduction_dimension");
+  Sym *numbers = reshape_like(g, count_to(g, size_of(g, X(0))), X(0));
+  Sym *stride = axis == -1 ? INT(1) : vector_product(g, dims_of(g, X(0), axis + 1, TO_END));
+  Sym *sources = ADD(OP_WITH("Min", KEEPING_DIMS, numbers, INT(axis)), MUL(Y(1), stride));
+  DX(0) = reshape_like(g, add_rows(g, DY(0), sources, size_of(g, X(0))), X(0));
+}
+
 // Only the unsorted ops, which have a third input, may have negative ids.
 static Sym *by_segment(Grad *g, Sym *rows) {
   return g->num_inputs > 2 ? take_rows(g, rows, X(1)) : OP("GatherV2", rows, X(1), INT(0));
@@ -125,9 +133,9 @@ RULE_FAMILY(reduction_rules,  //
             {"EuclideanNorm", norm_rule, BOTH_ENDS}, {"L2Loss", l2_loss_rule, KEEPS_X(0)},
             {"NthElement", nth_rule, BOTH_ENDS}, {"Cumsum", cumsum_rule},
             {"Cumprod", cumprod_rule, BOTH_ENDS}, {"CumulativeLogsumexp", log_scan_rule, BOTH_ENDS},
-            {"TopK", top_rule}, {"TopKV2", top_rule}, {"SegmentSum", segment_sum_rule},
-            {"SegmentMean", segment_mean_rule}, {"SegmentMax", segment_extreme_rule, BOTH_ENDS},
-            {"SegmentMin", segment_extreme_rule, BOTH_ENDS},
+            {"TopK", top_rule}, {"TopKV2", top_rule}, {"ApproxTopK", top_along_axis_rule},
+            {"SegmentSum", segment_sum_rule}, {"SegmentMean", segment_mean_rule},
+            {"SegmentMax", segment_extreme_rule, BOTH_ENDS}, {"SegmentMin", segment_extreme_rule, BOTH_ENDS},
             {"SegmentProd", segment_product_rule, KEEPS_X(0)}, {"UnsortedSegmentSum", segment_sum_rule},
             {"UnsortedSegmentMax", segment_extreme_rule, BOTH_ENDS},
             {"UnsortedSegmentMin", segment_extreme_rule, BOTH_ENDS},

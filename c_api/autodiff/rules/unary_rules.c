@@ -42,6 +42,14 @@ SLOPE_RULE(i0_rule, OP("BesselI1", X(0)))
 SLOPE_RULE(i1_rule, SUB(OP("BesselI0", X(0)), bessel_ratio(g)))
 SLOPE_RULE(i0e_rule, SUB(OP("BesselI1e", X(0)), MUL(OP("Sign", X(0)), Y(0))))
 SLOPE_RULE(i1e_rule, SUB(OP("BesselI0e", X(0)), ADD(MUL(OP("Sign", X(0)), Y(0)), bessel_ratio(g))))
+SLOPE_RULE(j0_rule, NEG(OP("BesselJ1", X(0))))
+SLOPE_RULE(j1_rule, SUB(OP("BesselJ0", X(0)), bessel_ratio(g)))
+SLOPE_RULE(y0_rule, NEG(OP("BesselY1", X(0))))
+SLOPE_RULE(y1_rule, SUB(OP("BesselY0", X(0)), DIV(Y(0), X(0))))
+SLOPE_RULE(k0_rule, NEG(OP("BesselK1", X(0))))
+SLOPE_RULE(k1_rule, NEG(ADD(OP("BesselK0", X(0)), DIV(Y(0), X(0)))))
+SLOPE_RULE(k0e_rule, SUB(Y(0), OP("BesselK1e", X(0))))
+SLOPE_RULE(k1e_rule, SUB(SUB(Y(0), DIV(Y(0), X(0))), OP("BesselK0e", X(0))))
 
 static void inv_rule(Grad *g) { DX(0) = OP("ReciprocalGrad", Y(0), DY(0)); }
 static void neg_rule(Grad *g) { DX(0) = NEG(DY(0)); }
@@ -147,4 +155,8 @@ RULE_FAMILY(
     {"SoftplusGrad", softplus_gradient_rule, KEEPS_INPUTS},
     {"SoftsignGrad", softsign_gradient_rule, KEEPS_INPUTS}, {"Cast", cast_rule}, {"Real", real_rule},
     {"Imag", imag_rule}, {"Conj", conj_rule}, {"Angle", angle_rule, KEEPS_X(0)},
-    {"ComplexAbs", modulus_rule, KEEPS_X(0) | KEEPS_Y(0)});
+    {"ComplexAbs", modulus_rule, KEEPS_X(0) | KEEPS_Y(0)}, {"BesselJ0", j0_rule, KEEPS_X(0)},
+    {"BesselJ1", j1_rule, KEEPS_X(0) | KEEPS_Y(0)}, {"BesselY0", y0_rule, KEEPS_X(0)},
+    {"BesselY1", y1_rule, KEEPS_X(0) | KEEPS_Y(0)}, {"BesselK0", k0_rule, KEEPS_X(0)},
+    {"BesselK1", k1_rule, KEEPS_X(0) | KEEPS_Y(0)}, {"BesselK0e", k0e_rule, KEEPS_X(0) | KEEPS_Y(0)},
+    {"BesselK1e", k1e_rule, KEEPS_X(0) | KEEPS_Y(0)});

@@ -129,7 +129,7 @@ Status *run_matrix_op(OpContext *ctx) {
   for (int i = 0; i < ctx->num_outputs; i++) room = MAX(room, tensor_count(OUT(i)) / batch);
   REQUIRE_OR(RESOURCE_EXHAUSTED, room <= LARGEST_DENSE_MATRIX, "A matrix may have at most %d elements",
              LARGEST_DENSE_MATRIX);
-  Job job = {{ctx, .is_complex = dtype_in(IN(0)->dtype, COMPLEX_TYPES)},
+  Job job = {{ctx, .is_complex = op->works_in_complex || dtype_in(IN(0)->dtype, COMPLEX_TYPES)},
              MIN(tensor_dim(IN(0), -2), tensor_dim(IN(0), -1))};
   TRY(linalg_module_load(&job.first.lapack));
   job.first.lapack->lend_product(add_product);

@@ -24,6 +24,7 @@ typedef struct MatrixOp {
   Status *(*apply)(Algebra *algebra);
   // Fills the outputs if an input is empty. Without it they are zeros.
   void (*fill_for_empty)(OpContext *ctx);
+  bool works_in_complex;  // Even on real matrices.
 } MatrixOp;
 
 // A row's `variant` is how many axes output 0 has after those of the batch. Inputs broadcast to that batch.
@@ -45,6 +46,7 @@ void values_store(const Algebra *algebra, int output, DType dtype, const void *v
 static inline double *matrix_at(const DenseMatrix *matrix, int64_t row, int64_t column) {
   return (double *)matrix->data + ((column * matrix->rows + row) << matrix->is_complex);
 }
+#define COMPLEX_AT(matrix, row, column) (*(Complex128 *)matrix_at(&(matrix), row, column))
 void matrix_fill(DenseMatrix *matrix, double value);
 void matrix_clear_triangle(DenseMatrix *matrix, bool lower);  // Without the diagonal.
 bool matrix_is_finite(const DenseMatrix *matrix);

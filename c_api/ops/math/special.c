@@ -109,6 +109,15 @@ double lower_gamma(double a, double x) { return incomplete_gamma(a, x, LOWER); }
 double upper_gamma(double a, double x) { return incomplete_gamma(a, x, UPPER); }
 double lower_gamma_slope(double a, double x) { return incomplete_gamma(a, x, LOWER_SLOPE); }
 
+// The slope of the distribution function over the density, in which the factor that underflows cancels.
+double gamma_sample_slope(double a, double x) {
+  if (x == 0) return 0;
+  if (!(x > 0 && a > 0)) return NAN;
+  bool is_upper = x > 1 && x > a;
+  Dual sum = is_upper ? gamma_fraction(a, x) : gamma_series(a, x);
+  return (is_upper ? x : -x) * (sum.slope + sum.value * (log(x) - digamma(a)));
+}
+
 static double away_from_zero(double x) { return fabs(x) < TINY ? TINY : x; }
 
 // The usual continued fraction, by Lentz's method.
@@ -178,4 +187,22 @@ double scaled_bessel_i(int order, double x) {
   }
   sum *= is_small ? exp(-size) * (order ? size / 2 : 1) : 1 / sqrt(2 * M_PI) / sqrt(size);
   return order && x < 0 ? -sum : sum;
+}
+
+// The integral of exp(x - x cosh t) cosh(order t) over t > 0. The integrand is smooth and falls so fast that
+// the trapezoidal rule reaches full precision with a few dozen points.
+double scaled_bessel_k(int order, double x) {
+  if (!(x > 0)) return x == 0 ? INFINITY : NAN;
+  if (isinf(x)) return 0;
+  if (x < 1e-17) return order ? 1 / x : M_LN2 - log(x) + digamma(1);
+  double step = fmin(0.2, 0.5 / sqrt(x));
+  double sum = 0.5;
+  double term = 1;
+  for (int n = 1; term > 1e-18 * sum; n++) {
+    double half = sinh(n * step / 2);
+    double rise = 2 * half * half;  // cosh t - 1
+    term = exp(-x * rise) * (1 + order * rise);
+    sum += term;
+  }
+  return sum * step;
 }

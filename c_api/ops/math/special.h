@@ -20,3 +20,8 @@ double incomplete_beta(double a, double b, double x);
 // Without `precisely`, these are as good as a float32.
 double inverse_erf(double x, bool precisely);
 double normal_quantile(double p, bool precisely);
+
+// K0 or K1, times exp(x).
+double scaled_bessel_k(int order, double x);
+// How a sample of the gamma distribution moves with its parameter, at a fixed quantile.
+double gamma_sample_slope(double a, double x);

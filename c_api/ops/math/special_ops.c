@@ -15,6 +15,15 @@ ELEMENTWISE(i0e_loops, EACH_FLOAT, UNARY_LOOP, T, scaled_bessel_i(0, a), 150);
 ELEMENTWISE(i1e_loops, EACH_FLOAT, UNARY_LOOP, T, scaled_bessel_i(1, a), 150);
 ELEMENTWISE(i0_loops, EACH_FLOAT, UNARY_LOOP, T, scaled_bessel_i(0, a) * exp(fabs(a)), 170);
 ELEMENTWISE(i1_loops, EACH_FLOAT, UNARY_LOOP, T, scaled_bessel_i(1, a) * exp(fabs(a)), 170);
+ELEMENTWISE(j0_loops, EACH_FLOAT, UNARY_LOOP, T, j0(a), 100);
+ELEMENTWISE(j1_loops, EACH_FLOAT, UNARY_LOOP, T, j1(a), 100);
+ELEMENTWISE(y0_loops, EACH_FLOAT, UNARY_LOOP, T, y0(a), 100);
+ELEMENTWISE(y1_loops, EACH_FLOAT, UNARY_LOOP, T, y1(a), 100);
+ELEMENTWISE(k0e_loops, EACH_FLOAT, UNARY_LOOP, T, scaled_bessel_k(0, a), 1500);
+ELEMENTWISE(k1e_loops, EACH_FLOAT, UNARY_LOOP, T, scaled_bessel_k(1, a), 1500);
+ELEMENTWISE(k0_loops, EACH_FLOAT, UNARY_LOOP, T, scaled_bessel_k(0, a) * exp(-a), 1500);
+ELEMENTWISE(k1_loops, EACH_FLOAT, UNARY_LOOP, T, scaled_bessel_k(1, a) * exp(-a), 1500);
+ELEMENTWISE(sample_slope_loops, EACH_FLOAT, BINARY_LOOP, T, gamma_sample_slope(a, b), 500);
 ELEMENTWISE(polygamma_loops, EACH_FLOAT, BINARY_LOOP, T, polygamma(a, b), 600);
 ELEMENTWISE(zeta_loops, EACH_FLOAT, BINARY_LOOP, T, hurwitz_zeta(a, b), 500);
 ELEMENTWISE(igamma_loops, EACH_FLOAT, BINARY_LOOP, T, lower_gamma(a, b), 400);
@@ -41,4 +50,9 @@ OP_FAMILY(special_ops,  //
           BINARY_ROW("Polygamma", polygamma_loops, FLOAT_TYPES), BINARY_ROW("Zeta", zeta_loops, FLOAT_TYPES),
           BINARY_ROW("Igamma", igamma_loops, FLOAT_TYPES), BINARY_ROW("Igammac", igammac_loops, FLOAT_TYPES),
           BINARY_ROW("IgammaGradA", igamma_slope_loops, FLOAT_TYPES),
-          ELEMENTWISE_ROW("Betainc", shape_beta, betainc_loops, FLOAT_TYPES));
+          ELEMENTWISE_ROW("Betainc", shape_beta, betainc_loops, FLOAT_TYPES),
+          UNARY_ROW("BesselJ0", j0_loops, FLOAT_TYPES), UNARY_ROW("BesselJ1", j1_loops, FLOAT_TYPES),
+          UNARY_ROW("BesselY0", y0_loops, FLOAT_TYPES), UNARY_ROW("BesselY1", y1_loops, FLOAT_TYPES),
+          UNARY_ROW("BesselK0", k0_loops, FLOAT_TYPES), UNARY_ROW("BesselK1", k1_loops, FLOAT_TYPES),
+          UNARY_ROW("BesselK0e", k0e_loops, FLOAT_TYPES), UNARY_ROW("BesselK1e", k1e_loops, FLOAT_TYPES),
+          BINARY_ROW("RandomGammaGrad", sample_slope_loops, FLOAT_TYPES));

@@ -3,7 +3,7 @@
 
 #include "ops/drivers/arguments.h"
 #include "ops/drivers/convert.h"
-#include "ops/random/philox.h"
+#include "ops/random/normal.h"
 
 // A group is the elements that one block of four words makes: four, or two of 64 bits.
 enum { BATCH_GROUPS = 128, BATCH_WORDS = 4 * BATCH_GROUPS };
@@ -49,27 +49,12 @@ static void draw_integers(const Drawing *drawing, int64_t first, int64_t groups,
 // As many of a word's low bits as the type's fraction holds.
 static void draw_uniform(const Drawing *drawing, int64_t first, int64_t groups, Batch *batch) {
   draw_bits(drawing, first, groups, batch);
-  int spare_bits = drawing->out->dtype == DT_HALF ? 13 : drawing->out->dtype == DT_BFLOAT16 ? 16 : 0;
+  int shift = spare_bits(drawing->out->dtype);
   if (drawing->is_wide)
     for (int64_t i = 0; i < 2 * groups; i++)
       batch->doubles[i] = unit_double(batch->words[2 * i], batch->words[2 * i + 1]);
   else
-    for (int64_t i = 0; i < 4 * groups; i++) batch->floats[i] = unit_float(batch->words[i] << spare_bits);
-}
-
-// The Box-Muller transform.
-static void normal_floats(const uint32_t *words, float *pair) {
-  float radius = sqrtf(-2 * logf(MAX(unit_float(words[0]), 1e-7F))), sine, cosine;
-  sincosf((float)(2 * M_PI * unit_float(words[1])), &sine, &cosine);
-  pair[0] = sine * radius;
-  pair[1] = cosine * radius;
-}
-
-static void normal_doubles(const uint32_t *words, double *pair) {
-  double radius = sqrt(-2 * log(MAX(unit_double(words[0], words[1]), 1e-7))), sine, cosine;
-  sincos(2 * M_PI * unit_double(words[2], words[3]), &sine, &cosine);
-  pair[0] = sine * radius;
-  pair[1] = cosine * radius;
+    for (int64_t i = 0; i < 4 * groups; i++) batch->floats[i] = unit_float(batch->words[i] << shift);
 }
 
 static void draw_normal(const Drawing *drawing, int64_t first, int64_t groups, Batch *batch) {
@@ -125,7 +110,9 @@ static void draw_range(void *context, int64_t begin, int64_t end, int worker) {
 static Status *shape_draw(OpContext *ctx) {
   TRY(check_seeding(ctx, 1));
   if (ctx->op->data == &integers) TRY(require_scalars(ctx, ctx->num_inputs - 2, ctx->num_inputs));
-  return shape_from_input(ctx, 0, OUT_SHAPE(0));
+  int input = ctx->op->variant == BY_STATE ? 2 : 0;
+  REQUIRE(dtype_in(IN(input)->dtype, INDEX_TYPES), "A shape must be int32 or int64");
+  return shape_from_input(ctx, input, OUT_SHAPE(0));
 }
 
 static Status *run_draw(OpContext *ctx) {
@@ -144,9 +131,11 @@ static Status *run_draw(OpContext *ctx) {
   return OK;
 }
 
-#define DRAW_ROW(name, distribution, seeding) {name, shape_draw, run_draw, .data = &(distribution), seeding}
+#define DRAW_ROW(name, distribution, ...) {name, shape_draw, run_draw, .data = &(distribution), __VA_ARGS__}
 #define SEEDS .variant = BY_SEEDS
 #define KEY .variant = BY_KEY
+#define STATE(served) .variant = BY_STATE, .types = served
+#define WORD_TYPES (INDEX_TYPES | TYPE(UINT32) | TYPE(UINT64))
 
 OP_FAMILY(distribution_ops,  //
           DRAW_ROW("RandomUniform", uniform, SEEDED_BY_ATTRS),
@@ -162,4 +151,10 @@ OP_FAMILY(distribution_ops,  //
           DRAW_ROW("StatelessRandomUniformIntV2", integers, KEY),
           DRAW_ROW("StatelessRandomUniformFullIntV2", bits, KEY),
           DRAW_ROW("StatelessRandomNormalV2", normal, KEY),
-          DRAW_ROW("StatelessTruncatedNormalV2", truncated, KEY));
+          DRAW_ROW("StatelessTruncatedNormalV2", truncated, KEY),
+          DRAW_ROW("StatefulUniform", uniform, STATE(FLOAT_TYPES)),
+          DRAW_ROW("StatefulUniformInt", integers, STATE(INDEX_TYPES)),
+          DRAW_ROW("StatefulUniformFullInt", bits, STATE(WORD_TYPES)),
+          DRAW_ROW("StatefulStandardNormalV2", normal, STATE(FLOAT_TYPES)),
+          DRAW_ROW("StatefulTruncatedNormal", truncated, STATE(FLOAT_TYPES)),
+          DRAW_ROW("NonDeterministicInts", bits, SEEDED_BY_ATTRS, .types = WORD_TYPES));

@@ -1,5 +1,6 @@
 #include "ops/random/philox.h"
 
+#include "core/device/variable.h"
 #include "core/op/run_time_checks.h"
 
 enum { ROUNDS = 10, AUTOMATIC_ALGORITHM = 3 };
@@ -23,6 +24,16 @@ void philox_fill(Philox *philox, uint32_t *restrict words, int64_t blocks) {
     words[3] = d;
   }
   *philox = state;
+}
+
+uint64_t next_below(Words *words, uint64_t limit, bool is_wide) {
+  bool is_power_of_two = !(limit & (limit - 1));
+  uint64_t excess = is_power_of_two ? 0 : (is_wide ? UINT64_MAX : UINT32_MAX) % limit + 1;
+  while (true) {
+    uint64_t value = next_word(words);
+    if (is_wide) value |= (uint64_t)next_word(words) << 32;
+    if (value >= excess) return value % limit;
+  }
 }
 
 // One block under a fixed key scrambles the seeds, so that similar ones give unrelated streams.
@@ -52,6 +63,7 @@ Status *prepare_stream(Kernel *kernel, void *state) {
 }
 
 Status *check_seeding(const OpContext *ctx, int input) {
+  if (ctx->op->variant == BY_STATE) return require_rank(ctx, 1, 0);
   if (ctx->op->variant != BY_KEY)
     return ctx->op->variant == BY_SEEDS ? require_shape(ctx, input, &SHAPE(2)) : OK;
   int64_t counters = tensor_dim(IN(input + 1), 0);
@@ -62,13 +74,30 @@ Status *check_seeding(const OpContext *ctx, int input) {
   return require_rank(ctx, input + 2, 0);
 }
 
-Status *check_algorithm(const Tensor *algorithm) {
+static Status *check_algorithm(const Tensor *algorithm) {
   int64_t id = tensor_int(algorithm, 0);
   REQUIRE(id == PHILOX_ALGORITHM || id == AUTOMATIC_ALGORITHM, "Unsupported algorithm id: %jd", id);
   return OK;
 }
 
+static Status *advance_state(const OpContext *ctx, uint64_t blocks, Philox *before) {
+  SCOPED(update_end) Update update = {0};
+  TRY(check_algorithm(IN(1)));
+  TRY(update_begin(&update, ctx->inputs, 1, DT_INT64));
+  const Tensor *state = update.values[0];
+  REQUIRE(tensor_rank(state) == 1 && tensor_count(state) >= STATE_SIZE,
+          "The generator's state must be a vector of at least %d elements, but has shape %s", STATE_SIZE,
+          SHAPE_TEXT(&state->shape));
+  const uint64_t *words = state->data;
+  *before = (Philox){words[2], {words[0], words[1]}};
+  Philox after = *before;
+  philox_skip(&after, blocks);
+  memcpy(state->data, after.counter, sizeof after.counter);
+  return OK;
+}
+
 Status *op_philox(OpContext *ctx, int input, uint64_t blocks, Philox *philox) {
+  if (ctx->op->variant == BY_STATE) return advance_state(ctx, blocks, philox);
   if (ctx->op->variant == BY_ATTRS) {
     Stream *stream = ctx->kernel->state;
     *philox = stream->start;

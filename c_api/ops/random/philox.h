@@ -26,6 +26,12 @@ static inline uint32_t next_word(Words *words) {
   return words->block[words->read++ % 4];
 }
 
+// An unbiased integer below `limit`, from one word at a time or else from two.
+uint64_t next_below(Words *words, uint64_t limit, bool is_wide);
+
+// The low bits of a word that a uniform number of this type has no room for.
+static inline int spare_bits(DType dtype) { return dtype == DT_HALF ? 13 : dtype == DT_BFLOAT16 ? 16 : 0; }
+
 // Both are in [0, 1).
 static inline float unit_float(uint32_t word) { return (float)(int32_t)(word & 0x7fffff) * 0x1p-23F; }
 static inline double unit_double(uint32_t high, uint32_t low) {
@@ -40,6 +46,7 @@ typedef enum Seeding {
   BY_ATTRS,  // It goes on from run to run, and the row has SEEDED_BY_ATTRS.
   BY_SEEDS,  // From an input.
   BY_KEY,    // From three inputs: the key, the counter and the algorithm.
+  BY_STATE,  // From the first two inputs: a variable that holds the counter and the key, and the algorithm.
 } Seeding;
 
 typedef struct Stream {
@@ -55,5 +62,4 @@ MUST_USE Status *check_seeding(const OpContext *ctx, int input);
 // The generator for this run. A lasting stream moves on by `blocks`.
 MUST_USE Status *op_philox(OpContext *ctx, int input, uint64_t blocks, Philox *philox);
 
-enum { PHILOX_ALGORITHM = 1, BLOCKS_RESERVED_PER_VALUE = 256 };
-MUST_USE Status *check_algorithm(const Tensor *algorithm);
+enum { PHILOX_ALGORITHM = 1, BLOCKS_RESERVED_PER_VALUE = 256, STATE_SIZE = 3 };

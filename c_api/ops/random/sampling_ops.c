@@ -2,7 +2,6 @@
 #include <math.h>
 
 #include "compute/elementwise/vector_math.h"
-#include "core/device/variable.h"
 #include "core/op/run_time_checks.h"
 #include "ops/drivers/arguments.h"
 #include "ops/drivers/convert.h"
@@ -118,26 +117,16 @@ static Status *run_key(OpContext *ctx) {
   return OK;
 }
 
-enum { STATE_SIZE = 3 };  // The counter, and then the key.
-
 static Status *shape_skip(OpContext *ctx) {
-  *OUT_SHAPE(0) = SHAPE(STATE_SIZE);
+  if (ctx->num_outputs) *OUT_SHAPE(0) = SHAPE(STATE_SIZE);
   return require_scalars(ctx, 1, 3);
 }
 
 static Status *run_skip(OpContext *ctx) {
-  SCOPED(update_end) Update update = {0};
-  TRY(check_algorithm(IN(1)));
-  TRY(update_begin(&update, ctx->inputs, 1, DT_INT64));
-  const Tensor *state = update.values[0];
-  REQUIRE(tensor_rank(state) == 1 && tensor_count(state) >= STATE_SIZE,
-          "The generator's state must be a vector of at least %d elements, but has shape %s", STATE_SIZE,
-          SHAPE_TEXT(&state->shape));
-  Philox philox;
-  memcpy(OUT(0)->data, state->data, tensor_bytes(OUT(0)));
-  memcpy(philox.counter, state->data, sizeof philox.counter);
-  philox_skip(&philox, (uint64_t)tensor_int(IN(2), 0) * BLOCKS_RESERVED_PER_VALUE);
-  memcpy(state->data, philox.counter, sizeof philox.counter);
+  Philox before;
+  TRY(op_philox(ctx, 0, (uint64_t)tensor_int(IN(2), 0) * BLOCKS_RESERVED_PER_VALUE, &before));
+  uint64_t state[STATE_SIZE] = {before.counter[0], before.counter[1], before.key};
+  if (ctx->num_outputs) memcpy(OUT(0)->data, state, sizeof state);
   return OK;
 }
 
@@ -147,4 +136,6 @@ OP_FAMILY(sampling_ops,  //
           {"Multinomial", shape_multinomial, run_multinomial, FLOAT_TYPES, SEEDED_BY_ATTRS},
           {"StatelessMultinomial", shape_multinomial, run_multinomial, FLOAT_TYPES, .variant = BY_SEEDS},
           {"StatelessRandomGetAlg", shape_key, run_key}, {"StatelessRandomGetKeyCounter", shape_key, run_key},
-          {"StatelessRandomGetKeyCounterAlg", shape_key, run_key}, {"RngReadAndSkip", shape_skip, run_skip});
+          {"StatelessRandomGetKeyCounterAlg", shape_key, run_key},
+          {"RngReadAndSkip", shape_skip, run_skip, .variant = BY_STATE},
+          {"RngSkip", shape_skip, run_skip, .variant = BY_STATE});

@@ -4,7 +4,7 @@
 #include "ops/linalg/matrices.h"
 #include "ops/registry.h"
 
-static Module codecs = {"codecs", "libjpeg-dev, libpng-dev, libgif-dev and zlib1g-dev"};
+static Module codecs = {"codecs", "libjpeg-dev, libpng-dev, libgif-dev, libwebp-dev and zlib1g-dev"};
 static Module linalg = {"linalg", "liblapack-dev"};
 static Module sentencepiece = {"sentencepiece", "g++ and libsentencepiece-dev"};
 static Module text = {"text", "g++, libre2-dev and libicu-dev"};

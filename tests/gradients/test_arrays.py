@@ -157,3 +157,14 @@ def test_ragged():
             output_ragged_rank=2,
         )
         check_program(decoded, skip=["forward"])
+
+
+def test_volume_patches():
+    window = {"ksizes": [1, 2, 2, 1, 1], "strides": [1, 1, 2, 1, 1], "padding": "SAME"}
+    check_gradient("ExtractVolumePatches", real(1, 3, 3, 2, 2), **window, skip=["stock second"])
+
+
+@pytest.mark.parametrize("op", ["SparseSparseMaximum", "SparseSparseMinimum"])
+def test_sparse_extremes(op):
+    first, second = ([np.array(places)[:, None], real(3), np.array([6])] for places in ([0, 2, 3], [2, 3, 5]))
+    check_gradient(op, *first, *second, outputs=[1], skip=["stock", "second", "forward"])

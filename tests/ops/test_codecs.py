@@ -183,3 +183,28 @@ def test_decompression():
     refuse("DecodeCompressed", b"", compression_type="LZ4")
     cut = Op("DecodeCompressed", zlib.compress(texts[2])[:-9], compression_type="ZLIB")
     assert on_ours(cut)[0] == 15  # Stock gives the part that is there, without a word.
+
+
+def test_webp():
+    stills = [saved("WEBP"), saved("WEBP", lossless=True), saved("WEBP", "RGBA")]
+    frames = [Image.fromarray(pixels(4)) for _ in range(3)]
+    moving = io.BytesIO()
+    frames[0].save(moving, "WEBP", save_all=True, append_images=frames[1:], lossless=True)
+    for file in [*stills, moving.getvalue()]:
+        check("DecodeWebP", file)
+        for expands in False, True:
+            check("DecodeImage", file, expand_animations=expands)
+        refuse("DecodeWebP", file[:60])
+    refuse("DecodeWebP", stills[0], channels=4)
+
+
+def test_gif_without_a_trailer():
+    whole = saved("GIF")
+    assert whole.endswith(b";")
+    check_against(on_stock(Op("DecodeGif", whole)), Op("DecodeGif", whole[:-1]))
+
+
+def test_jpeg_of_a_given_quality():
+    for quality, channels in (5, 3), (95, 1):
+        check("EncodeJpegVariableQuality", pixels(channels), quality)
+    refuse("EncodeJpegVariableQuality", pixels(), 101)

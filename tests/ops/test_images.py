@@ -5,8 +5,8 @@ import itertools
 import numpy as np
 import pytest
 
-from support.harness import check, dtypes, refuse
-from support.signatures import f16, f32, i32
+from support.harness import Op, check, dtypes, on_ours, refuse
+from support.signatures import f16, f32, f64, i32
 from support.values import rand
 from support.windows import pick
 
@@ -165,3 +165,42 @@ def test_combined_suppression():
     refuse(op, boxes, scores[1:], 2, 2, 0.5, 0.0)
     for limits in (0, 2, 0.5), (2, 0, 0.5), (2, 2, 1.5):
         refuse(op, boxes, scores, *limits, 0.0)
+
+
+def test_drawing_boxes():
+    boxes = np.sort(rand(f32, 2, 12, 2, 2, low=-0.3, high=1.3), axis=2).reshape(2, 12, 4)
+    boxes[0, 0] = [0.8, 0.1, 0.2, 0.9]
+    for dtype, channels in (f32, 1), (f32, 3), (f16, 4):
+        images = rand(dtype, 2, 19, 23, channels)
+        check("DrawBoundingBoxes", images, boxes)
+        check("DrawBoundingBoxesV2", images, boxes, rand(f32, 5, 4))
+    refuse("DrawBoundingBoxesV2", rand(f32, 2, 4, 4, 2), boxes, rand(f32, 5, 4))
+
+
+@pytest.mark.parametrize("op", ["ExtractGlimpse", "ExtractGlimpseV2"])
+def test_glimpses(op):
+    images = rand(f32, 12, 9, 8, 2, low=1)
+    for centered, normalized in itertools.product((False, True), repeat=2):
+        offsets = rand(f32, 12, 2) * np.float32(0.4 if normalized else 3)
+        attrs = {"centered": centered, "normalized": normalized, "uniform_noise": False}
+        check(op, images, [3, 4], offsets, noise="zero", **attrs)
+    for noise in "uniform", "gaussian":
+        found = on_ours(Op(op, images, [9, 9], offsets + 50, noise=noise, **attrs))[0]
+        assert 1 <= found.min() < 1.5 < 2.5 < found.max() <= 3
+    refuse(op, images, [3, 4], offsets, noise="zero")
+
+
+def test_volume_patches():
+    for padding in "SAME", "VALID":
+        window = {"ksizes": [1, 2, 3, 2, 1], "strides": [1, 1, 2, 2, 1], "padding": padding}
+        check("ExtractVolumePatches", rand(f32, 2, 3, 6, 5, 2), **window)
+
+
+def test_padded_convolutions():
+    for dtype, mode in (f32, "REFLECT"), (f64, "SYMMETRIC"):
+        images, rest = rand(dtype, 1, 5, 6, 2), ([[0, 0], [2, 1], [1, 2], [0, 0]], rand(dtype, 3, 2, 2, 4))
+        attrs = {"mode": mode, "strides": [1, 2, 1, 1], "padding": "VALID", "tol": 32}
+        check("FusedPadConv2D", images, *rest, **attrs)
+    for corners in False, True:
+        inputs = images.astype(f32), [7, 9], rest[0], rest[1].astype(f32)
+        check("FusedResizeAndPadConv2D", *inputs, resize_align_corners=corners, **attrs)

@@ -288,3 +288,28 @@ def test_tensors():
     refuse("ParseTensor", serialized, out_type=i32)
     refuse("ParseTensor", serialized.item()[:-1], out_type=f32)
     refuse("ParseTensor", serialized[None], out_type=f32)
+
+
+def test_older_sequence_ops():
+    full = example(a=ints(1, 2), b=floats(0.5)) + lists(
+        c=[texts(b"x"), texts(b"y", b"z")], d=[ints(1, 2)] * 3
+    )
+    bare = example(a=ints(7))
+    attrs = {
+        "context_sparse_types": [i64],
+        "context_dense_shapes": [[1]],
+        "feature_list_sparse_types": [string],
+        "feature_list_dense_types": [i64],
+        "feature_list_dense_shapes": [[2]],
+    }
+    groups = ["context_sparse", "context_dense", "feature_list_sparse", "feature_list_dense"]
+    named = {f"{group}_keys": [key] for group, key in zip(groups, "abcd", strict=True)}
+    counts, default = {f"N{group}": 1 for group in groups}, [tensor([9.0])]
+    for optional in ["d"], ["e"]:
+        listed = {"feature_list_dense_missing_assumed_empty": optional}
+        agree("ParseSequenceExample", [full, bare], NO_NAMES, default, **attrs, **named, **counts, **listed)
+        for serialized in full, bare:
+            agree(
+                "ParseSingleSequenceExample", serialized, optional, *named.values(), default, "name", **attrs
+            )
+    check("ParseSingleSequenceExample", full, optional, *named.values(), default, "name", **attrs)

@@ -61,3 +61,11 @@ def test_block_lstm_gradient(op, forward):
         gradients = small(f32, *[states[0].shape] * 2)
         check(op, steps, *inputs, *states, *gradients, use_peephole=peepholes, tol=8, zero_signs=False)
     refuse(op, 4, inputs[0][0], *inputs[1:], *states, *gradients, use_peephole=False)
+
+
+def test_gradients_of_cells():
+    state, unit = (3, 5), (5,)
+    inputs = small(f32, (3, 4), state, state, (9, 20), unit, unit, unit, (20,), *[state] * 8)
+    for peeps in False, True:
+        check("LSTMBlockCellGrad", *inputs, use_peephole=peeps, tol=4)
+    check("GRUBlockCellGrad", *small(f32, (3, 4), state, (9, 10), (9, 5), (10,), unit, *[state] * 4), tol=8)

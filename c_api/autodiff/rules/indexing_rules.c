@@ -137,6 +137,14 @@ static void ragged_decode_rule(Grad *g) {
   DX(0) = emit(g, "RaggedTensorToVariant", WITH(BOOL_ATTR("batched_input", rank)), inputs, levels + 1);
 }
 
+// The first operand wins a tie.
+static void sparse_extreme_rule(Grad *g) {
+  Sym *first =
+      nth(OP("SparseAdd", X(0), X(1), X(2), X(3), zeros_like(g, X(4)), X(5), scalar(g, X(1)->dtype, 0)), 1);
+  DX(1) = OP("SparseAddGrad", masked(g, OP("Equal", first, Y(1)), DY(1)), X(0), X(3), Y(0));
+  DX(4) = nth(OP("SparseAddGrad", masked(g, OP("NotEqual", first, Y(1)), DY(1)), X(0), X(3), Y(0)), 1);
+}
+
 RULE_FAMILY(indexing_rules,  //
             {"Gather", gather_rule}, {"GatherV2", gather_rule}, {"ResourceGather", gather_rule},
             {"GatherNd", gather_nd_rule}, {"ResourceGatherNd", gather_nd_rule},
@@ -157,4 +165,6 @@ RULE_FAMILY(indexing_rules,  //
             {"SparseTensorDenseMatMul", sparse_product_rule, KEEPS_INPUTS},
             {"RaggedGather", moved_elements_rule}, {"RaggedFillEmptyRows", moved_elements_rule},
             {"RaggedTensorToSparse", moved_elements_rule}, {"RaggedTensorToTensor", moved_elements_rule},
-            {"RaggedTensorToVariant", ragged_encode_rule}, {"RaggedTensorFromVariant", ragged_decode_rule});
+            {"RaggedTensorToVariant", ragged_encode_rule}, {"RaggedTensorFromVariant", ragged_decode_rule},
+            {"SparseSparseMaximum", sparse_extreme_rule, KEEPS_X(1) | KEEPS_Y(1)},
+            {"SparseSparseMinimum", sparse_extreme_rule, KEEPS_X(1) | KEEPS_Y(1)});

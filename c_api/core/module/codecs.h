@@ -1,4 +1,4 @@
-// The table of the codecs module, which adapts libjpeg-turbo, libpng, giflib and zlib.
+// The table of the codecs module, which adapts libjpeg-turbo, libpng, giflib, libwebp and zlib.
 #pragma once
 
 #include "core/module/module.h"
@@ -34,7 +34,8 @@ typedef struct CodecsModule {
   ModuleHeader header;
   Status *(*decode_jpeg)(Str file, const JpegReading *options, Canvas *canvas);  // To bytes, grey or RGB.
   Status *(*decode_png)(Str file, Canvas *canvas);
-  Status *(*decode_gif)(Str file, bool all_frames, Canvas *canvas);  // To RGB bytes.
+  Status *(*decode_gif)(Str file, bool all_frames, Canvas *canvas);   // To RGB bytes.
+  Status *(*decode_webp)(Str file, bool all_frames, Canvas *canvas);  // To RGB or RGBA bytes.
   Status *(*encode_jpeg)(const Picture *picture, const JpegWriting *options, StrBuilder *file);
   Status *(*encode_png)(const Picture *picture, int compression, StrBuilder *file);
   Status *(*decompress)(Str compressed, bool is_gzip, StrBuilder *bytes);

@@ -36,7 +36,7 @@ static Status *decompress(Str compressed, bool is_gzip, StrBuilder *bytes) {
 }
 
 const CodecsModule table = {{MODULE_VERSION}, decode_jpeg, decode_png, decode_gif,
-                            encode_jpeg,      encode_png,  decompress};
+                            decode_webp,      encode_jpeg, encode_png, decompress};
 
 const ModuleHeader *pytfc_module_entry(const ModuleHost *given) {
   host = given;

@@ -9,6 +9,7 @@ extern const CodecsModule table;
 __typeof__(*table.decode_jpeg) decode_jpeg;
 __typeof__(*table.decode_png) decode_png;
 __typeof__(*table.decode_gif) decode_gif;
+__typeof__(*table.decode_webp) decode_webp;
 __typeof__(*table.encode_jpeg) encode_jpeg;
 __typeof__(*table.encode_png) encode_png;
 

@@ -86,6 +86,7 @@ static Status *visit_frames(Str file, int64_t most, Picture *picture, __typeof__
   reader.line = host->mem_alloc((size_t)picture->width);
   if (!reader.line) return host->out_of_memory();
   for (int64_t frame = 0; frame < most;) {
+    if (frame && !reader.rest.size) return OK;  // Some encoders leave out the trailer.
     GifRecordType type;
     if (!DGifGetRecordType(reader.gif, &type)) return failure(reader.gif->Error);
     if (type == TERMINATE_RECORD_TYPE) return frame ? OK : failure(D_GIF_ERR_NO_IMAG_DSCR);

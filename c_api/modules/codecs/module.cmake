@@ -1,1 +1,1 @@
-add_module(codecs HEADERS jpeglib.h png.h gif_lib.h zlib.h LIBRARIES jpeg png gif z)
+add_module(codecs HEADERS jpeglib.h png.h gif_lib.h webp/demux.h zlib.h LIBRARIES jpeg png gif webp webpdemux z)

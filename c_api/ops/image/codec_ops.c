@@ -9,18 +9,21 @@ enum { LARGEST_IMAGE = INT32_MAX };  // In samples.
 
 // --- Decoding. A row's variant is the format that the op is named after. ---
 
-typedef enum Format { ANY_FORMAT, JPEG, PNG, GIF, BMP } Format;
+typedef enum Format { ANY_FORMAT, JPEG, PNG, GIF, BMP, WEBP } Format;
 
 static Format format_of(Str file) {
   static const char *const signatures[] = {
       [JPEG] = "\xff\xd8\xff", [PNG] = "\x89PNG\r\n\x1a\n", [GIF] = "GIF8", [BMP] = "BM"};
+  if (str_starts_with(file, "RIFF") && file.size >= 12 && str_is(str_slice(file, 8, 12), "WEBP")) return WEBP;
   Format format = BMP;
   while (format && !str_starts_with(file, signatures[format])) format--;
   return format;
 }
 
+static bool has_frames(Format format) { return format == GIF || format == WEBP; }
+
 static bool may_animate(const OpContext *ctx) {
-  return ctx->op->variant == GIF || attr_bool(ctx->attrs, "expand_animations");
+  return has_frames((Format)ctx->op->variant) || attr_bool(ctx->attrs, "expand_animations");
 }
 
 static Status *check_jpeg_attrs(const Attrs *attrs) {
@@ -43,8 +46,11 @@ static Status *shape_decode(OpContext *ctx) {
   if (ctx->num_inputs > 1) TRY(require_shape(ctx, 1, &SHAPE(4)));
   Shape window = UNKNOWN_SHAPE;
   if (ctx->num_inputs > 1) TRY(shape_from_input(ctx, 1, &window));
-  if (ctx->op->variant == GIF)
-    *OUT_SHAPE(0) = SHAPE(UNKNOWN, UNKNOWN, UNKNOWN, 3);
+  if (has_frames((Format)ctx->op->variant))
+    *OUT_SHAPE(0) = SHAPE(UNKNOWN, UNKNOWN, UNKNOWN,
+                          ctx->op->variant == GIF ? 3
+                          : channels              ? channels
+                                                  : UNKNOWN);
   else if (!may_animate(ctx))
     *OUT_SHAPE(0) = SHAPE(shape_dim(&window, 2), shape_dim(&window, 3), channels ? channels : UNKNOWN);
   return OK;
@@ -65,8 +71,8 @@ static Status *allocate_image(Canvas *canvas) {
   int64_t count = shape_count(&shape);
   REQUIRE(count >= 0 && count <= LARGEST_IMAGE, "An image of shape %s is past the limit of %d samples",
           SHAPE_TEXT(&shape), LARGEST_IMAGE);
-  if (ctx->op->variant != GIF && !(decoding->format == GIF && may_animate(ctx))) {
-    REQUIRE(picture->frames == 1, "The GIF has %jd frames: use DecodeGif or DecodeImage", picture->frames);
+  if (!has_frames((Format)ctx->op->variant) && !(has_frames(decoding->format) && may_animate(ctx))) {
+    REQUIRE(picture->frames == 1, "The image has %jd frames: use DecodeImage", picture->frames);
     shape_remove(&shape, 0);
   }
   TRY(op_alloc(ctx, 0, &shape));
@@ -94,6 +100,8 @@ static Status *decode_in_module(Decoding *decoding, Str file) {
   const CodecsModule *codecs = NULL;
   TRY(codecs_module_load(&codecs));
   if (decoding->format == PNG) return codecs->decode_png(file, &decoding->canvas);
+  if (decoding->format == WEBP)
+    return codecs->decode_webp(file, ctx->op->variant != ANY_FORMAT || may_animate(ctx), &decoding->canvas);
   if (decoding->format == GIF) {
     int channels = decoding->canvas.picture.channels;
     REQUIRE(channels == 0 || channels == 3, "A GIF decodes to 3 channels, not %d", channels);
@@ -109,7 +117,7 @@ static Status *decode_in_module(Decoding *decoding, Str file) {
 static Status *run_decode(OpContext *ctx) {
   Str file = tensor_str(IN(0), 0);
   Format format = format_of(file);
-  REQUIRE(format, "Unknown image file format: it must be JPEG, PNG, GIF or BMP");
+  REQUIRE(format, "Unknown image file format: it must be JPEG, PNG, GIF, WebP or BMP");
   REQUIRE(ctx->op->variant == ANY_FORMAT || (format == BMP) == (ctx->op->variant == BMP),
           "%s cannot decode this format: use DecodeImage", ctx->op->name);
   REQUIRE(ctx->num_inputs == 1 || format == JPEG, "%s can only decode a JPEG", ctx->op->name);
@@ -141,7 +149,10 @@ static Status *run_jpeg_shape(OpContext *ctx) {
 
 static Status *shape_encode_jpeg(OpContext *ctx) {
   TRY(require_rank(ctx, 0, 3));
-  int64_t channels = tensor_dim(IN(0), 2), quality = attr_int(ctx->attrs, "quality");
+  if (ctx->num_inputs > 1) TRY(at_run_time(require_rank(ctx, 1, 0)));
+  int64_t channels = tensor_dim(IN(0), 2);
+  int64_t quality =
+      ctx->num_inputs > 1 && value_is_known(ctx, 1) ? tensor_int(IN(1), 0) : attr_int(ctx->attrs, "quality");
   REQUIRE_AT_RUN_TIME(quality >= 0 && quality <= 100, "quality must be between 0 and 100, not %jd", quality);
   REQUIRE_AT_RUN_TIME((dims_compatible(channels, 1) && !attr_is(ctx->attrs, "format", "rgb")) ||
                           (dims_compatible(channels, 3) && !attr_is(ctx->attrs, "format", "grayscale")),
@@ -184,6 +195,9 @@ static Status *run_encode(OpContext *ctx) {
   REQUIRE(size <= LARGEST_IMAGE, "An image of shape %s is past the limit of %d samples",
           SHAPE_TEXT(IN_SHAPE(0)), LARGEST_IMAGE);
   JpegWriting options = jpeg_options(ctx->attrs);
+  if (ctx->num_inputs > 1)
+    options = (JpegWriting){
+        .quality = (int)tensor_int(IN(1), 0), .x_density = 300, .y_density = 300, .downsamples_chroma = true};
   for (int64_t i = 0; i < tensor_count(OUT(0)); i++) {
     SCOPED(builder_free) StrBuilder file = {0};
     picture.pixels = tensor_at(IN(0), i * size);
@@ -219,4 +233,5 @@ OP_FAMILY(codec_ops,  //
           DECODE_OP("DecodeBmp", BMP), {"ExtractJpegShape", shape_jpeg_shape, run_jpeg_shape},
           {"EncodeJpeg", shape_encode_jpeg, run_encode, .variant = JPEG},
           {"EncodePng", shape_encode_png, run_encode, .variant = PNG},
-          {"DecodeCompressed", shape_unchanged, run_decompress});
+          {"DecodeCompressed", shape_unchanged, run_decompress}, DECODE_OP("DecodeWebP", WEBP),
+          {"EncodeJpegVariableQuality", shape_encode_jpeg, run_encode, .variant = JPEG});

@@ -96,7 +96,7 @@ static Status *decompose_general(Algebra *algebra) {
   DenseMatrix a = matrix_load(algebra, 0);
   DenseMatrix values = matrix_new(algebra, a.rows, 1);
   DenseMatrix vectors = matrix_new(algebra, wanted ? a.rows : 0, a.rows);
-  REQUIRE(matrix_is_finite(&a), "Matrix %ld has no eigenvalues, since it is not finite", algebra->index);
+  REQUIRE(matrix_is_finite(&a), "Matrix %jd has no eigenvalues, since it is not finite", algebra->index);
   TRY(algebra->lapack->general_eigen(&a, values.data, NULL, wanted ? &vectors : NULL));
   Complex128 *found = values.data;
   for (int i = 0; i < a.rows; i++) {
@@ -143,7 +143,7 @@ static bool factor_complex_lu(DenseMatrix *a, int *pivots) {
 static Status *decompose_lu(Algebra *algebra) {
   DenseMatrix a = matrix_load(algebra, 0);
   REQUIRE((a.is_complex ? factor_complex_lu : algebra->lapack->factor_lu)(&a, algebra->pivots),
-          "Input is not invertible: matrix %ld is singular", algebra->index);
+          "Input is not invertible: matrix %jd is singular", algebra->index);
   matrix_store(algebra, 0, &a, false);
   double *rows = algebra->values;
   for (int i = 0; i < a.rows; i++) rows[i] = i;

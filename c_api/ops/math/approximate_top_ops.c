@@ -14,7 +14,7 @@ static int64_t candidate_count(const OpContext *ctx, int64_t size) {
   if (k == 1) return tile;
   if (recall == 1) return size;
   int64_t logical = MAX(size, attr_int(ctx->attrs, "reduction_input_size_override"));
-  int64_t needed = MAX(tile, (int64_t)fmin((double)(1 - k) / log(recall), (double)size));
+  int64_t needed = MAX(tile, (int64_t)fmin((double)(1 - k) / log((double)recall), (double)size));
   int halvings = 0;
   while (logical / needed >> (halvings + 1) && size / tile > (int64_t)1 << halvings) halvings++;
   return halvings ? ceil_div(ceil_div(size, tile), (int64_t)1 << halvings) * tile : size;
@@ -28,8 +28,8 @@ static Status *shape_top(OpContext *ctx) {
   TRY(resolve_axis(attr_int(ctx->attrs, "reduction_dimension"), tensor_rank(IN(0)), &axis));
   int64_t size = tensor_dim(IN(0), axis);
   int64_t k = attr_int(ctx->attrs, "k");
-  REQUIRE(size == UNKNOWN || k <= size, "input must have at least k = %ld elements, but has %ld", k, size);
-  REQUIRE(size <= INT32_MAX, "The indices of %ld elements do not fit in int32", size);
+  REQUIRE(size == UNKNOWN || k <= size, "input must have at least k = %jd elements, but has %jd", k, size);
+  REQUIRE(size <= INT32_MAX, "The indices of %jd elements do not fit in int32", size);
   *OUT_SHAPE(0) = *IN_SHAPE(0);
   OUT_SHAPE(0)->dims[axis] = candidate_count(ctx, size);
   *OUT_SHAPE(1) = *OUT_SHAPE(0);

@@ -186,9 +186,37 @@ static Status *run_buckets(OpContext *ctx) {
   return search_sorted(ctx, sorted, 1, boundaries->count, &values, true);
 }
 
+// The inputs are the values of each feature, and then the boundaries of each.
+static Status *shape_tree_buckets(OpContext *ctx) {
+  for (int i = 0; i < ctx->num_inputs; i++) TRY(require_rank(ctx, i, 1));
+  for (int i = 0; i < ctx->num_outputs; i++) *OUT_SHAPE(i) = SHAPE(tensor_dim(IN(i), 0));
+  return OK;
+}
+
+// A boundary is the top of its bucket, and the last bucket has none.
+static Status *run_tree_buckets(OpContext *ctx) {
+  for (int feature = 0; feature < ctx->num_outputs; feature++) {
+    const float *values = IN(feature)->data;
+    const Tensor *boundaries = IN(ctx->num_outputs + feature);
+    for (int64_t i = 0; i < tensor_count(IN(feature)); i++) {
+      int64_t low = 0;
+      for (int64_t high = tensor_count(boundaries) - 1; low < high;) {
+        int64_t middle = low + (high - low) / 2;
+        if (((const float *)boundaries->data)[middle] < values[i])
+          low = middle + 1;
+        else
+          high = middle;
+      }
+      tensor_set_int(OUT(feature), i, low);
+    }
+  }
+  return OK;
+}
+
 OP_FAMILY(order_ops,  //
           {"TopK", shape_top, run_top, REAL_TYPES}, {"TopKV2", shape_top, run_top, REAL_TYPES},
           {"NthElement", shape_nth, run_nth, REAL_TYPES}, {"InTopK", shape_in_top, run_in_top},
           {"InTopKV2", shape_in_top, run_in_top}, {"LowerBound", shape_bound, run_bound, REAL_TYPES},
           {"UpperBound", shape_bound, run_bound, REAL_TYPES, .variant = true},
-          {"Bucketize", shape_buckets, run_buckets, WIDE_FLOAT_TYPES | INDEX_TYPES});
+          {"Bucketize", shape_buckets, run_buckets, WIDE_FLOAT_TYPES | INDEX_TYPES},
+          {"BoostedTreesBucketize", shape_tree_buckets, run_tree_buckets});

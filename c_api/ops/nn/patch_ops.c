@@ -2,9 +2,9 @@
 #include "ops/nn/plain.h"
 #include "ops/nn/sliding.h"
 
-static const ImageFormat FORMAT = {2};
+static const ImageFormat FORMAT = {2}, VOLUMES = {3};
 
-enum { DILATION, FOR_INPUT, FOR_FILTER };
+enum { DILATION, FOR_INPUT, FOR_FILTER, OF_VOLUMES };
 
 static Status *plan_window(OpContext *ctx, const int64_t *taps, Window *window) {
   WindowLists lists = {taps};
@@ -52,8 +52,20 @@ static Status *run_dilation(OpContext *ctx) {
   return OK;
 }
 
+static Status *plan_volume_patches(OpContext *ctx, Window *window) {
+  WindowLists lists = {0};
+  Shape volumes;
+  TRY(shape_with_rank(ctx, 0, 5, &volumes));
+  TRY(window_list(ctx->attrs, "ksizes", VOLUMES, &lists.taps));
+  TRY(window_list(ctx->attrs, "strides", VOLUMES, &lists.strides));
+  REQUIRE_OR(UNIMPLEMENTED, is_spatial_only(lists.taps, VOLUMES) && is_spatial_only(lists.strides, VOLUMES),
+             "The window of %s can only span and move along planes, rows and columns", ctx->op->name);
+  return place_window(ctx->attrs, VOLUMES, &volumes, &lists, window);
+}
+
 static Status *plan_patches(OpContext *ctx, Window *window) {
   const int64_t *taps = NULL;
+  if (ctx->op->variant == OF_VOLUMES) return plan_volume_patches(ctx, window);
   TRY(window_list(ctx->attrs, "ksizes", FORMAT, &taps));
   return plan_window(ctx, taps, window);
 }
@@ -61,8 +73,8 @@ static Status *plan_patches(OpContext *ctx, Window *window) {
 static Status *shape_patches(OpContext *ctx) {
   Window window;
   TRY(plan_patches(ctx, &window));
-  *OUT_SHAPE(0) =
-      window_output_shape(&window, FORMAT, dim_multiply(window_taps(&window), tensor_dim(IN(0), 3)));
+  *OUT_SHAPE(0) = window_output_shape(&window, ctx->op->variant == OF_VOLUMES ? VOLUMES : FORMAT,
+                                      dim_multiply(window_taps(&window), tensor_dim(IN(0), -1)));
   return OK;
 }
 
@@ -81,7 +93,7 @@ static void copy_pixel(void *context, const Meeting *meeting) {
 static Status *run_patches(OpContext *ctx) {
   Window window;
   TRY(plan_patches(ctx, &window));
-  int64_t channels = tensor_dim(IN(0), 3);
+  int64_t channels = tensor_dim(IN(0), -1);
   if (attr_is(ctx->attrs, "padding", "SAME")) memset(OUT(0)->data, 0, tensor_bytes(OUT(0)));
   Patches patches = {IN(0)->data, OUT(0)->data, window_taps(&window),
                      channels * (int64_t)dtype_size(IN(0)->dtype)};
@@ -93,4 +105,5 @@ OP_FAMILY(patch_ops,  //
           {"Dilation2D", shape_dilation, run_dilation, REAL_TYPES, OP_WIDEN_HALVES, DILATION},
           {"Dilation2DBackpropInput", shape_dilation, run_dilation, REAL_TYPES, OP_WIDEN_HALVES, FOR_INPUT},
           {"Dilation2DBackpropFilter", shape_dilation, run_dilation, REAL_TYPES, OP_WIDEN_HALVES, FOR_FILTER},
-          {"ExtractImagePatches", shape_patches, run_patches, NUMBER_TYPES | TYPE(BOOL)});
+          {"ExtractImagePatches", shape_patches, run_patches, NUMBER_TYPES | TYPE(BOOL)},
+          {"ExtractVolumePatches", shape_patches, run_patches, REAL_TYPES, .variant = OF_VOLUMES});

@@ -13,7 +13,9 @@ enum { KEY_VECTORS, KEY_SCALARS, KEY_ATTRS };
 // sparse indices, values and shapes, the dense values (and for lists their lengths), and the ragged values
 // and splits (for lists, outer and inner).
 typedef struct Group {
-  bool is_lists;
+  bool is_lists, has_lengths;
+  int batch_rank;            // 0, 1, or UNKNOWN for either.
+  const char *key_attrs[2];  // For the sparse and the dense keys.
   int counts[FORMS];
   const Shape *shapes;          // Of the dense ones.
   int keys, defaults, outputs;  // The index of the first of each.
@@ -23,7 +25,7 @@ enum { ASSUMED_EMPTY = 8 };  // An input of ParseSequenceExampleV2.
 
 static int output_of(const Group *group, enum Form form, int part, int index) {
   int before = form == SPARSE ? 0 : 3 * group->counts[SPARSE];
-  if (form == RAGGED) before += (1 + group->is_lists) * group->counts[DENSE];
+  if (form == RAGGED) before += (1 + group->has_lengths) * group->counts[DENSE];
   return group->outputs + before + part * group->counts[form] + index;
 }
 
@@ -48,7 +50,9 @@ static Status *read_group(const OpContext *ctx, const char *const names[6], Grou
 
 static Status *example_group(const OpContext *ctx, Group *group) {
   int style = ctx->op->variant;
-  *group = (Group){.keys = 2};
+  *group = (Group){.keys = 2,
+                   .batch_rank = style == KEY_VECTORS ? UNKNOWN : style == KEY_SCALARS,
+                   .key_attrs = {"sparse_keys", "dense_keys"}};
   TRY(read_group(ctx,
                  (const char *[]){style == KEY_SCALARS ? "Nsparse" : "num_sparse", "sparse_types", "Tdense",
                                   "dense_shapes", "ragged_value_types", "ragged_split_types"},
@@ -56,20 +60,30 @@ static Status *example_group(const OpContext *ctx, Group *group) {
   group->defaults = ctx->num_inputs - group->counts[DENSE];
   REQUIRE(style != KEY_SCALARS || attr_int(ctx->attrs, "Ndense") == group->counts[DENSE],
           "Ndense != len(Tdense)");
-  REQUIRE(style != KEY_ATTRS || (count_of(ctx, "sparse_keys", ATTR_STRING) == group->counts[SPARSE] &&
-                                 count_of(ctx, "dense_keys", ATTR_STRING) == group->counts[DENSE]),
-          "There must be one key for each type");
   return OK;
 }
 
 static Status *sequence_groups(const OpContext *ctx, Group *context, Group *lists) {
-  *context = (Group){.keys = 2, .defaults = ASSUMED_EMPTY + 1};
+  int style = ctx->op->variant;
+  int batch_rank = style == KEY_VECTORS ? UNKNOWN : style == KEY_ATTRS;
+  *context = (Group){
+      .keys = 2, .batch_rank = batch_rank, .key_attrs = {"context_sparse_keys", "context_dense_keys"}};
   TRY(read_group(
       ctx,
       (const char *[]){"Ncontext_sparse", "context_sparse_types", "Tcontext_dense", "context_dense_shapes",
                        "context_ragged_value_types", "context_ragged_split_types"},
       context));
-  *lists = (Group){true, .keys = context->keys + FORMS, .outputs = output_of(context, RAGGED, 2, 0)};
+  *lists = (Group){.is_lists = true,
+                   .has_lengths = style != KEY_SCALARS,
+                   .batch_rank = batch_rank,
+                   .key_attrs = {"feature_list_sparse_keys", "feature_list_dense_keys"},
+                   .keys = context->keys +
+                           (style == KEY_VECTORS ? FORMS : context->counts[SPARSE] + context->counts[DENSE]),
+                   .outputs = output_of(context, RAGGED, 2, 0)};
+  // ParseSingleSequenceExample ends with its name.
+  context->defaults = ctx->num_inputs - context->counts[DENSE] - (style == KEY_SCALARS);
+  REQUIRE(style == KEY_VECTORS || attr_int(ctx->attrs, "Ncontext_dense") == context->counts[DENSE],
+          "Ncontext_dense != len(Tcontext_dense)");
   TRY(read_group(ctx,
                  (const char *[]){"Nfeature_list_sparse", "feature_list_sparse_types",
                                   "feature_list_dense_types", "feature_list_dense_shapes",
@@ -93,7 +107,7 @@ static Status *shape_dense(OpContext *ctx, const Group *group, int index, const 
           may_vary ? ", but for its first dimension" : "");
   *result = *batch;
   if (group->is_lists) {
-    *OUT_SHAPE(output_of(group, DENSE, 1, index)) = *batch;
+    if (group->has_lengths) *OUT_SHAPE(output_of(group, DENSE, 1, index)) = *batch;
     TRY(shape_append(result, UNKNOWN));
   } else {
     int64_t given = shape_count(IN_SHAPE(group->defaults + index));
@@ -106,11 +120,13 @@ static Status *shape_dense(OpContext *ctx, const Group *group, int index, const 
 
 static Status *shape_group(OpContext *ctx, const Group *group, bool may_vary) {
   int style = ctx->op->variant;
-  TRY(require_rank_between(ctx, 0, style == KEY_SCALARS, style != KEY_ATTRS));
-  Shape batch = style == KEY_ATTRS     ? SCALAR_SHAPE
-                : style == KEY_SCALARS ? SHAPE(tensor_dim(IN(0), 0))
-                                       : *IN_SHAPE(0);
-  int64_t names = style == KEY_ATTRS ? 0 : shape_count(IN_SHAPE(1)),
+  Shape batch = *IN_SHAPE(0);
+  TRY(group->batch_rank == UNKNOWN ? require_rank_between(ctx, 0, 0, 1)
+                                   : shape_with_rank(ctx, 0, group->batch_rank, &batch));
+  for (int form = SPARSE; style == KEY_ATTRS && form <= DENSE; form++)
+    REQUIRE(count_of(ctx, group->key_attrs[form], ATTR_STRING) == group->counts[form],
+            "There must be one key for each type");
+  int64_t names = group->batch_rank == 0 ? 0 : shape_count(IN_SHAPE(1)),
           rank = dim_add(batch.rank, 1 + group->is_lists);
   REQUIRE(names <= 0 || shapes_compatible(IN_SHAPE(1), &batch),
           "Expected names to be empty, or to have the shape of serialized");
@@ -145,7 +161,8 @@ static Status *shape_example(OpContext *ctx) {
 static Status *shape_sequence(OpContext *ctx) {
   Group context, lists;
   TRY(sequence_groups(ctx, &context, &lists));
-  REQUIRE(dims_compatible(shape_count(IN_SHAPE(ASSUMED_EMPTY)), lists.counts[DENSE]),
+  REQUIRE(ctx->op->variant != KEY_VECTORS ||
+              dims_compatible(shape_count(IN_SHAPE(ASSUMED_EMPTY)), lists.counts[DENSE]),
           "feature_list_dense_missing_assumed_empty must have one item for each dense feature list");
   TRY(shape_group(ctx, &context, false));
   return shape_group(ctx, &lists, false);
@@ -309,20 +326,39 @@ static Status *write_padded(OpContext *ctx, const Column *column) {
   return OK;
 }
 
+static Str key_of(const OpContext *ctx, const Group *group, enum Form form, int index) {
+  if (ctx->op->variant == KEY_VECTORS) return tensor_str(IN(group->keys + form), index);
+  if (ctx->op->variant == KEY_SCALARS)
+    return tensor_str(IN(group->keys + (form == DENSE ? group->counts[SPARSE] : 0) + index), 0);
+  return attr_list(ctx->attrs, group->key_attrs[form], ATTR_STRING)->strings[index];
+}
+
+// The older ops list the keys of the dense feature lists that may be absent.
+static bool may_be_absent(const OpContext *ctx, const Column *column) {
+  if (ctx->op->variant == KEY_VECTORS) return tensor_int(IN(ASSUMED_EMPTY), column->index);
+  Str key = key_of(ctx, column->group, DENSE, column->index);
+  const Attr *listed = attr_list(ctx->attrs, "feature_list_dense_missing_assumed_empty", ATTR_STRING);
+  bool in_attr = ctx->op->variant == KEY_ATTRS;
+  for (int64_t i = 0; i < (in_attr ? listed->count : tensor_count(IN(1))); i++)
+    if (str_equal(key, in_attr ? listed->strings[i] : tensor_str(IN(1), i))) return true;
+  return false;
+}
+
 static Status *write_steps(OpContext *ctx, const Column *column) {
   int lengths = output_of(column->group, DENSE, 1, column->index);
   int64_t width = shape_count(&column->group->shapes[column->index]);
   const int64_t *starts = column->row_starts.items;
   for (int64_t row = 0; row < column->rows; row++) {
-    REQUIRE(column->found[row].data || tensor_int(IN(ASSUMED_EMPTY), column->index),
+    REQUIRE(column->found[row].data || may_be_absent(ctx, column),
             "Index: %jd. The feature list is required but could not be found.", row);
     for (int64_t cell = starts[row]; cell < starts[row + 1]; cell++) TRY(require_count(column, row, cell));
   }
   Tensor *tensor;
   TRY(allocate_dense(ctx, column, column->most_steps, &tensor));
-  TRY(op_alloc(ctx, lengths, IN_SHAPE(0)));
+  bool has_lengths = column->group->has_lengths;
+  if (has_lengths) TRY(op_alloc(ctx, lengths, IN_SHAPE(0)));
   for (int64_t row = 0; row < column->rows; row++) {
-    tensor_set_int(OUT(lengths), row, starts[row + 1] - starts[row]);
+    if (has_lengths) tensor_set_int(OUT(lengths), row, starts[row + 1] - starts[row]);
     for (int64_t cell = starts[row]; cell < starts[row + 1]; cell++)
       TRY(write_cell(column, cell, tensor, (row * column->most_steps + cell - starts[row]) * width));
   }
@@ -338,13 +374,6 @@ static Status *parse_column(OpContext *ctx, const Group *group, enum Form form, 
   return (group->is_lists                         ? write_steps
           : has_any_length(&group->shapes[index]) ? write_padded
                                                   : write_fixed)(ctx, &column);
-}
-
-static Str key_of(const OpContext *ctx, const Group *group, enum Form form, int index) {
-  if (ctx->op->variant == KEY_VECTORS) return tensor_str(IN(group->keys + form), index);
-  if (ctx->op->variant == KEY_SCALARS)
-    return tensor_str(IN(group->keys + (form == DENSE ? group->counts[SPARSE] : 0) + index), 0);
-  return attr_list(ctx->attrs, form == DENSE ? "dense_keys" : "sparse_keys", ATTR_STRING)->strings[index];
 }
 
 static Status *parse_group(OpContext *ctx, const Group *group) {
@@ -378,4 +407,6 @@ OP_FAMILY(example_ops,  //
           {"ParseExample", shape_example, run_example, 0, OP_OWN_OUTPUTS, KEY_SCALARS},
           {"ParseExampleV2", shape_example, run_example, 0, OP_OWN_OUTPUTS, KEY_VECTORS},
           {"ParseSingleExample", shape_example, run_example, 0, OP_OWN_OUTPUTS, KEY_ATTRS},
-          {"ParseSequenceExampleV2", shape_sequence, run_sequence, 0, OP_OWN_OUTPUTS, KEY_VECTORS});
+          {"ParseSequenceExampleV2", shape_sequence, run_sequence, 0, OP_OWN_OUTPUTS, KEY_VECTORS},
+          {"ParseSequenceExample", shape_sequence, run_sequence, 0, OP_OWN_OUTPUTS, KEY_ATTRS},
+          {"ParseSingleSequenceExample", shape_sequence, run_sequence, 0, OP_OWN_OUTPUTS, KEY_SCALARS});

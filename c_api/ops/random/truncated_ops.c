@@ -105,7 +105,7 @@ static Status *shape_by_rows(OpContext *ctx) {
     TRY(require_rank_between(ctx, i, 0, 1));
     int64_t count = shape_count(IN_SHAPE(i));
     REQUIRE(count == 1 || dims_compatible(count, shape_dim(OUT_SHAPE(0), 0)),
-            "Input %d must have one element, or one for each row, but has %ld", i, count);
+            "Input %d must have one element, or one for each row, but has %jd", i, count);
   }
   return OK;
 }

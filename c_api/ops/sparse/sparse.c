@@ -102,3 +102,10 @@ Status *output_entries(OpContext *ctx, int first, int step, const Sparse *sparse
   TRY(op_output_rows(ctx, first, &indices, entries, count));
   return op_output_rows(ctx, first + step, sparse->values, entries, count);
 }
+
+void unravel_offset(int64_t offset, const Shape *shape, int64_t *index) {
+  for (int axis = shape->rank - 1; axis >= 0; axis--) {
+    index[axis] = offset % shape->dims[axis];
+    offset /= shape->dims[axis];
+  }
+}

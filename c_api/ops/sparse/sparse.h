@@ -14,6 +14,9 @@ static inline const int64_t *sparse_index(const Sparse *sparse, int64_t entry) {
 }
 int compare_indices(const int64_t *a, const int64_t *b, int64_t rank);  // In row-major order.
 
+// The index of the element at that place of a dense array.
+void unravel_offset(int64_t offset, const Shape *shape, int64_t *index);
+
 // Checks the three inputs' shapes against each other, and gives [count, rank]. They are `step` inputs apart.
 MUST_USE Status *sparse_sizes(const OpContext *ctx, int first, int step, Shape *sizes);
 // Gives three outputs, `step` apart, the shapes of a sparse tensor with these sizes.

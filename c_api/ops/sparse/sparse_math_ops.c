@@ -1,12 +1,14 @@
 // Arithmetic on sparse tensors, and their dense forms.
 #include <tgmath.h>
 
+#include "core/op/run_time_checks.h"
 #include "ops/drivers/arguments.h"
 #include "ops/drivers/combine.h"
 #include "ops/drivers/convert.h"
 #include "ops/drivers/gather.h"
 #include "ops/drivers/loops.h"
 #include "ops/drivers/region.h"
+#include "ops/drivers/sort.h"
 #include "ops/drivers/strided.h"
 #include "ops/sparse/sparse.h"
 
@@ -91,7 +93,10 @@ static Status *shape_add(OpContext *ctx) {
   TRY(sparse_sizes(ctx, 3, 1, &b));
   TRY(dim_merge(&a.dims[1], b.dims[1]));
   REQUIRE(a.dims[1] != 0, "Input shapes must not be empty");
-  set_sparse_shapes(ctx, 0, 1, UNKNOWN, a.dims[1]);
+  *OUT_SHAPE(0) = SHAPE(UNKNOWN, a.dims[1]);
+  *OUT_SHAPE(1) = SHAPE(UNKNOWN);
+  if (ctx->op->variant != BINARY_ADD) return OK;
+  *OUT_SHAPE(2) = SHAPE(a.dims[1]);
   return require_rank(ctx, 6, 0);
 }
 
@@ -101,7 +106,8 @@ static double magnitude(const Tensor *tensor, int64_t index) {
   return fabs(value);
 }
 
-// Merges the two sorted lists. Where both have an entry, the sum is dropped if it is below the threshold.
+// Merges the two sorted lists. Where both have an entry, a sum is dropped if it is below the threshold. A
+// maximum or minimum also counts the zero of the list that has none.
 static Status *run_add(OpContext *ctx) {
   Sparse a, b;
   TRY(read_sparse(ctx, 0, 1, &a));
@@ -111,8 +117,9 @@ static Status *run_add(OpContext *ctx) {
   TRY(check_bounds(&b));
   TRY(op_alloc(ctx, 0, &SHAPE(a.count + b.count, a.rank)));
   TRY(op_alloc(ctx, 1, &SHAPE(a.count + b.count)));
-  RowLoop add = row_loop(BINARY_ADD, OUT(1)->dtype);
-  double threshold = tensor_real(IN(6), 0);
+  bool adds = ctx->op->variant == BINARY_ADD;
+  RowLoop combine = row_loop((BinaryOp)ctx->op->variant, OUT(1)->dtype);
+  double threshold = adds ? tensor_real(IN(6), 0) : 0;
   int64_t count = 0;
   for (int64_t i = 0, j = 0; i < a.count || j < b.count;) {
     int order = i == a.count   ? 1
@@ -123,11 +130,12 @@ static Status *run_add(OpContext *ctx) {
     void *value = tensor_at(OUT(1), count);
     memcpy(tensor_at(OUT(0), count * a.rank), sparse_index(first, entry), (size_t)a.rank * sizeof(int64_t));
     memcpy(value, tensor_at(first->values, entry), dtype_size(OUT(1)->dtype));
-    if (!order) add(value, value, tensor_at(b.values, j++), 1);
-    count += order || threshold <= magnitude(OUT(1), count);
+    if (!order) combine(value, value, tensor_at(b.values, j++), 1);
+    if (order && !adds) combine(value, value, &(int64_t){0}, 1);
+    count += order || !adds || threshold <= magnitude(OUT(1), count);
   }
   OUT_SHAPE(0)->dims[0] = OUT_SHAPE(1)->dims[0] = count;
-  op_share(ctx, 2, IN(2));
+  if (adds) op_share(ctx, 2, IN(2));
   return OK;
 }
 
@@ -204,6 +212,43 @@ static Status *run_reduce(OpContext *ctx) {
     TRY(scatter_rows(1, OUT(0)->dtype, OUT(0)->data, sparse.values->data, &scatter));
   scatter.op = ctx->op->variant;
   return scatter_rows(1, OUT(0)->dtype, OUT(0)->data, sparse.values->data, &scatter);
+}
+
+static Status *shape_reduce_to_sparse(OpContext *ctx) {
+  Shape dense = UNKNOWN_SHAPE;
+  TRY(at_run_time(reduced_shape(ctx, &dense, (int64_t[MAX_RANK]){0})));
+  set_sparse_shapes(ctx, 0, 1, UNKNOWN, dense.rank);
+  return OK;
+}
+
+static Status *run_reduce_to_sparse(OpContext *ctx) {
+  Sparse sparse;
+  Shape dense = {0};
+  int64_t strides[MAX_RANK];
+  TRY(reduced_shape(ctx, &dense, strides));
+  TRY(read_sparse(ctx, 0, 1, &sparse));
+  TRY(check_bounds(&sparse));
+  const int64_t *offsets = sparse_offsets(ctx, &sparse, strides);
+  Keyed *sorted = SCRATCH(Keyed, 2 * sparse.count);
+  TRY_ALLOC(offsets && sorted);
+  for (int64_t i = 0; i < sparse.count; i++) sorted[i] = (Keyed){(uint64_t)offsets[i], i};
+  sort_keyed(sorted, sorted + sparse.count, sparse.count);
+  TRY(op_alloc(ctx, 0, &SHAPE(sparse.count, dense.rank)));
+  TRY(op_alloc(ctx, 1, &SHAPE(sparse.count)));
+  RowLoop combine = row_loop((BinaryOp)ctx->op->variant, OUT(1)->dtype);
+  int64_t count = 0;
+  for (int64_t i = 0; i < sparse.count; i++) {
+    const void *value = tensor_at(sparse.values, sorted[i].index);
+    if (i && sorted[i].key == sorted[i - 1].key) {
+      combine(tensor_at(OUT(1), count - 1), tensor_at(OUT(1), count - 1), value, 1);
+      continue;
+    }
+    unravel_offset((int64_t)sorted[i].key, &dense, tensor_at(OUT(0), count * dense.rank));
+    memcpy(tensor_at(OUT(1), count++), value, dtype_size(OUT(1)->dtype));
+  }
+  OUT_SHAPE(0)->dims[0] = count;
+  OUT_SHAPE(1)->dims[0] = count;
+  return op_output_ints(ctx, 2, &SHAPE(dense.rank), dense.dims);
 }
 
 static void softmax_doubles(double *values, int64_t count) {
@@ -320,7 +365,7 @@ OP_FAMILY(sparse_math_ops,  //
           {"SparseDenseCwiseMul", shape_values, run_with_dense, NUMBER_TYPES, .variant = BINARY_MUL},
           {"SparseDenseCwiseDiv", shape_values, run_with_dense, NUMBER_TYPES, .variant = BINARY_DIV},
           {"SparseDenseCwiseAdd", shape_values, run_with_dense, NUMBER_TYPES, .variant = BINARY_ADD},
-          {"SparseAdd", shape_add, run_add, NUMBER_TYPES, OP_OWN_OUTPUTS},
+          {"SparseAdd", shape_add, run_add, NUMBER_TYPES, OP_OWN_OUTPUTS, .variant = BINARY_ADD},
           {"SparseAddGrad", shape_add_gradient, run_add_gradient, NUMBER_TYPES},
           {"SparseReduceSum", shape_reduce, run_reduce, NUMBER_TYPES, OP_WIDEN_HALVES, BINARY_ADD},
           {"SparseReduceMax", shape_reduce, run_reduce, REAL_TYPES, .variant = BINARY_MAX},
@@ -328,4 +373,10 @@ OP_FAMILY(sparse_math_ops,  //
           {"SparseTensorDenseMatMul", shape_product_op, run_product, INEXACT_TYPES | TYPE(INT32),
            OP_WIDEN_HALVES},
           {"SparseFillEmptyRowsGrad", shape_filled_gradient, run_filled_gradient, NUMBER_TYPES},
-          {"RaggedFillEmptyRowsGrad", shape_filled_gradient, run_filled_gradient, NUMBER_TYPES});
+          {"RaggedFillEmptyRowsGrad", shape_filled_gradient, run_filled_gradient, NUMBER_TYPES},
+          {"SparseSparseMaximum", shape_add, run_add, REAL_TYPES, OP_WIDEN_HALVES, BINARY_MAX},
+          {"SparseSparseMinimum", shape_add, run_add, REAL_TYPES, OP_WIDEN_HALVES, BINARY_MIN},
+          {"SparseReduceSumSparse", shape_reduce_to_sparse, run_reduce_to_sparse, NUMBER_TYPES,
+           OP_WIDEN_HALVES, BINARY_ADD},
+          {"SparseReduceMaxSparse", shape_reduce_to_sparse, run_reduce_to_sparse, REAL_TYPES, OP_WIDEN_HALVES,
+           BINARY_MAX});

@@ -21,7 +21,7 @@ typedef struct Layout {
   int ragged, splits, indices, values, shapes, dense, end;
 } Layout;
 
-enum { FIRST_VERSION, WITH_SEPARATOR, RAGGED };
+enum { FIRST_VERSION, WITH_SEPARATOR, RAGGED, SALTED };
 
 static int type_count(const OpContext *ctx, const char *attr) {
   return attr_list(ctx->attrs, attr, ATTR_TYPE)->count;
@@ -29,8 +29,9 @@ static int type_count(const OpContext *ctx, const char *attr) {
 
 static Layout layout_of(const OpContext *ctx) {
   bool is_ragged = ctx->op->variant == RAGGED;
-  Layout at = {.splits = type_count(ctx, "ragged_values_types"),
-               .end = ctx->num_inputs - (ctx->op->variant == WITH_SEPARATOR)};
+  Layout at = {
+      .splits = type_count(ctx, "ragged_values_types"),
+      .end = ctx->num_inputs - (ctx->op->variant == SALTED ? 3 : ctx->op->variant == WITH_SEPARATOR)};
   at.indices = at.splits + type_count(ctx, "ragged_splits_types");
   at.values = at.indices + (int)attr_int(ctx->attrs, is_ragged ? "Nsparse" : "N");
   at.shapes = at.values + type_count(ctx, is_ragged ? "sparse_values_types" : "sparse_types");
@@ -55,7 +56,8 @@ static Status *check_columns(OpContext *ctx, const Layout *at) {
 static Status *shape_sparse_cross(OpContext *ctx) {
   Layout at = layout_of(ctx);
   TRY(check_columns(ctx, &at));
-  if (at.end < ctx->num_inputs) TRY(require_rank(ctx, at.end, 0));
+  for (int i = at.end; i < ctx->num_inputs; i++)
+    TRY(require_shape(ctx, i, i < at.end + 2 ? &SCALAR_SHAPE : &SHAPE(2)));
   *OUT_SHAPE(0) = SHAPE(UNKNOWN, 2);
   *OUT_SHAPE(1) = SHAPE(UNKNOWN);
   *OUT_SHAPE(2) = SHAPE(2);
@@ -149,6 +151,25 @@ static uint64_t hash_cross(const Cross *cross, uint64_t hash) {
   return hash;
 }
 
+// The last inputs say whether the hash is strong, and give its key. As in TensorFlow, only the low half of an
+// integer is hashed, and one of a dense column stands for itself unless the hash is strong.
+static uint64_t hash_salted_cross(const OpContext *ctx, const Cross *cross) {
+  bool is_strong = tensor_int(IN(ctx->num_inputs - 2), 0);
+  const uint64_t *salt = IN(ctx->num_inputs - 1)->data;
+  uint64_t hash = 0;
+  for (const Column *column = cross->columns; column < cross->columns + cross->count; column++) {
+    const Tensor *values = column->values;
+    bool is_text = values->dtype == DT_STRING;
+    Str bytes =
+        is_text ? tensor_str(values, column->at) : (Str){tensor_at(values, column->at), sizeof(int32_t)};
+    uint64_t own = is_strong                             ? sip_hash(salt[0], salt[1], bytes)
+                   : is_text || tensor_rank(values) == 1 ? farm_fingerprint(bytes)
+                                                         : (uint64_t)tensor_int(values, column->at);
+    hash = column == cross->columns ? own : fingerprint_join(hash, own);
+  }
+  return hash;
+}
+
 static void spell_cross(const Cross *cross, Str separator, StrBuilder *text) {
   for (const Column *column = cross->columns; column < cross->columns + cross->count; column++) {
     if (column > cross->columns) builder_add(text, separator);
@@ -166,12 +187,15 @@ static Status *output_crosses(OpContext *ctx, int output, const Cross *cross) {
   Str separator = ctx->op->variant == WITH_SEPARATOR ? tensor_str(IN(ctx->num_inputs - 1), 0) : str_of("_X_");
   uint64_t key = (uint64_t)attr_int(ctx->attrs, "hash_key"),
            buckets = (uint64_t)attr_int(ctx->attrs, "num_buckets");
+  bool is_salted = ctx->op->variant == SALTED;
+  if (is_salted) buckets = (uint64_t)MAX(0, tensor_int(IN(ctx->num_inputs - 3), 0));
   Column *columns = cross->columns;
   for (int64_t row = 0; row < cross->splits.rows; row++) {
     for (int i = 0; i < cross->count; i++) columns[i].at = columns[i].starts[row];
     for (int64_t next = ends[row]; next < ends[row + 1]; next++) {
       if (OUT(output)->dtype == DT_INT64) {
-        ((uint64_t *)OUT(output)->data)[next] = hash_cross(cross, key) % (buckets ? buckets : INT64_MAX);
+        uint64_t hash = is_salted ? hash_salted_cross(ctx, cross) : hash_cross(cross, key);
+        ((uint64_t *)OUT(output)->data)[next] = hash % (buckets ? buckets : INT64_MAX);
       } else {
         spell_cross(cross, separator, &text);
         TRY(set_built(OUT(output), next, &text));
@@ -218,4 +242,5 @@ static Status *run_ragged_cross(OpContext *ctx) {
 OP_FAMILY(cross_ops,  //
           {"SparseCross", shape_sparse_cross, run_sparse_cross, .variant = FIRST_VERSION},
           {"SparseCrossV2", shape_sparse_cross, run_sparse_cross, .variant = WITH_SEPARATOR},
-          {"RaggedCross", shape_ragged_cross, run_ragged_cross, .variant = RAGGED});
+          {"RaggedCross", shape_ragged_cross, run_ragged_cross, .variant = RAGGED},
+          {"SparseCrossHashed", shape_sparse_cross, run_sparse_cross, .variant = SALTED});

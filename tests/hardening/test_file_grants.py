@@ -8,7 +8,7 @@ import pytest
 
 import pytfc
 from pytfc import cli, ops
-from pytfc._model._confinement import _FILE_OPS
+from pytfc._model._confinement import FILE_OPS
 from pytfc.errors import NotFoundError, PermissionDeniedError
 from support import libraries
 
@@ -80,7 +80,7 @@ def test_each_kernel_that_uses_files_is_marked_in_functions():
     marked = "|".join(name for name, body in kernels if "CONFINE_AS_MARKED" in body)
     rows = re.findall(rf'\{{"(\w+)",\s+\w+,\s+(?:{marked})\b', sources)
     assert set(rows) >= {"ReadFile", "SaveV2"}
-    assert {row.encode() for row in rows} <= set(_FILE_OPS)
+    assert {row.encode() for row in rows} <= set(FILE_OPS)
 
 
 def test_a_grant_ends_at_its_folder(private):

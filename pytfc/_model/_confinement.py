@@ -18,17 +18,26 @@ from pytfc.errors import PermissionDeniedError
 Confined: TypeAlias = bool | str | os.PathLike[str]
 Folders: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
-# The ops whose kernels use CONFINE_AS_MARKED.
+# The ops whose kernels use CONFINE_AS_MARKED, and the datasets that use files.
 FILE_OPS = (
+    b"CacheDataset",
+    b"CacheDatasetV2",
     b"CreateSummaryFileWriter",
+    b"FixedLengthRecordDataset",
+    b"FixedLengthRecordDatasetV2",
     b"InitializeTableFromTextFile",
     b"InitializeTableFromTextFileV2",
     b"MatchingFiles",
     b"MergeV2Checkpoints",
     b"PrintV2",
     b"ReadFile",
+    b"Restore",
+    b"RestoreSlice",
     b"RestoreV2",
     b"SaveV2",
+    b"TFRecordDataset",
+    b"TFRecordDatasetV2",
+    b"TextLineDataset",
     b"WriteFile",
 )
 

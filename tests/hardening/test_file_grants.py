@@ -20,7 +20,22 @@ def read_table(path):
     return ops.InitializeTableFromTextFileV2(table, path, key_index=-2, value_index=-1)
 
 
+STRINGS = {"output_types": [pytfc.string], "output_shapes": [[]]}
+
+
+def first_of(dataset):
+    return ops.DatasetToSingleElement(ops.TakeDataset(dataset, 1, **STRINGS), **STRINGS)
+
+
+def cache_in(path):
+    cached = ops.CacheDataset(ops.TensorDataset([path], output_shapes=[[]]), ops.Add(path, "2"), **STRINGS)
+    return first_of(cached)
+
+
 USES = {
+    "lines": lambda path: first_of(ops.TextLineDataset(path, "", 0)),
+    "records": lambda path: first_of(ops.FixedLengthRecordDataset(path, 0, 2, 0, 0)),
+    "cache": cache_in,
     "read": ops.ReadFile,
     "pattern": ops.MatchingFiles,
     "restore": lambda path: ops.RestoreV2(path, ["x"], [""], dtypes=[pytfc.float32]),

@@ -282,6 +282,27 @@ def test_iterators():
         twins.agree(read)
 
 
+@pytest.mark.parametrize(
+    "read", [tf.data.TextLineDataset, lambda path: tf.data.Dataset.from_tensors(path).map(tf.io.read_file)]
+)
+def test_an_iterator_keeps_the_limits_of_the_session_that_made_it(read, tmp_path):
+    (tmp_path / "private").mkdir()
+    (tmp_path / "private/words").write_text("secret")
+    with tf.Graph().as_default() as graph:
+        iterator = tf.compat.v1.data.make_initializable_iterator(read(str(tmp_path / "private/words")))
+        tf.add(iterator.get_next(), tf.compat.v1.placeholder(tf.string, [], "end"), "line")
+    (tmp_path / "graph.pb").write_bytes(graph.as_graph_def().SerializeToString())
+
+    def first_line(files):
+        model = pytfc.load(tmp_path / "graph.pb", inputs=["end"], outputs=["line"], files=files)
+        model.session.run(iterator.initializer.name)
+        return model(pytfc.tensor("!"))["line"].numpy()
+
+    assert first_line(tmp_path / "private") == b"secret!"
+    with pytest.raises(pytfc.errors.PermissionDeniedError):
+        first_line(())
+
+
 def test_whole_datasets():
     total = tf.Variable(0, dtype=tf.int64)
     table = tf.lookup.StaticHashTable(  # "InitializeTableFromDataset"

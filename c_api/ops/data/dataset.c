@@ -2,6 +2,7 @@
 #include "ops/data/dataset.h"
 
 #include "base/stack.h"
+#include "ops/io/paths.h"
 
 static void dataset_destroy(Object *object) {
   Dataset *dataset = (Dataset *)object;
@@ -9,6 +10,7 @@ static void dataset_destroy(Object *object) {
   elements_free(&dataset->inputs);
   closure_free(&dataset->function);
   object_release(dataset->shared);
+  confinement_free(&dataset->confinement);
 }
 
 static const ObjectType dataset_type = {"dataset", sizeof(Dataset), dataset_destroy};
@@ -25,6 +27,8 @@ Status *run_dataset(OpContext *ctx) {
   TRY_ALLOC(dataset);
   dataset->kind = ctx->op->data;
   TRY(attrs_put_all(&dataset->attrs, ctx->attrs));
+  op_marked_confinement(ctx, &dataset->confinement);
+  if (ctx->run->confinement) TRY(confinement_copy(&dataset->confinement, ctx->run->confinement));
   TRY(keep_inputs(ctx, 0, ctx->num_inputs, &dataset->inputs));
   if (dataset->kind->has_input) TRY(tensor_dataset(IN(0), &dataset->input));
   dataset->cardinality = dataset->input ? dataset->input->cardinality : UNKNOWN_CARDINALITY;
@@ -48,8 +52,15 @@ Status *dataset_of_tensors(const Elements *tensors, Tensor *variant) {
   return tensor_from_object(variant, DT_VARIANT, dataset);
 }
 
+// A thread that is confined already keeps its own limits.
+static const Confinement *confinement_for(const Dataset *dataset) {
+  static const Confinement none = {0};
+  return thread_is_confined() ? &none : &dataset->confinement;
+}
+
 Status *cursor_open(OpContext *ctx, Dataset *dataset, DataCursor **cursor) {
   TRY(stack_check());
+  CONFINE(confinement_for(dataset));
   const DatasetKind *kind = dataset->kind;
   SCOPED(cursor_close_scoped) DataCursor *opened = mem_zeroed(1, MAX(kind->cursor_size, sizeof *opened));
   TRY_ALLOC(opened);
@@ -70,6 +81,7 @@ Status *cursor_next(OpContext *ctx, DataCursor *cursor, Elements *element) {
   if (cursor->has_ended) return OK;
   TRY(stack_check());
   TRY(stop_check(ctx->run->stop));
+  CONFINE(confinement_for(cursor->dataset));
   Status *status = cursor->dataset->kind->next(ctx, cursor, element);
   if (status) elements_free(element);
   cursor->has_ended = !status && !element->count;

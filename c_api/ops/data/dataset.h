@@ -30,7 +30,8 @@ struct Dataset {
   int64_t cardinality;  // The input's, unless `init` changes it.
   int64_t numbers[4];   // These three are the kind's to use.
   Closure function;
-  Object *shared;  // What its cursors have in common.
+  Object *shared;           // What its cursors have in common.
+  Confinement confinement;  // What it was made under, since another run may ask for its elements.
 };
 
 struct DataCursor {

@@ -175,6 +175,10 @@ def test_generator_in_a_variable():
         Op("StatefulUniformFullInt", state, 1, [7], dtype=u64),
     ]
     check_steps(assign, *draws, read(state), tol=2)
+    # Stock no longer runs the first version, whose state starts with the algorithm.
+    tagged, assign_tagged = assigned(tensor([1, -2, 5, 77], i64))
+    expected = on_stock(assign, Op("StatefulStandardNormalV2", state, 1, [3, 5], dtype=f32))
+    check_against(expected, assign_tagged, Op("StatefulStandardNormal", tagged, [3, 5], dtype=f32), tol=2)
     first, second = (on_ours(Op("NonDeterministicInts", [4]))[0] for _ in range(2))
     assert len({*first, *second}) == 8
 

@@ -110,7 +110,7 @@ static void draw_range(void *context, int64_t begin, int64_t end, int worker) {
 static Status *shape_draw(OpContext *ctx) {
   TRY(check_seeding(ctx, 1));
   if (ctx->op->data == &integers) TRY(require_scalars(ctx, ctx->num_inputs - 2, ctx->num_inputs));
-  int input = ctx->op->variant == BY_STATE ? 2 : 0;
+  int input = ctx->op->variant == BY_STATE ? 2 : ctx->op->variant == BY_TAGGED_STATE ? 1 : 0;
   REQUIRE(dtype_in(IN(input)->dtype, INDEX_TYPES), "A shape must be int32 or int64");
   return shape_from_input(ctx, input, OUT_SHAPE(0));
 }
@@ -155,6 +155,7 @@ OP_FAMILY(distribution_ops,  //
           DRAW_ROW("StatefulUniform", uniform, STATE(FLOAT_TYPES)),
           DRAW_ROW("StatefulUniformInt", integers, STATE(INDEX_TYPES)),
           DRAW_ROW("StatefulUniformFullInt", bits, STATE(WORD_TYPES)),
+          DRAW_ROW("StatefulStandardNormal", normal, .variant = BY_TAGGED_STATE, .types = FLOAT_TYPES),
           DRAW_ROW("StatefulStandardNormalV2", normal, STATE(FLOAT_TYPES)),
           DRAW_ROW("StatefulTruncatedNormal", truncated, STATE(FLOAT_TYPES)),
           DRAW_ROW("NonDeterministicInts", bits, SEEDED_BY_ATTRS, .types = WORD_TYPES));

@@ -82,22 +82,25 @@ static Status *check_algorithm(const Tensor *algorithm) {
 
 static Status *advance_state(const OpContext *ctx, uint64_t blocks, Philox *before) {
   SCOPED(update_end) Update update = {0};
-  TRY(check_algorithm(IN(1)));
+  int first = ctx->op->variant == BY_TAGGED_STATE;
+  if (!first) TRY(check_algorithm(IN(1)));
   TRY(update_begin(&update, ctx->inputs, 1, DT_INT64));
   const Tensor *state = update.values[0];
-  REQUIRE(tensor_rank(state) == 1 && tensor_count(state) >= STATE_SIZE,
-          "The generator's state must be a vector of at least %d elements, but has shape %s", STATE_SIZE,
-          SHAPE_TEXT(&state->shape));
-  const uint64_t *words = state->data;
+  REQUIRE(tensor_rank(state) == 1 && tensor_count(state) >= first + STATE_SIZE,
+          "The generator's state must be a vector of at least %d elements, but has shape %s",
+          first + STATE_SIZE, SHAPE_TEXT(&state->shape));
+  if (first) TRY(check_algorithm(state));
+  uint64_t *words = tensor_at(state, first);
   *before = (Philox){words[2], {words[0], words[1]}};
   Philox after = *before;
   philox_skip(&after, blocks);
-  memcpy(state->data, after.counter, sizeof after.counter);
+  memcpy(words, after.counter, sizeof after.counter);
   return OK;
 }
 
 Status *op_philox(OpContext *ctx, int input, uint64_t blocks, Philox *philox) {
-  if (ctx->op->variant == BY_STATE) return advance_state(ctx, blocks, philox);
+  if (ctx->op->variant == BY_STATE || ctx->op->variant == BY_TAGGED_STATE)
+    return advance_state(ctx, blocks, philox);
   if (ctx->op->variant == BY_ATTRS) {
     Stream *stream = ctx->kernel->state;
     *philox = stream->start;

@@ -47,6 +47,7 @@ typedef enum Seeding {
   BY_SEEDS,  // From an input.
   BY_KEY,    // From three inputs: the key, the counter and the algorithm.
   BY_STATE,  // From the first two inputs: a variable that holds the counter and the key, and the algorithm.
+  BY_TAGGED_STATE,  // From a variable that holds the algorithm, the counter and the key.
 } Seeding;
 
 typedef struct Stream {

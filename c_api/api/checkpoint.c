@@ -16,7 +16,7 @@ void TF_DeleteCheckpointReader(TF_CheckpointReader *reader) {
 static Status *open_reader(TF_CheckpointReader *reader, const char *filename) {
   TRY_ALLOC(reader);
   REQUIRE_GIVEN(filename);
-  return checkpoint_open(&reader->checkpoint, filename);
+  return checkpoint_open_any(&reader->checkpoint, filename);
 }
 
 TF_CheckpointReader *TF_NewCheckpointReader(const char *filename, TF_Status *status) {

@@ -14,6 +14,11 @@ from pytfc._eager._spec import TensorSpec
 from pytfc._model._url_path import readable_folder
 
 
+def checkpoint_stem(name: str) -> str:
+    """Without the ending of a checkpoint's index, or of a shard of either version."""
+    return re.sub(r"(\.index|(\.data)?-[\d?]+-of-\d+)$", "", name)
+
+
 def checkpoint_prefix(path: str | os.PathLike[str]) -> str | Path:
     folder = Path(readable_folder(Path(path).expanduser()))
     for inside in "variables/variables", "variables":
@@ -23,8 +28,12 @@ def checkpoint_prefix(path: str | os.PathLike[str]) -> str | Path:
         state = (folder / "checkpoint").read_text(encoding="utf-8-sig", errors="replace")
         if latest := re.search(r'^\s*model_checkpoint_path\s*:\s*"(.*)"', state, re.MULTILINE):
             # The file may still hold the place where the folder was written.
-            return folder / (latest[1] if (folder / f"{latest[1]}.index").is_file() else Path(latest[1]).name)
-    return re.sub(r"\.(index|data-\d+-of-\d+)$", "", os.fspath(path if "://" in str(path) else folder))
+            if (folder / f"{latest[1]}.index").is_file():
+                return folder / latest[1]
+            return folder / checkpoint_stem(Path(latest[1]).name)
+    if Path(f"{folder}.index").is_file():
+        return folder
+    return checkpoint_stem(os.fspath(path if "://" in str(path) else folder))
 
 
 class CheckpointReader(Owner, Mapping[str, Array]):

@@ -9,7 +9,7 @@ import re
 from pathlib import Path
 
 from pytfc._binding._calls import buffer_bytes, c_path, call, lib, own
-from pytfc._model._checkpoint import checkpoint_prefix
+from pytfc._model._checkpoint import checkpoint_prefix, checkpoint_stem
 from pytfc._model._url_path import (
     GRAPH_FILES,
     ModelPath,
@@ -115,7 +115,7 @@ def locate(given: str | os.PathLike[str]) -> ModelPath:
     if re.match(r"https?://", name):
         raise InvalidArgumentError(f"{name} is a web address. Download the model, and give its path")
     path = UrlPath.reach(name) if is_url(name) else local_path(name)
-    meta = path.parent / (re.sub(r"\.(index|data-\d+-of-\d+)$", "", path.name) + ".meta")
+    meta = path.parent / (checkpoint_stem(path.name) + ".meta")
     if name and path.suffix not in (".pb", ".pbtxt") and not path.is_dir() and meta.is_file():
         path = meta
     if not name or not path.exists():

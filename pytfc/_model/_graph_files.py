@@ -12,6 +12,7 @@ from pytfc._binding._arrays import Array
 from pytfc._eager import _scope
 from pytfc._eager._context import Context
 from pytfc._graph._graph import Graph, Operation
+from pytfc._model._checkpoint import checkpoint_stem
 from pytfc._model._files import read_graph_def
 from pytfc._model._info import DEFAULT_SIGNATURE, SignatureInfo, count_ops, graph_signature, upstream_nodes
 from pytfc._model._url_path import ModelPath
@@ -80,7 +81,10 @@ class GraphFile(NamedTuple):
     def weights(self, graph: Graph, is_confined: bool) -> dict[str, Array]:
         """The feeds for `restore_op`. They are read outside the session, whose ops may use no file."""
         prefix = self.path.parent / self.path.stem
-        if not prefix.exists() and not (self.path.parent / f"{prefix.name}.index").exists():
+        if not any(
+            checkpoint_stem(entry.name) == prefix.name and ".data-" not in entry.name[len(prefix.name) :]
+            for entry in self.path.parent.iterdir()
+        ):
             raise NotFoundError(
                 f"{prefix}.index is missing, so the model has no weights. Copy all of {prefix}.*"
             )

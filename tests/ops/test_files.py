@@ -9,6 +9,7 @@ from support.harness import (
     Op,
     agree,
     check,
+    check_against,
     check_steps,
     difference,
     dtypes,
@@ -17,7 +18,7 @@ from support.harness import (
     refuse,
     refuse_steps,
 )
-from support.signatures import bf16, boolean, c128, f16, f32, f64, i8, i32, i64, qint8, string, u64
+from support.signatures import bf16, boolean, c128, f16, f32, f64, i8, i32, i64, qint8, string, u64, variant
 from support.values import rand, tensor
 
 WRITERS = pytest.mark.parametrize("write", [on_ours, on_stock])
@@ -180,14 +181,19 @@ def test_damage_never_gives_wrong_values(name, tmp_path):
     assert (code, name in message) == (NOT_FOUND, True)
 
 
-def _block(contents, compression=0):
+def _checksum(data):
     crc = 0xFFFFFFFF
-    for byte in (stored := contents + bytes([compression])):
+    for byte in data:
         crc ^= byte
         for _ in range(8):
             crc = crc >> 1 ^ (crc & 1) * 0x82F63B78
     crc ^= 0xFFFFFFFF
-    return stored + (((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32).to_bytes(4, "little")
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32
+
+
+def _block(contents, compression=0):
+    stored = contents + bytes([compression])
+    return stored + _checksum(stored).to_bytes(4, "little")
 
 
 def test_index_compressed_as_by_early_releases(tmp_path):
@@ -210,6 +216,138 @@ def test_index_compressed_as_by_early_releases(tmp_path):
         _block(packed, 1) + _block(restarts) + _block(listing) + handles.ljust(40, b"\0") + plain[-8:]
     )
     assert_restores(prefix, values)
+
+
+def _as_big_endian(prefix, value):
+    """Rewrites a checkpoint of one tensor, as a big-endian machine would have written it."""
+    index, data = prefix.with_suffix(".index"), prefix.with_suffix(".data-00000-of-00001")
+    if value.dtype == string:
+        lengths = np.array([len(text) for text in value], ">u4").tobytes()
+        rest = _checksum(lengths).to_bytes(4, "big") + b"".join(value)
+        data.write_bytes(bytes(map(len, value)) + rest)
+        summed = lengths + rest
+    else:
+        data.write_bytes(summed := value.byteswap().tobytes())
+    plain = index.read_bytes()
+    restarts = bytes(4) + bytes([1, 0, 0, 0])
+    # The header comes first, and the entry's last field is the checksum.
+    header, entry = plain[3 : 3 + plain[2]] + b"\x10\x01", plain[3 + plain[2] : plain[-48] - 17]
+    rows = bytes([0, 0, len(header)]) + header + entry + _checksum(summed).to_bytes(4, "little") + restarts
+    listing = bytes([0, 1, 2]) + b"x" + bytes([0, len(rows)]) + restarts
+    handles = bytes([len(rows) + 5, len(restarts), len(rows) + 18, len(listing)])
+    index.write_bytes(
+        _block(rows) + _block(restarts) + _block(listing) + handles.ljust(40, b"\0") + plain[-8:]
+    )
+
+
+def test_big_endian(tmp_path):
+    prefix, merged, little = tmp_path / "ckpt", tmp_path / "merged", tmp_path / "little"
+    for value in *(rand(dtype, 3, 2) for dtype in (f16, f32, i8, i64, c128)), tensor(["one", "", "three"]):
+        on_stock(save(prefix, {"w": value}), save(little, {"v": value}))
+        _as_big_endian(prefix, value)
+        assert_restores(prefix, {"w": value})
+        assert "byte order" in on_ours(Op("MergeV2Checkpoints", [str(prefix), str(little)], str(merged)))[1]
+        assert on_ours(Op("MergeV2Checkpoints", [str(prefix)], str(merged))) == []
+        assert_restores(merged, {"w": value})
+
+
+def save_version_1(path, values, slices=None):
+    op = Op("SaveSlices", str(path), list(values), slices or [""] * len(values), list(values.values()))
+    assert on_stock(op) == []
+
+
+def test_version_1(tmp_path):
+    path, shapes = tmp_path / "model.ckpt", [(), (3, 5), (0, 2)]
+    types = [f16, f32, f64, c128, i8, i32, i64, qint8, boolean, string]
+    values = {f"{dtype}/{shape}": rand(dtype, *shape) for dtype, shape in itertools.product(types, shapes)}
+    values |= {f"large/{index}": rand(f32, 300, 300) for index in range(3)}
+    save_version_1(path, values)
+    assert_restores(path, values)
+    for name in "float32/(3, 5)", "large/1", "absent":
+        agree("Restore", str(path), name, dt=f32)
+    check("RestoreSlice", str(path), "large/2", "300 300 7,2:1,3", dt=f32)
+    refuse("Restore", str(path), "large/0", dt=i32)
+    refuse("RestoreSlice", str(path), "large/0", "300 301 -:-", dt=f32)
+    refuse("Restore", str(tmp_path / "absent"), "large/0", dt=f32)
+    (tmp_path / "text").write_text("Not a checkpoint")
+    refuse("Restore", str(tmp_path / "text"), "large/0", dt=f32)
+
+
+def test_version_1_in_shards(tmp_path):
+    whole = rand(f32, 6, 4)
+    for shard, (extents, part) in enumerate({"0,2:-": whole[:2], "2,4:-": whole[2:]}.items()):
+        values = {"w": part, f"only in {shard}": np.int32(shard)}
+        save_version_1(tmp_path / f"ckpt-0000{shard}-of-00002", values, [f"6 4 {extents}", ""])
+    pattern = tmp_path / "ckpt-?????-of-00002"
+    assert_restores(pattern, {"w": whole, "only in 1": np.int32(1)})
+    check("RestoreSlice", str(pattern), "w", "6 4 1,3:1,2", dt=f32)
+    check_against([whole], restore(tmp_path / "ckpt", {"w": whole}))
+
+
+def test_damage_to_version_1_never_gives_wrong_values(tmp_path):
+    path, values = tmp_path / "ckpt", {"a": rand(i64, 3), "b": tensor(["x", "yz"])}
+    save_version_1(path, values)
+    sound = path.read_bytes()
+    for at in range(len(sound)):
+        path.write_bytes(sound[:at] + bytes([sound[at] ^ 0x41]) + sound[at + 1 :])
+        found = on_ours(restore(path, values))
+        assert (
+            found[0] == DATA_LOSS
+            if isinstance(found, tuple)
+            else all(map(np.array_equal, found, values.values()))
+        )
+
+
+def _list_with_gaps():
+    return Op("TensorListScatterV2", np.float32([[1, 2], [3, 4]]), [1, 3], [2], 5, element_dtype=f32)
+
+
+def _stacked(variant):
+    return Op("TensorListStack", variant, tensor(-1), element_dtype=f32)
+
+
+RAGGED = {"input_ragged_rank": 1, "output_ragged_rank": 1, "Tvalues": string, "Tsplits": i32}
+# How to make each kind of variant, and how to look into it.
+VARIANTS = {
+    "list": (_list_with_gaps, _stacked),
+    "optional list": (
+        lambda: Op("OptionalFromValue", [_list_with_gaps()]),
+        lambda v: _stacked(Op("OptionalGetValue", v, output_types=[variant], output_shapes=[[]])),
+    ),
+    "none": (lambda: Op("OptionalNone"), lambda v: Op("OptionalHasValue", v)),
+    "map": (
+        lambda: Op("TensorMapInsert", Op("EmptyTensorMap"), tensor("key"), np.int32([7, 8])),
+        lambda v: Op("TensorMapLookup", v, tensor("key"), value_dtype=i32),
+    ),
+    "ragged": (
+        lambda: Op("RaggedTensorToVariant", [np.int32([0, 2, 3])], tensor([*"abc"]), batched_input=False),
+        lambda v: Op("RaggedTensorFromVariant", v, **RAGGED),
+    ),
+    "sparse": (
+        lambda: Op("SerializeSparse", [[0, 1]], np.float32([5]), [2, 2], out_type=variant),
+        lambda v: Op("DeserializeSparse", v, dtype=f32),
+    ),
+}
+
+
+def _arrays(results):
+    assert isinstance(results, list), results
+    return [value.tolist() for value in results if isinstance(value, np.ndarray)]
+
+
+@pytest.mark.parametrize("kind", VARIANTS)
+@WRITERS
+def test_variants_both_ways(write, kind, tmp_path):
+    make, look = VARIANTS[kind]
+    expected = _arrays(on_stock(look(make())))
+    assert expected
+    (serialized,) = _arrays(
+        write(Op("SaveV2", str(tmp_path / "ckpt"), ["v"], [""], [make()]), Op("SerializeTensor", make()))
+    )
+    for read in on_ours, on_stock:
+        restored = Op("RestoreV2", str(tmp_path / "ckpt"), ["v"], [""], dtypes=[variant])
+        assert _arrays(read(look(restored))) == expected
+        assert _arrays(read(look(Op("ParseTensor", serialized, out_type=variant)))) == expected
 
 
 def test_summaries():

@@ -107,6 +107,40 @@ def test_a_meta_graph_with_its_checkpoint(tmp_path, command, use_resource, our_l
         pytfc.load(tmp_path / "other.meta")
 
 
+@pytest.mark.parametrize("sharded", [False, True])
+def test_a_meta_graph_with_a_checkpoint_of_version_1(tmp_path, command, sharded):
+    x = v1.placeholder(tf.float32, [None, 2], "x")
+    w = v1.Variable([[1.0, 2.0], [3.0, 4.0]], name="w", use_resource=False)
+    y = tf.matmul(x, w, name="y")
+    v1.train.MomentumOptimizer(0.5, 0.5).minimize(tf.reduce_sum(y))
+    with v1.Session() as session:
+        session.run(v1.global_variables_initializer())
+        v1.train.Saver(write_version=1, sharded=sharded).save(session, str(tmp_path / "model.ckpt"))
+    for path in tmp_path, tmp_path / "model.ckpt", *tmp_path.glob("model.ckpt-*"):
+        assert pytfc.load(path, outputs=["y"])([[1, 1]])["y"].tolist() == [[4, 6]]
+        assert pytfc.CheckpointReader(path).spec("w").shape == (2, 2)
+    assert pytfc.CheckpointReader(tmp_path)["w"].tolist() == [[1, 2], [3, 4]]
+    assert "loading: ok" in command("check", tmp_path)
+
+
+def test_a_list_as_a_constant(tmp_path):
+    """Constant folding leaves such nodes in frozen graphs."""
+    with tf.__internal__.eager_context.eager_mode():
+        rows = tf.raw_ops.TensorListFromTensor(tensor=[[1.0], [2.0]], element_shape=[1])
+        value = tf.make_tensor_proto(0)
+        value.ParseFromString(tf.io.serialize_tensor(rows).numpy())
+    index, rows = v1.placeholder(tf.int32, [], "index"), v1.placeholder(tf.variant, [], "rows")
+    tf.raw_ops.TensorListGetItem(
+        input_handle=rows, index=index, element_shape=[1], element_dtype=tf.float32, name="y"
+    )
+    definition = v1.get_default_graph().as_graph_def()
+    definition.node[1].op = "Const"
+    del definition.node[1].attr["shape"]
+    definition.node[1].attr["value"].tensor.CopyFrom(value)
+    exported = pytfc.Graph.from_graph_def(definition.SerializeToString()).to_graph_def()
+    assert pytfc.load(freeze(tmp_path / "graph.pb", v1.GraphDef.FromString(exported)))(1)["y"].tolist() == [2]
+
+
 def test_a_saved_model_is_no_graph_def():
     with pytest.raises(errors.InvalidArgumentError, match=r"Invalid GraphDef: .*SavedModel"):
         pytfc.Graph.from_graph_def((programs.DIGITS / "saved_model.pb").read_bytes())

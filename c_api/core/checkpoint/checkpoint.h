@@ -1,5 +1,6 @@
 // TensorFlow's checkpoints (version 2, "tensor bundles"): PREFIX.index, which gives each tensor's type,
 // shape, place and checksum, and the shards PREFIX.data-00000-of-00001, ..., which hold the elements.
+// Those of version 1 can be read.
 #pragma once
 
 #include "base/replace.h"
@@ -13,15 +14,21 @@ typedef struct Checkpoint {
   const char *prefix;
   int num_shards;
   bool has_torn_index;  // A save was cut short while it wrote the index, so its pending copy was read.
-  TableRows rows;       // The header, then the parts of sliced tensors, then the tensors by name.
+  bool is_big_endian;
+  TableRows rows;  // The header, then the parts of sliced tensors, then the tensors by name.
   size_t first_tensor;
   StrBuilder index;
-  VEC(struct Shard) shards;  // Those that are open.
+  VEC(struct Shard) shards;    // Those that are open.
+  TableFile *version1_shards;  // NULL for version 2.
   Arena arena;
 } Checkpoint;
 
-// Reads the index. Close it even after a failure.
+// Each reads the index. Close it even after a failure.
 MUST_USE Status *checkpoint_open(Checkpoint *checkpoint, const char *prefix);
+// Takes the one file, a pattern for the shards, or the prefix of the shards PREFIX-00000-of-00002, ...
+MUST_USE Status *checkpoint_open_version1(Checkpoint *checkpoint, const char *pattern);
+// Version 2 if there is one, and else version 1.
+MUST_USE Status *checkpoint_open_any(Checkpoint *checkpoint, const char *prefix);
 void checkpoint_close(Checkpoint *checkpoint);
 // Gives the type and shape, and no elements. NOT_FOUND if there is no such tensor.
 MUST_USE Status *checkpoint_describe(const Checkpoint *checkpoint, Str name, Tensor *described);
@@ -47,7 +54,11 @@ MUST_USE Status *checkpoint_copy(const char *source, const char *prefix);
 // Removes the index, and then the shards. There may be none.
 MUST_USE Status *checkpoint_remove(const char *prefix);
 
-// --- Between the reader and the writer. The paths are in the arena, or NULL without memory. ---
+// --- Between the readers and the writer. The paths are in the arena, or NULL without memory. ---
+
+void checkpoint_find_first_tensor(Checkpoint *checkpoint);
+// Reads the slice under that key into the tensor, which comes with its type and shape.
+MUST_USE Status *checkpoint_read_version1(const Checkpoint *checkpoint, int shard, Str key, Tensor *tensor);
 
 static inline const char *index_path(Arena *arena, const char *prefix) {
   return arena_format(arena, "%s.index", prefix);

@@ -1,8 +1,6 @@
 // The order in which a checkpoint's files are written and removed.
 #include "core/checkpoint/commit.h"
 
-#include <stdlib.h>
-
 #include "base/memory.h"
 #include "base/number.h"
 
@@ -56,28 +54,23 @@ Status *commit_copy_shard(Commit *commit, const char *from) {
   return file_copy(from, path, like, true);
 }
 
-static Status *encode_index(const Map *entries, int num_shards, StrBuilder *table) {
+static Status *encode_index(const Commit *commit, const Entries *entries, int num_shards, StrBuilder *table) {
   SCOPED(arena_free) Arena arena = {0};
   SCOPED(vec_free) TableRows rows = {0};
-  TRY_ALLOC(VEC_PUSH(&rows, (TableRow){{"", 0}}));
   PbBundleHeaderProto header = {.num_shards = num_shards,
+                                .endianness = commit->is_big_endian,
                                 .version = &(PbVersionDef){.producer = CHECKPOINT_VERSION}};
-  TRY(PB_ENCODE_IN(BundleHeaderProto, &header, &arena, &rows.items[0].value));
-  MAP_EACH (entry, entries) {
-    TRY_ALLOC(VEC_PUSH(&rows, (TableRow){entry->key}));
-    TRY(pb_encode_in(pb_BundleEntryProto(), entry->value, &arena, &VEC_LAST(&rows).value));
-  }
-  qsort(rows.items, rows.count, sizeof *rows.items, str_order);
+  TRY(entries_to_rows(entries, &header, &arena, &rows));
   return table_encode(&rows, table);
 }
 
 // Switches to the shards that are named for `count`.
-static Status *switch_index(Commit *commit, const Map *entries, int count) {
+static Status *switch_index(Commit *commit, const Entries *entries, int count) {
   SCOPED(builder_free) StrBuilder table = {0};
   const FileSystem *system;
   const char *index = index_path(&commit->arena, commit->prefix);
   TRY_ALLOC(index);
-  TRY(encode_index(entries, count, &table));
+  TRY(encode_index(commit, entries, count, &table));
   TRY(file_system_for(index, FILE_WRITE, &system));
   directory_sync_for(index);
   // Without an atomic rename, even a failure may leave the new index in force.
@@ -88,7 +81,7 @@ static Status *switch_index(Commit *commit, const Map *entries, int count) {
   return OK;
 }
 
-static Status *take_final_names(Commit *commit, const Map *entries) {
+static Status *take_final_names(Commit *commit, const Entries *entries) {
   for (int i = 0; i < commit->num_shards; i++) {
     const char *staged = shard_path(&commit->arena, commit->prefix, i, commit->staging_count);
     const char *final = shard_path(&commit->arena, commit->prefix, i, commit->num_shards);
@@ -132,7 +125,7 @@ static void remove_staged(Commit *commit, int how_many) {
   }
 }
 
-Status *commit_finish(Commit *commit, const Map *entries) {
+Status *commit_finish(Commit *commit, const Entries *entries) {
   while (commit->num_staged < commit->staging_count) {
     SCOPED(file_drop_scoped) File *padding = NULL;
     TRY(commit_create_shard(commit, &padding));

@@ -6,8 +6,8 @@
 // Every state on the way is a checkpoint that TensorFlow reads too.
 #pragma once
 
-#include "base/map.h"
 #include "core/checkpoint/checkpoint.h"
+#include "core/checkpoint/entries.h"
 
 // All zeros can be ended.
 typedef struct Commit {
@@ -15,9 +15,10 @@ typedef struct Commit {
   PathLock lock;
   Arena arena;
   int num_shards;
-  int old_count;      // The number in the names of the old shards, or 0.
-  int staging_count;  // The number in the names that the new shards get first.
-  int num_staged;     // How many of those to remove if the commit is given up.
+  int old_count;       // The number in the names of the old shards, or 0.
+  int staging_count;   // The number in the names that the new shards get first.
+  int num_staged;      // How many of those to remove if the commit is given up.
+  bool is_big_endian;  // Its shards are copies of such a checkpoint's.
 } Commit;
 
 // Waits for any other writer of this prefix.
@@ -25,6 +26,5 @@ MUST_USE Status *commit_begin(Commit *commit, const char *prefix, int num_shards
 // Each adds the next shard: one to be written and closed by the caller, or one with the contents of a file.
 MUST_USE Status *commit_create_shard(Commit *commit, File **file);
 MUST_USE Status *commit_copy_shard(Commit *commit, const char *from);
-// `entries` maps each key to its PbBundleEntryProto.
-MUST_USE Status *commit_finish(Commit *commit, const Map *entries);
+MUST_USE Status *commit_finish(Commit *commit, const Entries *entries);
 void commit_end(Commit *commit);

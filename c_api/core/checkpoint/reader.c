@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/pool.h"
 #include "core/checkpoint/checkpoint.h"
+#include "core/tensor/variant_codec.h"
 
 // Small enough to be still in the cache when its checksum is taken.
 enum { CHUNK_SIZE = 512 << 10, CYCLES_PER_BYTE = 1 };
@@ -15,18 +16,23 @@ typedef struct Shard {
   int64_t size;
 } Shard;
 
+void checkpoint_find_first_tensor(Checkpoint *checkpoint) {
+  const TableRows *rows = &checkpoint->rows;
+  while (checkpoint->first_tensor < rows->count && !rows->items[checkpoint->first_tensor].key.data[0])
+    checkpoint->first_tensor++;
+}
+
 static Status *read_header(Checkpoint *checkpoint) {
   const TableRows *rows = &checkpoint->rows;
   TRY(table_decode(builder_str(&checkpoint->index), &checkpoint->arena, &checkpoint->rows));
   PbBundleHeaderProto header = {0};
   REQUIRE_OR(DATA_LOSS, rows->count && !rows->items[0].key.size, "The index has no header");
   TRY(PB_DECODE(BundleHeaderProto, rows->items[0].value, &checkpoint->arena, &header));
-  REQUIRE_OR(UNIMPLEMENTED, !header.endianness, "The checkpoint was written by a big-endian machine");
   REQUIRE(!header.version || header.version->min_consumer <= CHECKPOINT_VERSION,
           "The checkpoint needs a reader of version %d", header.version->min_consumer);
   checkpoint->num_shards = header.num_shards;
-  while (checkpoint->first_tensor < rows->count && !rows->items[checkpoint->first_tensor].key.data[0])
-    checkpoint->first_tensor++;
+  checkpoint->is_big_endian = header.endianness;
+  checkpoint_find_first_tensor(checkpoint);
   return OK;
 }
 
@@ -58,20 +64,29 @@ Status *checkpoint_open(Checkpoint *checkpoint, const char *prefix) {
   }
   if (status->code != NOT_FOUND) return status;
   FileInfo info;
-  if (succeeded(file_info(prefix, &info)))
+  if (succeeded(file_info(prefix, &info)) && info.is_directory)
     return status_suffix(
-        status, ". '%s' is a %s, and a checkpoint is named by the prefix that its files share%s", prefix,
-        info.is_directory ? "folder" : "file",
-        info.is_directory ? "" : ". Checkpoints of version 1, in a single file, are not supported");
+        status, ". '%s' is a folder, and a checkpoint is named by the prefix that its files share", prefix);
   return status_prefix(status, "Failed to find a checkpoint at '%s': ", prefix);
 }
 
+Status *checkpoint_open_any(Checkpoint *checkpoint, const char *prefix) {
+  SCOPED(status_free_scoped) Status *status = checkpoint_open(checkpoint, prefix);
+  if (!status || status->code != NOT_FOUND) return TAKE(status);
+  checkpoint_close(checkpoint);
+  SCOPED(status_free_scoped) Status *older = checkpoint_open_version1(checkpoint, prefix);
+  return older && older->code == NOT_FOUND ? TAKE(status) : TAKE(older);
+}
+
 void checkpoint_close(Checkpoint *checkpoint) {
+  for (int i = 0; checkpoint->version1_shards && i < checkpoint->num_shards; i++)
+    table_file_close(&checkpoint->version1_shards[i]);
   VEC_EACH (shard, &checkpoint->shards) file_drop(shard->file);
   vec_free(&checkpoint->shards);
   vec_free(&checkpoint->rows);
   builder_free(&checkpoint->index);
   arena_free(&checkpoint->arena);
+  *checkpoint = (Checkpoint){0};
 }
 
 static Status *find_entry(const Checkpoint *checkpoint, Str key, Arena *arena, PbBundleEntryProto *entry,
@@ -113,6 +128,7 @@ typedef struct Chunk {
   uint64_t offset;
   char *into;
   size_t size;
+  size_t swap_width;  // Of the numbers whose bytes are to be reversed, or 0.
   bool is_last;       // Of its tensor.
   Str name;           // Of its tensor.
   uint32_t expected;  // The checksum of the whole tensor.
@@ -135,11 +151,18 @@ static void reading_free(Reading *reading) {
   arena_free(&reading->arena);
 }
 
+static void reverse_bytes(void *numbers, size_t size, size_t width) {
+  for (char *number = numbers; width > 1 && number < (char *)numbers + size; number += width)
+    for (size_t i = 0; i < width / 2; i++) SWAP(number[i], number[width - 1 - i]);
+}
+
 static void read_chunks(void *context, int64_t begin, int64_t end, int worker) {
   for (Chunk *chunk = (Chunk *)context + begin; chunk < (Chunk *)context + end; chunk++) {
     mem_prefault(chunk->into, chunk->size);
     chunk->status = file_read_at(chunk->file, chunk->offset, chunk->into, chunk->size);
-    if (!chunk->status) chunk->crc = crc32c(0, chunk->into, chunk->size);
+    if (chunk->status) continue;
+    chunk->crc = crc32c(0, chunk->into, chunk->size);
+    reverse_bytes(chunk->into, chunk->size, chunk->swap_width);
   }
 }
 
@@ -171,21 +194,20 @@ static Status *run_queue(Reading *reading, Str *name) {
   return OK;
 }
 
-static Status *read_strings(File *file, const PbBundleEntryProto *entry, Tensor *tensor) {
-  SCOPED(mem_free_scoped) char *stored = mem_alloc((size_t)entry->size);
-  TRY_ALLOC(stored);
-  TRY(file_read_at(file, (uint64_t)entry->offset, stored, (size_t)entry->size));
-  Str rest = {stored, (size_t)entry->size}, lengths = rest;
+static Status *decode_strings(Str stored, bool is_big_endian, uint32_t expected_crc, Tensor *tensor) {
+  Str rest = stored, lengths = stored;
   uint64_t length, total = 0, lengths_crc;
   uint32_t crc = 0;
   for (int64_t i = 0; i < tensor_count(tensor); i++) {
     REQUIRE_OR(DATA_LOSS, wire_read_varint(&rest, &length) && CHECKED_ADD(total, length, &total),
                "The lengths of the strings are corrupt");
-    crc = crc32c(crc, &length, checksummed_length_size(length));
+    size_t width = checksummed_length_size(length);
+    if (is_big_endian) reverse_bytes(&length, width, width);
+    crc = crc32c(crc, &length, width);
   }
   REQUIRE_OR(DATA_LOSS, wire_read_number(&rest, WIRE_FIXED32, &lengths_crc) && rest.size == total,
              "The lengths of the strings are corrupt");
-  TRY(check_crc(crc32c(crc, rest.data - 4, total + 4), entry->crc32c));
+  TRY(check_crc(crc32c(crc, rest.data - 4, total + 4), expected_crc));
   for (int64_t i = 0; i < tensor_count(tensor) && wire_read_varint(&lengths, &length); i++) {
     TRY(tstring_set(tensor_at(tensor, i), (Str){rest.data, length}));
     rest.data += length;
@@ -193,13 +215,46 @@ static Status *read_strings(File *file, const PbBundleEntryProto *entry, Tensor 
   return OK;
 }
 
+// Each is its length, its encoding, and the checksum of all up to there.
+static Status *decode_variants(Str stored, uint32_t expected_crc, Tensor *tensor) {
+  uint32_t crc = 0;
+  for (int64_t i = 0; i < tensor_count(tensor); i++) {
+    uint64_t length, running_crc;
+    REQUIRE_OR(DATA_LOSS, wire_read_varint(&stored, &length) && length <= stored.size,
+               "The lengths of the variants are corrupt");
+    Str encoded = str_slice(stored, 0, length);
+    stored = str_slice(stored, length, stored.size);
+    REQUIRE_OR(DATA_LOSS, wire_read_number(&stored, WIRE_FIXED32, &running_crc), "A variant is cut short");
+    crc = crc32c(crc32c(crc, &length, sizeof length), encoded.data, length);
+    TRY(check_crc(crc, (uint32_t)running_crc));
+    crc = crc32c(crc, &running_crc, sizeof crc);
+    TRY(variant_decode(encoded, tensor_at(tensor, i)));
+  }
+  return check_crc(crc, expected_crc);
+}
+
+// For strings and variants.
+static Status *read_encoded(File *file, bool is_big_endian, const PbBundleEntryProto *entry, Tensor *tensor) {
+  SCOPED(mem_free_scoped) char *data = mem_alloc((size_t)entry->size);
+  TRY_ALLOC(data);
+  Str stored = {data, (size_t)entry->size};
+  TRY(file_read_at(file, (uint64_t)entry->offset, data, stored.size));
+  if (tensor->dtype == DT_STRING) return decode_strings(stored, is_big_endian, entry->crc32c, tensor);
+  REQUIRE_OR(UNIMPLEMENTED, !is_big_endian, "The variants of a big-endian machine cannot be read");
+  return decode_variants(stored, entry->crc32c, tensor);
+}
+
 // Allocates the described tensor, once its size is known to be in the file. Plain elements are only queued.
-static Status *start_reading(Reading *reading, Str name, const PbBundleEntryProto *entry, Tensor *tensor) {
-  REQUIRE_OR(UNIMPLEMENTED, dtype_is_plain(tensor->dtype) || tensor->dtype == DT_STRING,
-             "A stored %s cannot be read", dtype_name(tensor->dtype));
-  bool is_text = tensor->dtype == DT_STRING;
+// The entry lies under `key`, and is all or a part of the tensor `name`.
+static Status *start_reading(Reading *reading, Str name, Str key, const PbBundleEntryProto *entry,
+                             Tensor *tensor) {
+  const Checkpoint *checkpoint = reading->checkpoint;
+  bool is_encoded = tensor->dtype == DT_STRING || tensor->dtype == DT_VARIANT;
+  REQUIRE_OR(UNIMPLEMENTED, is_encoded || dtype_is_plain(tensor->dtype), "A stored %s cannot be read",
+             dtype_name(tensor->dtype));
+  if (checkpoint->version1_shards) return checkpoint_read_version1(checkpoint, entry->shard_id, key, tensor);
   REQUIRE_OR(DATA_LOSS,
-             is_text ? entry->size >= tensor_count(tensor) : (size_t)entry->size == tensor_bytes(tensor),
+             is_encoded ? entry->size >= tensor_count(tensor) : (size_t)entry->size == tensor_bytes(tensor),
              "A stored size of %jd bytes does not fit the shape %s", entry->size, SHAPE_TEXT(&tensor->shape));
   Shard shard = {0};
   TRY(open_shard(reading->checkpoint, entry->shard_id, &shard));
@@ -207,13 +262,15 @@ static Status *start_reading(Reading *reading, Str name, const PbBundleEntryProt
              "Shard %d is cut short: it has only %jd bytes", shard.id, shard.size);
   Shape shape = tensor->shape;
   TRY(tensor_alloc_weights(tensor, tensor->dtype, &shape));
-  if (is_text) return read_strings(shard.file, entry, tensor);
+  if (is_encoded) return read_encoded(shard.file, checkpoint->is_big_endian, entry, tensor);
+  size_t number_size = dtype_size(tensor->dtype) / (dtype_in(tensor->dtype, COMPLEX_TYPES) ? 2 : 1);
   for (int64_t done = 0; done < entry->size; done += CHUNK_SIZE) {
     int64_t size = MIN(entry->size - done, CHUNK_SIZE);
     Chunk chunk = {.file = shard.file,
                    .offset = (uint64_t)(entry->offset + done),
                    .into = (char *)tensor->data + done,
                    .size = (size_t)size,
+                   .swap_width = checkpoint->is_big_endian ? number_size : 0,
                    .is_last = done + size == entry->size,
                    .name = name,
                    .expected = entry->crc32c};
@@ -234,7 +291,7 @@ static Status *read_part(const Reading *outer, Str key, const Slice *stored, con
   TRY(find_entry(reading.checkpoint, key, &reading.arena, &entry, &part));
   REQUIRE_OR(DATA_LOSS, part.dtype == into->dtype && shape_equal(&part.shape, &stored->part),
              "A stored slice has the wrong type or shape");
-  TRY(start_reading(&reading, key, &entry, &part));
+  TRY(start_reading(&reading, key, key, &entry, &part));
   TRY(run_queue(&reading, &key));
   return slice_copy(&common, stored, &part, wanted, into);
 }
@@ -279,7 +336,8 @@ static Status *start_tensor(Reading *reading, TensorKey key, Tensor *tensor) {
           "Expected dtype %s does not equal original dtype %s", dtype_name(tensor->dtype),
           dtype_name(described.dtype));
   *tensor = described;
-  if (!key.slice.size && !entry.slices.count) return start_reading(reading, key.name, &entry, tensor);
+  if (!key.slice.size && !entry.slices.count)
+    return start_reading(reading, key.name, key.name, &entry, tensor);
   Slice wanted = slice_of_all(&described.shape);
   if (key.slice.size) TRY(slice_parse(key.slice, &wanted));
   REQUIRE(shape_equal(&wanted.whole, &described.shape),
@@ -295,7 +353,7 @@ static Status *start_tensor(Reading *reading, TensorKey key, Tensor *tensor) {
           find_entry(reading->checkpoint, builder_str(&part_key), &reading->arena, &part, &described)) &&
       described.dtype == tensor->dtype && shape_equal(&described.shape, &wanted.part)) {
     *tensor = described;
-    return start_reading(reading, key.name, &part, tensor);
+    return start_reading(reading, key.name, builder_str(&part_key), &part, tensor);
   }
   return assemble(reading, key.name, &entry, &wanted, tensor);
 }

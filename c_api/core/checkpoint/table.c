@@ -50,21 +50,31 @@ static Status *decompress(Str input, Arena *arena, Str *output) {
   return OK;
 }
 
-// Reads the block that `handle` starts with, which must lie at or after `*end`, and moves both past it.
-static Status *find_block(Str file, Str *handle, uint64_t *end, Arena *arena, Str *block) {
+typedef struct BlockHandle {
   uint64_t offset, size;
-  Str skipped, trailer;
-  REQUIRE_VALID(wire_read_varint(handle, &offset) && wire_read_varint(handle, &size) && offset >= *end);
-  REQUIRE_VALID(take(&file, offset, &skipped) && take(&file, size, block) &&
-                take(&file, TRAILER_SIZE, &trailer));
-  REQUIRE_OR(DATA_LOSS, crc32c_matches(crc32c(0, block->data, size + 1), little_endian(trailer.data + 1, 4)),
-             "A block of the index does not match its checksum");
-  *end = offset + size;
-  REQUIRE_VALID(*trailer.data == UNCOMPRESSED || *trailer.data == SNAPPY);
-  return *trailer.data == SNAPPY ? decompress(*block, arena, block) : OK;
+} BlockHandle;
+
+static Status *read_handle(Str *input, uint64_t file_size, BlockHandle *handle) {
+  REQUIRE_VALID(wire_read_varint(input, &handle->offset) && wire_read_varint(input, &handle->size));
+  REQUIRE_VALID(handle->offset <= file_size && handle->size <= file_size - handle->offset &&
+                TRAILER_SIZE <= file_size - handle->offset - handle->size);
+  return OK;
 }
 
-static Status *decode_block(Str block, Arena *arena, TableRows *rows) {
+// `stored` is followed by its trailer.
+static Status *unpack_block(Str stored, Arena *arena, Str *block) {
+  const char *trailer = stored.data + stored.size;
+  REQUIRE_OR(DATA_LOSS,
+             crc32c_matches(crc32c(0, stored.data, stored.size + 1), little_endian(trailer + 1, 4)),
+             "A block of the index does not match its checksum");
+  REQUIRE_VALID(*trailer == UNCOMPRESSED || *trailer == SNAPPY);
+  *block = stored;
+  return *trailer == SNAPPY ? decompress(stored, arena, block) : OK;
+}
+
+static Status *decode_block(Str stored, Arena *arena, TableRows *rows) {
+  Str block = {0};
+  TRY(unpack_block(stored, arena, &block));
   REQUIRE_VALID(block.size >= 4);
   uint64_t restarts = little_endian(block.data + block.size - 4, 4), budget = block.size * LARGEST_GROWTH;
   REQUIRE_VALID(restarts < block.size / 4);
@@ -86,21 +96,83 @@ static Status *decode_block(Str block, Arena *arena, TableRows *rows) {
   return OK;
 }
 
-Status *table_decode(Str file, Arena *arena, TableRows *rows) {
+// `tail` is the end of the file. Gives where the list of blocks lies.
+static Status *read_footer(Str tail, uint64_t file_size, BlockHandle *listing) {
   REQUIRE_OR(
       DATA_LOSS,
-      file.size >= FOOTER_SIZE && little_endian(file.data + file.size - MAGIC_SIZE, MAGIC_SIZE) == MAGIC,
+      tail.size >= FOOTER_SIZE && little_endian(tail.data + tail.size - MAGIC_SIZE, MAGIC_SIZE) == MAGIC,
       "The index is cut short, or is not a checkpoint's");
-  Str footer = str_slice(file, file.size - FOOTER_SIZE, file.size), block = {0};
-  uint64_t unused, end = 0;
+  Str footer = str_slice(tail, tail.size - FOOTER_SIZE, tail.size);
+  uint64_t unused;
   REQUIRE_VALID(wire_read_varint(&footer, &unused) && wire_read_varint(&footer, &unused));
+  return read_handle(&footer, file_size, listing);
+}
+
+Status *table_decode(Str file, Arena *arena, TableRows *rows) {
   SCOPED(vec_free) TableRows blocks = {0};
-  TRY(find_block(file, &footer, &(uint64_t){0}, arena, &block));
-  TRY(decode_block(block, arena, &blocks));
+  BlockHandle handle = {0};
+  TRY(read_footer(file, file.size, &handle));
+  TRY(decode_block((Str){file.data + handle.offset, handle.size}, arena, &blocks));
+  uint64_t end = 0;
   VEC_EACH (listed, &blocks) {
-    TRY(find_block(file, &listed->value, &end, arena, &block));
-    TRY(decode_block(block, arena, rows));
+    TRY(read_handle(&listed->value, file.size, &handle));
+    REQUIRE_VALID(handle.offset >= end);
+    end = handle.offset + handle.size;
+    TRY(decode_block((Str){file.data + handle.offset, handle.size}, arena, rows));
   }
+  return OK;
+}
+
+static Status *read_block(const TableFile *table, BlockHandle handle, Arena *arena, TableRows *rows) {
+  char *stored = arena_alloc(arena, handle.size + TRAILER_SIZE, 1);
+  TRY_ALLOC(stored);
+  TRY(file_read_at(table->file, handle.offset, stored, handle.size + TRAILER_SIZE));
+  return decode_block((Str){stored, handle.size}, arena, rows);
+}
+
+Status *table_file_open(TableFile *table, const char *path) {
+  FileInfo info;
+  TRY(file_info(path, &info));
+  table->size = (uint64_t)info.size;
+  TRY(file_open(path, FILE_READ, &table->file));
+  char tail[FOOTER_SIZE];
+  size_t size = MIN(table->size, sizeof tail);
+  BlockHandle listing = {0};
+  TRY(file_read_at(table->file, table->size - size, tail, size));
+  TRY(read_footer((Str){tail, size}, table->size, &listing));
+  return read_block(table, listing, &table->arena, &table->blocks);
+}
+
+void table_file_close(TableFile *table) {
+  if (table->file) file_drop(TAKE(table->file));
+  vec_free(&table->blocks);
+  arena_free(&table->arena);
+}
+
+// The first row whose key is not before this one, or NULL.
+static const TableRow *lower_bound(const TableRows *rows, Str key) {
+  size_t low = 0;
+  for (size_t high = rows->count; low < high;) {
+    size_t middle = (low + high) / 2;
+    if (str_compare(rows->items[middle].key, key) < 0)
+      low = middle + 1;
+    else
+      high = middle;
+  }
+  return low < rows->count ? &rows->items[low] : NULL;
+}
+
+Status *table_file_find(const TableFile *table, Str key, Arena *arena, Str *value) {
+  SCOPED(vec_free) TableRows rows = {0};
+  const TableRow *listed = lower_bound(&table->blocks, key);
+  REQUIRE_VALID(listed);
+  Str place = listed->value;
+  BlockHandle handle = {0};
+  TRY(read_handle(&place, table->size, &handle));
+  TRY(read_block(table, handle, arena, &rows));
+  const TableRow *row = lower_bound(&rows, key);
+  REQUIRE_VALID(row && str_equal(row->key, key));
+  *value = row->value;
   return OK;
 }
 

@@ -1,10 +1,8 @@
-// The sorted table, in LevelDB's file format, that is a checkpoint's index.
+// The sorted table, in LevelDB's file format, that is a checkpoint's index, or all of one of version 1.
 #pragma once
 
 #include "base/arena.h"
-#include "base/status.h"
-#include "base/str.h"
-#include "base/vec.h"
+#include "base/file.h"
 
 typedef struct TableRow {
   Str key, value;
@@ -16,3 +14,17 @@ typedef VEC(TableRow) TableRows;
 MUST_USE Status *table_decode(Str file, Arena *arena, TableRows *rows);
 // The rows must be in order of key, and `file` empty.
 MUST_USE Status *table_encode(const TableRows *rows, StrBuilder *file);
+
+// A table that is read a block at a time. All zeros can be closed.
+typedef struct TableFile {
+  File *file;
+  uint64_t size;
+  TableRows blocks;  // Where each lies, under a key that is not before its last.
+  Arena arena;
+} TableFile;
+
+// Close it even after a failure.
+MUST_USE Status *table_file_open(TableFile *table, const char *path);
+void table_file_close(TableFile *table);
+// The value is in the arena. A key that is absent is DATA_LOSS.
+MUST_USE Status *table_file_find(const TableFile *table, Str key, Arena *arena, Str *value);

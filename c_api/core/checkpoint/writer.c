@@ -2,39 +2,16 @@
 #include "base/crc32c.h"
 #include "base/memory.h"
 #include "core/checkpoint/commit.h"
+#include "core/tensor/variant_codec.h"
 
 typedef struct Writer {
   Commit commit;
-  Arena arena;
-  Map entries;  // PbBundleEntryProto, by key.
+  Entries entries;
 } Writer;
 
 static void writer_free(Writer *writer) {
   commit_end(&writer->commit);
-  map_free(&writer->entries);
-  arena_free(&writer->arena);
-}
-
-// A tensor that is stored in slices may be added again, with more of them.
-static Status *add_entry(Writer *writer, Str key, const PbBundleEntryProto *entry) {
-  Arena *arena = &writer->arena;
-  PbBundleEntryProto *known = map_get(&writer->entries, key);
-  if (!known) {
-    key.data = arena_text(arena, key.data, key.size);
-    known = arena_copy(arena, entry, sizeof *entry);
-    TRY_ALLOC(key.data && known && map_put(&writer->entries, key, known));
-    return OK;
-  }
-  REQUIRE(known->slices.count && entry->slices.count, "Adding duplicate key: %.*s", STR_ARGS(key));
-  Shape first, second;
-  TRY(shape_from_proto(known->shape, &first));
-  TRY(shape_from_proto(entry->shape, &second));
-  REQUIRE(known->dtype == entry->dtype && shape_equal(&first, &second),
-          "The slices of %.*s differ in type or whole shape", STR_ARGS(key));
-  PbTensorSliceProto *added = PB_EXTEND(&known->slices, entry->slices.count, arena);
-  TRY_ALLOC(added);
-  memcpy(added, entry->slices.items, entry->slices.count * sizeof *added);
-  return OK;
+  entries_free(&writer->entries);
 }
 
 // --- Saving ---
@@ -61,6 +38,32 @@ static Status *append_strings(File *file, const Tensor *tensor, PbBundleEntryPro
   return OK;
 }
 
+// The checksum of all that came before follows each variant.
+static Status *append_variants(File *file, const Tensor *tensor, PbBundleEntryProto *entry) {
+  for (int64_t i = 0; i < tensor_count(tensor); i++) {
+    SCOPED(builder_free) StrBuilder encoded = {0};
+    SCOPED(builder_free) StrBuilder varint = {0};
+    TRY(variant_encode(*(Object **)tensor_at(tensor, i), &encoded));
+    uint64_t length = encoded.size;
+    wire_add_varint(&varint, length);
+    TRY_ALLOC(!varint.failed);
+    TRY(file_append(file, builder_str(&varint)));
+    entry->size += (int64_t)varint.size;
+    entry->crc32c = crc32c(entry->crc32c, &length, sizeof length);
+    TRY(append_counted(file, builder_str(&encoded), entry));
+    uint32_t crc = crc32c_masked(entry->crc32c);
+    TRY(append_counted(file, (Str){(const char *)&crc, sizeof crc}, entry));
+  }
+  return OK;
+}
+
+static Status *append_tensor(File *file, const Tensor *tensor, PbBundleEntryProto *entry) {
+  if (tensor->dtype == DT_STRING) return append_strings(file, tensor, entry);
+  if (tensor->dtype == DT_VARIANT) return append_variants(file, tensor, entry);
+  REQUIRE_OR(UNIMPLEMENTED, dtype_is_plain(tensor->dtype), "A %s cannot be saved", dtype_name(tensor->dtype));
+  return append_counted(file, (Str){tensor->data, tensor_bytes(tensor)}, entry);
+}
+
 // Notes the slice under the tensor's name, and gives the key for its elements; none if it is the whole.
 static Status *add_slice(Writer *writer, TensorKey key, const Tensor *tensor, StrBuilder *part_key) {
   Slice slice;
@@ -71,27 +74,24 @@ static Status *add_slice(Writer *writer, TensorKey key, const Tensor *tensor, St
           STR_ARGS(key.slice), SHAPE_TEXT(&tensor->shape));
   if (shape_equal(&slice.part, &slice.whole)) return OK;
   PbBundleEntryProto whole = {.dtype = (int32_t)tensor->dtype,
-                              .shape = shape_to_new_proto(&slice.whole, &writer->arena)};
-  TRY_ALLOC(whole.shape && PB_ADD(&whole.slices, &writer->arena));
-  TRY(slice_to_proto(&slice, &writer->arena, whole.slices.items));
+                              .shape = shape_to_new_proto(&slice.whole, &writer->entries.arena)};
+  TRY_ALLOC(whole.shape && PB_ADD(&whole.slices, &writer->entries.arena));
+  TRY(slice_to_proto(&slice, &writer->entries.arena, whole.slices.items));
   slice_key(&slice, key.name, part_key);
   TRY_ALLOC(!part_key->failed);
-  return add_entry(writer, key.name, &whole);
+  return entries_add(&writer->entries, key.name, &whole);
 }
 
 static Status *save_tensor(Writer *writer, File *file, TensorKey key, const Tensor *tensor, int64_t *offset) {
   REQUIRE(key.name.size && key.name.data[0], "A saved tensor's name must not be empty or start with a NUL");
-  REQUIRE_OR(UNIMPLEMENTED, dtype_is_plain(tensor->dtype) || tensor->dtype == DT_STRING,
-             "A %s cannot be saved", dtype_name(tensor->dtype));
   SCOPED(builder_free) StrBuilder part_key = {0};
   if (key.slice.size) TRY(add_slice(writer, key, tensor, &part_key));
   PbBundleEntryProto entry = {.dtype = (int32_t)tensor->dtype, .offset = *offset};
-  TRY_ALLOC(entry.shape = shape_to_new_proto(&tensor->shape, &writer->arena));
-  TRY(tensor->dtype == DT_STRING ? append_strings(file, tensor, &entry)
-                                 : append_counted(file, (Str){tensor->data, tensor_bytes(tensor)}, &entry));
+  TRY_ALLOC(entry.shape = shape_to_new_proto(&tensor->shape, &writer->entries.arena));
+  TRY(append_tensor(file, tensor, &entry));
   entry.crc32c = crc32c_masked(entry.crc32c);
   *offset += entry.size;
-  return add_entry(writer, part_key.size ? builder_str(&part_key) : key.name, &entry);
+  return entries_add(&writer->entries, part_key.size ? builder_str(&part_key) : key.name, &entry);
 }
 
 Status *checkpoint_write(const char *prefix, const TensorKey *keys, const Tensor *const *tensors, int count) {
@@ -127,18 +127,21 @@ static Status *add_checkpoint(Writer *writer, const char *source) {
   int first_shard = writer->commit.num_staged;
   REQUIRE_OR(ABORTED, checkpoint.num_shards <= writer->commit.num_shards - first_shard,
              "The checkpoint %s has changed during the merge", source);
+  REQUIRE(!first_shard || checkpoint.is_big_endian == writer->commit.is_big_endian,
+          "The checkpoint %s differs in byte order from those that it is merged with", source);
+  writer->commit.is_big_endian = checkpoint.is_big_endian;
   for (int i = 0; i < checkpoint.num_shards; i++) {
-    const char *path = shard_path(&writer->arena, source, i, checkpoint.num_shards);
+    const char *path = shard_path(&writer->entries.arena, source, i, checkpoint.num_shards);
     TRY_ALLOC(path);
     TRY(commit_copy_shard(&writer->commit, path));
   }
   for (size_t i = 1; i < checkpoint.rows.count; i++) {
     TableRow row = checkpoint.rows.items[i];
     PbBundleEntryProto entry = {0};
-    TRY_ALLOC(row.value.data = arena_copy(&writer->arena, row.value.data, row.value.size));
-    TRY(PB_DECODE(BundleEntryProto, row.value, &writer->arena, &entry));
+    TRY_ALLOC(row.value.data = arena_copy(&writer->entries.arena, row.value.data, row.value.size));
+    TRY(PB_DECODE(BundleEntryProto, row.value, &writer->entries.arena, &entry));
     entry.shard_id += first_shard;
-    TRY(add_entry(writer, row.key, &entry));
+    TRY(entries_add(&writer->entries, row.key, &entry));
   }
   return OK;
 }

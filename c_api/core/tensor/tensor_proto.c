@@ -1,8 +1,7 @@
 #include "core/tensor/tensor_proto.h"
 
-#include "core/device/device.h"
-
 #include "base/memory.h"
+#include "core/tensor/variant_codec.h"
 
 Status *shape_from_proto(const PbTensorShapeProto *proto, Shape *shape) {
   *shape = proto && proto->unknown_rank ? UNKNOWN_SHAPE : SCALAR_SHAPE;
@@ -28,15 +27,6 @@ PbTensorShapeProto *shape_to_new_proto(const Shape *shape, Arena *arena) {
   PbTensorShapeProto *proto = ARENA_NEW(arena, PbTensorShapeProto, 1);
   return proto && succeeded(shape_to_proto(shape, arena, proto)) ? proto : NULL;
 }
-
-// A resource or variant from a file, kept only so that it can be written again.
-typedef struct EncodedObject {
-  Resource resource;  // On no device.
-  StrBuilder bytes;
-} EncodedObject;
-
-static void destroy_encoded(Object *object) { builder_free(&((EncodedObject *)object)->bytes); }
-static const ObjectType encoded_type = {"serialized value", sizeof(EncodedObject), destroy_encoded};
 
 // The repeated field that lists the elements of one type. A complex element takes two items.
 typedef struct ValueList {
@@ -83,22 +73,26 @@ static bool is_small_float(DType dtype) {
   return (dtype >= DT_FLOAT8_E5M2 && dtype <= DT_FLOAT8_E5M2FNUZ) || dtype == DT_FLOAT4_E2M1FN;
 }
 
-// Every length as a varint, and then every string.
-static Status *read_packed_strings(Str content, Tensor *tensor) {
+// Every length as a varint, and then every string or variant.
+static Status *read_packed(Str content, Tensor *tensor) {
   int64_t count = tensor_count(tensor);
-  Str text = content;
+  Str rest = content;
   uint64_t size;
-  for (int64_t i = 0; i < count; i++) REQUIRE(wire_read_varint(&text, &size), "A string tensor is cut short");
+  for (int64_t i = 0; i < count; i++)
+    REQUIRE(wire_read_varint(&rest, &size), "A %s tensor is cut short", dtype_name(tensor->dtype));
   for (int64_t i = 0; i < count; i++) {
-    REQUIRE(wire_read_varint(&content, &size) && size <= text.size, "A string tensor is cut short");
-    TRY(tstring_set(tensor_at(tensor, i), str_slice(text, 0, size)));
-    text = str_slice(text, size, text.size);
+    REQUIRE(wire_read_varint(&content, &size) && size <= rest.size, "A %s tensor is cut short",
+            dtype_name(tensor->dtype));
+    Str element = str_slice(rest, 0, size);
+    TRY(tensor->dtype == DT_STRING ? tstring_set(tensor_at(tensor, i), element)
+                                   : variant_decode(element, tensor_at(tensor, i)));
+    rest = str_slice(rest, size, rest.size);
   }
   return OK;
 }
 
 static Status *read_content(Str content, Tensor *tensor) {
-  if (tensor->dtype == DT_STRING) return read_packed_strings(content, tensor);
+  if (tensor->dtype == DT_STRING || tensor->dtype == DT_VARIANT) return read_packed(content, tensor);
   REQUIRE(dtype_is_plain(tensor->dtype) && content.size == tensor_bytes(tensor),
           "A %s tensor of shape %s cannot have %zu bytes", dtype_name(tensor->dtype),
           SHAPE_TEXT(&tensor->shape), content.size);
@@ -112,24 +106,24 @@ static Status *read_element(const ValueList *values, int64_t index, Tensor *tens
   const char *item = values->list->items + (size_t)index * values->item_size * values->per_element;
   void *element = tensor_at(tensor, index);
   if (tensor->dtype == DT_STRING) return tstring_set(element, *(const Str *)item);
-  if (!values->message) {
-    memcpy(element, item, dtype_size(tensor->dtype));  // Narrow types are the low bytes of an int32.
-    return OK;
-  }
-  EncodedObject *object = *(EncodedObject **)element = object_new(&encoded_type);
-  TRY_ALLOC(object);
-  pb_encode(values->message, item, &object->bytes);
-  TRY_ALLOC(!object->bytes.failed);
+  if (tensor->dtype == DT_VARIANT) return variant_from_proto((const PbVariantTensorDataProto *)item, element);
+  if (values->message) return encoded_object_new(values->message, item, element);
+  memcpy(element, item, dtype_size(tensor->dtype));  // Narrow types are the low bytes of an int32.
   return OK;
+}
+
+int64_t tensor_proto_count(const PbTensorProto *proto) {
+  if (is_small_float((DType)proto->dtype)) return (int64_t)proto->float8_val.size;
+  ValueList values = value_list(proto, (DType)proto->dtype);
+  return (int64_t)(values.list->count / values.per_element);
 }
 
 // A list that is too short goes on with its last value, or with zeros.
 static Status *read_values(const PbTensorProto *proto, Tensor *tensor) {
   ValueList values = value_list(proto, tensor->dtype);
-  int64_t count = tensor_count(tensor),
-          given = MIN((int64_t)(values.list->count / values.per_element), count);
+  int64_t count = tensor_count(tensor);
+  int64_t given = MIN(tensor_proto_count(proto), count);
   if (is_small_float(tensor->dtype)) {
-    given = MIN((int64_t)proto->float8_val.size, count);
     if (given) memcpy(tensor->data, proto->float8_val.data, (size_t)given);
   } else {
     for (int64_t i = 0; i < given; i++) TRY(read_element(&values, i, tensor));
@@ -162,11 +156,12 @@ static Status *write_element(const Tensor *tensor, int64_t index, const ValueLis
   if (tensor->dtype == DT_STRING) {
     *(Str *)item = tensor_str(tensor, index);
   } else if (values->message) {
-    const EncodedObject *object = *(EncodedObject *const *)element;
-    if (!object) return OK;
-    REQUIRE_OR(UNIMPLEMENTED, object->resource.object.type == &encoded_type, "Cannot serialize a %s",
-               object->resource.object.type->name);
-    return pb_decode(values->message, builder_str(&object->bytes), arena, item);
+    SCOPED(builder_free) StrBuilder encoded = {0};
+    TRY((tensor->dtype == DT_VARIANT ? variant_encode : encoded_object_write)(*(Object *const *)element,
+                                                                              &encoded));
+    Str kept = {arena_copy(arena, builder_text(&encoded), encoded.size), encoded.size};
+    TRY_ALLOC(kept.data);
+    return pb_decode(values->message, kept, arena, item);
   } else if (dtype_in(tensor->dtype, TYPE(INT8) | TYPE(INT16) | TYPE(QINT8) | TYPE(QINT16))) {
     *(int32_t *)item = (int32_t)tensor_int(tensor, index);
   } else {
@@ -209,17 +204,29 @@ Status *tensor_encode(const Tensor *tensor, StrBuilder *out) {
   return OK;
 }
 
+static Status *write_packed(const Tensor *tensor, Arena *arena, Str *content) {
+  SCOPED(builder_free) StrBuilder lengths = {0};
+  SCOPED(builder_free) StrBuilder elements = {0};
+  for (int64_t i = 0; i < tensor_count(tensor); i++) {
+    size_t start = elements.size;
+    if (tensor->dtype == DT_STRING)
+      builder_add(&elements, tensor_str(tensor, i));
+    else
+      TRY(variant_encode(*(Object **)tensor_at(tensor, i), &elements));
+    wire_add_varint(&lengths, elements.size - start);
+  }
+  char *packed = arena_alloc(arena, lengths.size + elements.size, 1);
+  TRY_ALLOC(packed && !lengths.failed && !elements.failed);
+  memcpy(packed, builder_text(&lengths), lengths.size);
+  memcpy(packed + lengths.size, builder_text(&elements), elements.size);
+  *content = (Str){packed, lengths.size + elements.size};
+  return OK;
+}
+
 Status *tensor_to_packed_proto(const Tensor *tensor, Arena *arena, PbTensorProto *proto) {
-  REQUIRE_OR(UNIMPLEMENTED, dtype_is_plain(tensor->dtype) || tensor->dtype == DT_STRING,
-             "A %s tensor cannot be serialized", dtype_name(tensor->dtype));
+  REQUIRE_OR(UNIMPLEMENTED, tensor->dtype != DT_RESOURCE, "A resource tensor cannot be serialized");
   *proto = (PbTensorProto){.dtype = (int32_t)tensor->dtype,
                            .tensor_content = {tensor->data, tensor_bytes(tensor)}};
   TRY_ALLOC(proto->tensor_shape = shape_to_new_proto(&tensor->shape, arena));
-  if (tensor->dtype != DT_STRING) return OK;
-  SCOPED(builder_free) StrBuilder content = {0};
-  for (int64_t i = 0; i < tensor_count(tensor); i++) wire_add_varint(&content, tensor_str(tensor, i).size);
-  for (int64_t i = 0; i < tensor_count(tensor); i++) builder_add(&content, tensor_str(tensor, i));
-  proto->tensor_content = (Str){arena_copy(arena, builder_text(&content), content.size), content.size};
-  TRY_ALLOC(!content.failed && proto->tensor_content.data);
-  return OK;
+  return dtype_is_plain(tensor->dtype) ? OK : write_packed(tensor, arena, &proto->tensor_content);
 }

@@ -9,7 +9,9 @@ MUST_USE Status *shape_from_proto(const PbTensorShapeProto *proto, Shape *shape)
 MUST_USE Status *shape_to_proto(const Shape *shape, Arena *arena, PbTensorShapeProto *proto);
 MUST_USE PbTensorShapeProto *shape_to_new_proto(const Shape *shape, Arena *arena);  // NULL without memory.
 
-// The elements are copied. Resources and variants stay encoded, in objects that no kernel accepts.
+// How many elements the list for its type holds, apart from any `tensor_content`.
+int64_t tensor_proto_count(const PbTensorProto *proto);
+// The elements are copied. Resources, and variants without a codec, stay encoded.
 MUST_USE Status *tensor_from_proto(const PbTensorProto *proto, Tensor *tensor);
 MUST_USE Status *tensor_to_proto(const Tensor *tensor, Arena *arena, PbTensorProto *proto);
 // As tensor_to_proto, but with all elements in `tensor_content`, as TensorFlow's ops write them.

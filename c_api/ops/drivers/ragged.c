@@ -2,19 +2,22 @@
 
 #include "ops/drivers/convert.h"
 
+Status *check_splits(const Shape *shape, const int64_t *at, int64_t total) {
+  REQUIRE(shape->rank == 1 && shape->dims[0],
+          "Ragged splits must be a vector that is not empty, but have shape %s", SHAPE_TEXT(shape));
+  int64_t rows = shape->dims[0] - 1;
+  REQUIRE(at[0] == 0, "Ragged splits must start with 0, not with %jd", at[0]);
+  for (int64_t row = 0; row < rows; row++)
+    REQUIRE(at[row] <= at[row + 1], "Ragged splits must be sorted, but fall after entry %jd", row);
+  REQUIRE(at[rows] == total, "Ragged splits must end with the number of values, %jd, not with %jd", total,
+          at[rows]);
+  return OK;
+}
+
 Status *read_splits(OpContext *ctx, const Tensor *tensor, int64_t total, Splits *splits) {
-  REQUIRE(tensor_rank(tensor) == 1 && tensor_count(tensor),
-          "Ragged splits must be a vector that is not empty, but have shape %s", SHAPE_TEXT(&tensor->shape));
   *splits = (Splits){op_indices(ctx, tensor), tensor_count(tensor) - 1};
   TRY_ALLOC(splits->at);
-  REQUIRE(splits->at[0] == 0, "Ragged splits must start with 0, not with %jd", splits->at[0]);
-  for (int64_t row = 0; row < splits->rows; row++)
-    REQUIRE(splits->at[row] <= splits->at[row + 1], "Ragged splits must be sorted, but fall after entry %jd",
-            row);
-  REQUIRE(splits->at[splits->rows] == total,
-          "Ragged splits must end with the number of values, %jd, not with %jd", total,
-          splits->at[splits->rows]);
-  return OK;
+  return check_splits(&tensor->shape, splits->at, total);
 }
 
 Status *read_nested_splits(OpContext *ctx, const Tensor *const *tensors, int levels, const Tensor *values,

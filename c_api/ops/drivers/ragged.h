@@ -8,7 +8,9 @@ typedef struct Splits {
   int64_t rows;
 } Splits;
 
-// Checks that they are a vector that rises from zero to exactly `total`. May use scratch memory.
+// Checks that they are a vector that rises from zero to exactly `total`.
+MUST_USE Status *check_splits(const Shape *shape, const int64_t *at, int64_t total);
+// Checks them in the same way. May use scratch memory.
 MUST_USE Status *read_splits(OpContext *ctx, const Tensor *tensor, int64_t total, Splits *splits);
 // The splits of every level, outermost first, each checked against the next and the last against the values.
 MUST_USE Status *read_nested_splits(OpContext *ctx, const Tensor *const *tensors, int levels,

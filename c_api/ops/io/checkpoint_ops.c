@@ -28,8 +28,7 @@ static Status *save(OpContext *ctx) {
   return checkpoint_write(prefix, keys, ctx->inputs + FIRST_TENSOR, ctx->num_inputs - FIRST_TENSOR);
 }
 
-static Status *restore_shape(OpContext *ctx) {
-  TRY(check_keys(ctx, ctx->num_outputs));
+static Status *shapes_of_slices(OpContext *ctx) {
   for (int i = 0; i < ctx->num_outputs && value_is_known(ctx, SLICES); i++) {
     if (!tensor_str(IN(SLICES), i).size) continue;
     Slice slice;
@@ -39,14 +38,36 @@ static Status *restore_shape(OpContext *ctx) {
   return OK;
 }
 
+static Status *restore_shape(OpContext *ctx) {
+  TRY(check_keys(ctx, ctx->num_outputs));
+  return shapes_of_slices(ctx);
+}
+
 static Status *restore(OpContext *ctx) {
   CONFINE_AS_MARKED(ctx);
   const char *prefix = NULL;
   TensorKey *keys = NULL;
   TRY(read_keys(ctx, &prefix, &keys));
   SCOPED(checkpoint_close) Checkpoint checkpoint = {0};
-  TRY(checkpoint_open(&checkpoint, prefix));
+  TRY(checkpoint_open_any(&checkpoint, prefix));
   return checkpoint_read(&checkpoint, keys, ctx->outputs, ctx->num_outputs, ctx->run->threads);
+}
+
+// The ops of version 1 read one tensor. Only RestoreSlice has the input for a slice.
+static Status *restore_one_shape(OpContext *ctx) {
+  for (int i = 0; i < ctx->num_inputs; i++) TRY(require_rank(ctx, i, 0));
+  return ctx->num_inputs > SLICES ? shapes_of_slices(ctx) : OK;
+}
+
+static Status *restore_one(OpContext *ctx) {
+  CONFINE_AS_MARKED(ctx);
+  const char *pattern = NULL;
+  TRY(op_path(ctx, tensor_str(IN(PREFIX), 0), &pattern));
+  TensorKey key = {.name = tensor_str(IN(NAMES), 0)};
+  if (ctx->num_inputs > SLICES) key.slice = tensor_str(IN(SLICES), 0);
+  SCOPED(checkpoint_close) Checkpoint checkpoint = {0};
+  TRY(checkpoint_open_version1(&checkpoint, pattern));
+  return checkpoint_read(&checkpoint, &key, ctx->outputs, 1, 1);
 }
 
 static Status *merge_shape(OpContext *ctx) {
@@ -93,9 +114,11 @@ static Status *shard_name(OpContext *ctx) {
   return tstring_set(OUT(0)->data, builder_str(&name));
 }
 
-OP_FAMILY(checkpoint_ops,                                                  //
-          {"SaveV2", save_shape, save},                                    //
-          {"RestoreV2", restore_shape, restore, .flags = OP_OWN_OUTPUTS},  //
-          {"MergeV2Checkpoints", merge_shape, merge},                      //
-          {"ShardedFilename", shape_all_scalars, shard_name},              //
+OP_FAMILY(checkpoint_ops,                                                             //
+          {"SaveV2", save_shape, save},                                               //
+          {"RestoreV2", restore_shape, restore, .flags = OP_OWN_OUTPUTS},             //
+          {"Restore", restore_one_shape, restore_one, .flags = OP_OWN_OUTPUTS},       //
+          {"RestoreSlice", restore_one_shape, restore_one, .flags = OP_OWN_OUTPUTS},  //
+          {"MergeV2Checkpoints", merge_shape, merge},                                 //
+          {"ShardedFilename", shape_all_scalars, shard_name},                         //
           {"ShardedFilespec", shape_all_scalars, shard_name});

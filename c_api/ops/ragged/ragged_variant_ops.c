@@ -2,11 +2,12 @@
 #include "ops/drivers/arguments.h"
 #include "ops/drivers/combine.h"
 #include "ops/drivers/ragged.h"
+#include "ops/state/variant_codecs.h"
 
-// Its splits are int64, whatever they were given as.
 typedef struct Ragged {
   Object object;
   Tensor values, *splits;
+  DType splits_dtype;  // What they were given as, and are stored as. Here they are always int64.
   int levels;
 } Ragged;
 
@@ -20,18 +21,19 @@ static void ragged_destroy(Object *object) {
 }
 
 // The cell owns the new object even if this fails.
-static Status *ragged_new(int levels, Object **cell) {
+static Status *ragged_new(int levels, DType splits_dtype, Object **cell) {
   Ragged *ragged = object_new(&ragged_type);
   TRY_ALLOC(*cell = (Object *)ragged);
   TRY_ALLOC(ragged->splits = NEW_ARRAY(Tensor, levels));
   ragged->levels = levels;
+  ragged->splits_dtype = splits_dtype;
   return OK;
 }
 
 static Status *ragged_zeros_like(const Object *object, Object **result) {
   const Ragged *model = (const Ragged *)object;
   SCOPED(object_release_scoped) Object *made = NULL;
-  TRY(ragged_new(model->levels, &made));
+  TRY(ragged_new(model->levels, model->splits_dtype, &made));
   Ragged *zeros = (Ragged *)made;
   for (int level = 0; level < model->levels; level++)
     tensor_share(&zeros->splits[level], &model->splits[level]);
@@ -55,6 +57,40 @@ static Status *ragged_add(const Object *a, const Object *b, Object **result) {
 static const ObjectType ragged_type = {"ragged tensor", sizeof(Ragged), ragged_destroy, ragged_zeros_like,
                                        ragged_add};
 
+// The splits, outermost first, and then the values.
+static Status *ragged_to_parts(const Object *object, VariantParts *parts) {
+  const Ragged *ragged = (const Ragged *)object;
+  for (const Tensor *splits = ragged->splits; splits < ragged->splits + ragged->levels; splits++) {
+    SCOPED(tensor_release) Tensor stored = {0};
+    TRY(tensor_from_ints(&stored, ragged->splits_dtype, &splits->shape, splits->data));
+    TRY(variant_parts_add(parts, &stored));
+  }
+  return variant_parts_add(parts, &ragged->values);
+}
+
+static Status *ragged_from_parts(const VariantParts *parts, Object *object) {
+  Ragged *ragged = (Ragged *)object;
+  REQUIRE(parts->tensors.count, "It has no values");
+  int levels = (int)parts->tensors.count - 1;
+  TRY_ALLOC(ragged->splits = NEW_ARRAY(Tensor, levels));
+  ragged->levels = levels;
+  ragged->splits_dtype = parts->tensors.items[0].dtype;
+  tensor_share(&ragged->values, &parts->tensors.items[levels]);
+  REQUIRE(!levels || tensor_rank(&ragged->values), "Its values are a scalar");
+  for (int level = levels - 1; level >= 0; level--) {
+    const Tensor *stored = &parts->tensors.items[level];
+    Tensor *splits = &ragged->splits[level];
+    REQUIRE(dtype_in(stored->dtype, INDEX_TYPES), "Its splits are of type %s", dtype_name(stored->dtype));
+    TRY(tensor_alloc(splits, DT_INT64, &stored->shape));
+    for (int64_t i = 0; i < tensor_count(splits); i++) tensor_set_int(splits, i, tensor_int(stored, i));
+    int64_t total = level + 1 < levels ? tensor_count(splits + 1) - 1 : tensor_dim(&ragged->values, 0);
+    TRY(check_splits(&splits->shape, splits->data, total));
+  }
+  return OK;
+}
+
+const VariantCodec ragged_codec = {"RaggedTensorVariant", &ragged_type, ragged_to_parts, ragged_from_parts};
+
 static Status *shape_encode(OpContext *ctx) {
   int levels = ctx->num_inputs - 1;
   for (int level = 0; level < levels; level++) TRY(require_rank(ctx, level, 1));
@@ -67,9 +103,9 @@ static Status *shape_encode(OpContext *ctx) {
 }
 
 // Encodes the rows [begin, end) of the outermost of these levels.
-static Status *encode_rows(const Splits *splits, int levels, const Tensor *values, int64_t begin, int64_t end,
-                           Object **cell) {
-  TRY(ragged_new(levels, cell));
+static Status *encode_rows(const OpContext *ctx, const Splits *splits, int levels, const Tensor *values,
+                           int64_t begin, int64_t end, Object **cell) {
+  TRY(ragged_new(levels, IN(0)->dtype, cell));
   Ragged *ragged = (Ragged *)*cell;
   for (int level = 0; level < levels; level++) {
     const int64_t *at = splits[level].at;
@@ -91,12 +127,14 @@ static Status *run_encode(OpContext *ctx) {
   TRY(read_nested_splits(ctx, ctx->inputs, levels, values, &splits));
   Object **cells = OUT(0)->data;
   if (!tensor_rank(OUT(0)))
-    return encode_rows(splits, levels, values, 0, levels ? splits[0].rows : tensor_dim(values, 0), cells);
+    return encode_rows(ctx, splits, levels, values, 0, levels ? splits[0].rows : tensor_dim(values, 0),
+                       cells);
   for (int64_t row = 0; row < tensor_count(OUT(0)); row++) {
     if (levels) {
-      TRY(encode_rows(splits + 1, levels - 1, values, splits[0].at[row], splits[0].at[row + 1], &cells[row]));
+      TRY(encode_rows(ctx, splits + 1, levels - 1, values, splits[0].at[row], splits[0].at[row + 1],
+                      &cells[row]));
     } else {
-      TRY(encode_rows(NULL, 0, values, row, row + 1, &cells[row]));
+      TRY(encode_rows(ctx, NULL, 0, values, row, row + 1, &cells[row]));
       shape_remove(&((Ragged *)cells[row])->values.shape, 0);
     }
   }

@@ -2,6 +2,7 @@
 #include "core/tensor/tensor_proto.h"
 #include "ops/sparse/sparse.h"
 #include "ops/state/elements.h"
+#include "ops/state/variant_codecs.h"
 #include "ops/string/text.h"
 
 enum { INDICES, VALUES, DIMS, PARTS };
@@ -13,6 +14,17 @@ typedef struct Boxed {
 
 static void boxed_destroy(Object *object) { tensor_release(&((Boxed *)object)->tensor); }
 static const ObjectType boxed_type = {"tensor", sizeof(Boxed), boxed_destroy};
+
+static Status *encode_boxed(const Object *object, VariantParts *parts) {
+  return variant_parts_add(parts, &((const Boxed *)object)->tensor);
+}
+
+static Status *decode_boxed(const VariantParts *parts, Object *object) {
+  REQUIRE(parts->tensors.count == 1, "It has %zu tensors", parts->tensors.count);
+  return tensor_keep(&((Boxed *)object)->tensor, parts->tensors.items);
+}
+
+const VariantCodec boxed_tensor_codec = {"tensorflow::Tensor", &boxed_type, encode_boxed, decode_boxed};
 
 static Status *pack(const Tensor *part, Tensor *packed, int64_t at) {
   if (packed->dtype == DT_STRING) {

@@ -2,6 +2,7 @@
 #include "core/op/run_time_checks.h"
 #include "ops/drivers/arguments.h"
 #include "ops/state/elements.h"
+#include "ops/state/variant_codecs.h"
 
 typedef struct List {
   Object object;
@@ -51,6 +52,56 @@ static Status *add_lists(const Object *first, const Object *second, Object **res
 }
 
 static const ObjectType list_type = {"list", sizeof(List), destroy_list, zeros_like_list, add_lists};
+
+// The metadata is varints (the number of unset elements, their indices, the type, the limit) and a shape.
+static Status *encode_list(const Object *object, VariantParts *parts) {
+  const List *list = (const List *)object;
+  VEC_EACH (element, &list->elements)
+    if (element->data) TRY(variant_parts_add(parts, element));
+  wire_add_varint(&parts->metadata, list->elements.count - parts->tensors.count);
+  for (size_t i = 0; i < list->elements.count; i++)
+    if (!list->elements.items[i].data) wire_add_varint(&parts->metadata, i);
+  wire_add_varint(&parts->metadata, list->dtype);
+  wire_add_varint(&parts->metadata, (uint64_t)list->limit);
+  SCOPED(arena_free) Arena arena = {0};
+  PbTensorShapeProto shape = {0};
+  TRY(shape_to_proto(&list->element_shape, &arena, &shape));
+  PB_ENCODE(TensorShapeProto, &shape, &parts->metadata);
+  return OK;
+}
+
+static Status *decode_elements(const VariantParts *parts, Str *metadata, Elements *elements) {
+  uint64_t num_unset;
+  size_t taken = 0;
+  REQUIRE(wire_read_varint(metadata, &num_unset), "It is cut short");
+  for (uint64_t i = 0, index; i < num_unset; i++) {
+    REQUIRE(
+        wire_read_varint(metadata, &index) && index >= elements->count && index - i <= parts->tensors.count,
+        "The indices of its unset elements are out of order");
+    while (elements->count < index) TRY(elements_push(elements, &parts->tensors.items[taken++]));
+    TRY(elements_resize(elements, (int64_t)index + 1));
+  }
+  while (taken < parts->tensors.count) TRY(elements_push(elements, &parts->tensors.items[taken++]));
+  return OK;
+}
+
+static Status *decode_list(const VariantParts *parts, Object *object) {
+  List *list = (List *)object;
+  Str metadata = builder_str(&parts->metadata);
+  uint64_t dtype, limit;
+  TRY(decode_elements(parts, &metadata, &list->elements));
+  REQUIRE(wire_read_varint(&metadata, &dtype) && wire_read_varint(&metadata, &limit), "It is cut short");
+  list->dtype = (DType)dtype;
+  list->limit = (int32_t)limit;
+  REQUIRE(dtype_is_valid(list->dtype), "It has no type");
+  VEC_EACH (tensor, &parts->tensors) REQUIRE(tensor->dtype == list->dtype, "An element has another type");
+  SCOPED(arena_free) Arena arena = {0};
+  PbTensorShapeProto shape = {0};
+  TRY(PB_DECODE(TensorShapeProto, metadata, &arena, &shape));
+  return shape_from_proto(&shape, &list->element_shape);
+}
+
+const VariantCodec list_codec = {"tensorflow::TensorList", &list_type, encode_list, decode_list};
 
 // --- Shapes. A hint says what every element is like. ---
 

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "ops/state/elements.h"
+#include "ops/state/variant_codecs.h"
 
 // Immutable, so that maps can share it.
 typedef struct Entry {
@@ -91,6 +92,25 @@ static Status *map_add(const Object *a, const Object *b, Object **result) {
 }
 
 static const ObjectType map_type = {"tensor map", sizeof(TensorMap), map_destroy, map_zeros_like, map_add};
+
+// Keys and values take turns.
+static Status *encode_map(const Object *object, VariantParts *parts) {
+  MAP_EACH (slot, &((const TensorMap *)object)->entries) {
+    const Entry *entry = slot->value;
+    TRY(variant_parts_add(parts, &entry->key));
+    TRY(variant_parts_add(parts, &entry->value));
+  }
+  return OK;
+}
+
+static Status *decode_map(const VariantParts *parts, Object *object) {
+  REQUIRE(parts->tensors.count % 2 == 0, "A key has no value");
+  for (size_t i = 0; i < parts->tensors.count; i += 2)
+    TRY(put((TensorMap *)object, &parts->tensors.items[i], &parts->tensors.items[i + 1]));
+  return OK;
+}
+
+const VariantCodec tensor_map_codec = {"tensorflow::TensorMap", &map_type, encode_map, decode_map};
 
 static Status *input_map(const OpContext *ctx, TensorMap **map) {
   TRY(require_rank(ctx, 0, 0));

@@ -1,5 +1,6 @@
 // Optionals, in which a branch's gradient is handed what the branch computed.
 #include "ops/state/optional.h"
+#include "ops/state/variant_codecs.h"
 
 typedef struct Optional {
   Object object;
@@ -28,6 +29,22 @@ static Status *add_optionals(const Object *a, const Object *b, Object **result) 
 
 static const ObjectType optional_type = {"optional", sizeof(Optional), destroy_optional, zeros_like_optional,
                                          add_optionals};
+
+// The metadata is a byte that tells whether it has a value.
+static Status *encode_optional(const Object *object, VariantParts *parts) {
+  const Elements *components = &((const Optional *)object)->components;
+  builder_add_char(&parts->metadata, (char)(components->count > 0));
+  VEC_EACH (component, components) TRY(variant_parts_add(parts, component));
+  return OK;
+}
+
+static Status *decode_optional(const VariantParts *parts, Object *object) {
+  VEC_EACH (tensor, &parts->tensors) TRY(elements_push(&((Optional *)object)->components, tensor));
+  return OK;
+}
+
+const VariantCodec optional_codec = {"tensorflow::data::Optional", &optional_type, encode_optional,
+                                     decode_optional};
 
 Status *output_optional(OpContext *ctx, const Elements *components) {
   SCOPED(object_release_scoped) Optional *optional = object_new(&optional_type);

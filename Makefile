@@ -67,7 +67,7 @@ deps:
 		$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $(DEBIAN_PACKAGES); \
 	fi
 
-# Whole models against stock and three other engines: make bench BENCH_ARGS="gru resnet50@8 --threads 1"
+# Whole models against stock and three other engines: make bench BENCH_ARGS="gru minilm --threads 1"
 bench: $(VENV)/.bench-tools build
 	$(BIN)/python benchmarks/models.py $(BENCH_ARGS)
 
@@ -97,6 +97,8 @@ $(VENV)/.dev-tools: requirements-dev.txt $(VENV)/.build-tools
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --no-deps tensorflow-text==2.21.1
 	@touch $@
 
+# Keras 2, which transformers needs, asks for the package `tensorflow` too.
 $(VENV)/.bench-tools: requirements-bench.txt $(VENV)/.dev-tools
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --requirement requirements-bench.txt
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --no-deps tf-keras==2.21.0
 	@touch $@

@@ -1,46 +1,80 @@
-"""Export the models that models.py times, with random weights, and convert them for the other engines.
+"""Export the models that models.py times, each with its requests and its forms for the other engines.
 
 python benchmarks/zoo.py FOLDER NAME...
 """
 
 import json
+import shutil
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import conversion
 import keras
 import numpy as np
 import tensorflow as tf
-import tf2onnx.convert
-import tf2onnx.handler
+import transformers
+from huggingface_hub import hf_hub_download
 from keras import applications, layers
-from tensorflow.python.framework import convert_to_constants
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+from zoo_files import NAMES, PORTS, Request, write_requests
 
 Layer = Callable[[Any], Any]
 
 
-def stacked(shape: tuple[int, ...], *parts: Layer, dtype: str = "float32") -> Any:
-    first = last = keras.Input(shape, dtype=dtype)
+@dataclass
+class Entry:
+    network: Any
+    requests: list[Request]
+    serve: Callable[..., Any] | None = None  # If the network is not called as it is.
+    is_transformer: bool = False
+    # Each writes one more form for the other engines into the model's folder.
+    better_forms: list[Callable[[Path], None]] = field(default_factory=list)
+
+
+def uniform(*shape: int, scale: float = 1) -> Any:
+    return np.random.default_rng(shape).uniform(0, scale, shape).astype(np.float32)
+
+
+def tokens(*shape: int) -> Any:
+    return np.random.default_rng(shape).integers(1000, 8000, shape, np.int32)
+
+
+def texts(count: int, longest: int) -> list[Request]:
+    """No two have the same shape. Every fourth is a batch of texts of several lengths, padded with zeros."""
+    lengths = np.random.default_rng(count).permutation(np.geomspace(8, longest, count).round().astype(int))
+    requests = []
+    for index, length in enumerate(lengths):
+        batch = 2 + index // 4 if index % 4 == 3 else 1
+        ends = np.linspace(length, length / 2, batch)
+        mask = (np.arange(length) < ends[:, None]).astype(np.int32)
+        requests.append({"input_ids": tokens(batch, length) * mask, "attention_mask": mask})
+    return requests
+
+
+def stacked(example: Any, *parts: Layer) -> Entry:
+    first = keras.Input(example.shape[1:], dtype=example.dtype.name)
+    last = first
     for part in parts:
         last = part(last)
-    return keras.Model(first, last)
+    return Entry(keras.Model(first, last), [{"x": example}])
 
 
-def classifier(family: Callable[..., Any], side: int = 224) -> Any:
-    return family(weights=None, input_shape=(side, side, 3), classifier_activation=None)
+def mlp() -> Entry:
+    hidden = [layers.Dense(units, activation="relu") for units in (128, 64, 32)]
+    return stacked(uniform(1, 40), *hidden, layers.Dense(4))
 
 
-def encoder(width: int, heads: int, depth: int) -> Layer:
-    def encode(x: Any) -> Any:
-        for _ in range(depth):
-            attended = layers.MultiHeadAttention(heads, width // heads)(x, x)
-            x = layers.LayerNormalization()(attended + x)
-            widened = layers.Dense(4 * width, activation="gelu")(x)
-            x = layers.LayerNormalization()(layers.Dense(width)(widened) + x)
-        return x
-
-    return encode
+def classifier(family: Callable[..., Any]) -> Entry:
+    network = family(weights=None, input_shape=(224, 224, 3), classifier_activation=None)
+    # Each batch norm gets the statistics of one batch, so that values stay in a trained model's range.
+    for layer in network.layers:
+        if isinstance(layer, layers.BatchNormalization):
+            layer.momentum = 0
+    network(uniform(6, 224, 224, 3, scale=255), training=True)
+    return Entry(network, [{"x": uniform(1, 224, 224, 3, scale=255)}])
 
 
 def hourglass(x: Any, widths: tuple[int, ...] = (16, 32, 64)) -> Any:
@@ -52,101 +86,153 @@ def hourglass(x: Any, widths: tuple[int, ...] = (16, 32, 64)) -> Any:
     return layers.Conv2D(widths[0], 3, padding="same", activation="leaky_relu")(joined)
 
 
-def recurrent(cell: Layer) -> Any:
-    return stacked((100,), layers.Embedding(10_000, 64), cell, layers.Dense(5), dtype="int32")
+def unet() -> Entry:
+    enlarge = layers.UpSampling2D(interpolation="bilinear")
+    return stacked(uniform(1, 128, 128, 3, scale=255), hourglass, layers.Conv2D(2, 1), enlarge)
 
 
-def causal() -> Any:
-    rates = 1, 2, 4, 8, 16, 32
-    return stacked(
-        (2000, 8),
-        *(layers.Conv1D(48, 3, padding="causal", dilation_rate=rate, activation="tanh") for rate in rates),
+def causal_convolution() -> Entry:
+    dilated = [
+        layers.Conv1D(48, 3, padding="causal", dilation_rate=2**level, activation="tanh")
+        for level in range(6)
+    ]
+    return stacked(uniform(1, 2000, 8), *dilated)
+
+
+def recurrent(layer: Any) -> Entry:
+    entry = stacked(tokens(1, 100), layers.Embedding(10_000, 64), layer, layers.Dense(5))
+    entry.better_forms.append(lambda folder: conversion.write_recurrent_onnx(entry.network, folder))
+    return entry
+
+
+def lstm() -> Entry:
+    entry = recurrent(layers.Bidirectional(layers.LSTM(128)))
+    entry.better_forms.append(lambda folder: conversion.write_lstm_tflite(entry.network, folder))
+    return entry
+
+
+def encode(x: Any, width: int = 192, heads: int = 3, depth: int = 4) -> Any:
+    for _ in range(depth):
+        attended = layers.MultiHeadAttention(heads, width // heads)(x, x)
+        x = layers.LayerNormalization()(attended + x)
+        widened = layers.Dense(4 * width, activation="gelu")(x)
+        x = layers.LayerNormalization()(layers.Dense(width)(widened) + x)
+    return x
+
+
+def vision_transformer() -> Entry:
+    entry = stacked(uniform(1, 224, 224, 3), layers.Conv2D(192, 16, 16), layers.Reshape((-1, 192)), encode)
+    entry.is_transformer = True
+    return entry
+
+
+def masked_transformer() -> Entry:
+    """With the mask that Keras derives from the padding."""
+    ids = keras.Input((None,), dtype="int32")
+    encoded = encode(layers.Embedding(8000, 192, mask_zero=True)(ids))
+    network = keras.Model(ids, layers.Dense(4)(layers.GlobalAveragePooling1D()(encoded)))
+    requests = [{"input_ids": request["input_ids"]} for request in texts(16, 200)]
+    return Entry(network, requests, is_transformer=True)
+
+
+def resnet50() -> Entry:
+    network = transformers.TFAutoModelForImageClassification.from_pretrained("microsoft/resnet-50")
+    return Entry(network, [{"pixels": uniform(1, 3, 224, 224)}], lambda pixels: network(pixels).logits)
+
+
+def minilm() -> Entry:
+    network = transformers.TFAutoModel.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
+    requests = [text | {"token_type_ids": np.zeros_like(text["input_ids"])} for text in texts(16, 200)]
+
+    def fetch_published(folder: Path) -> None:
+        """Exported from PyTorch, which is the form in which ONNX Runtime's optimizer fuses attention."""
+        published = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+        shutil.copyfile(published, folder / "published.onnx")
+
+    return Entry(
+        network,
+        requests,
+        lambda *inputs: network(*inputs).last_hidden_state,
+        is_transformer=True,
+        better_forms=[fetch_published],
     )
 
 
-MODELS: dict[str, Callable[[], Any]] = {
-    "mlp": lambda: stacked(
-        (40,), *(layers.Dense(units, activation="relu") for units in (128, 64, 32)), layers.Dense(4)
-    ),
+def distilbert() -> Entry:
+    name = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+    network = transformers.TFAutoModelForSequenceClassification.from_pretrained(name)
+    return Entry(network, texts(8, 64), lambda *inputs: network(*inputs).logits, is_transformer=True)
+
+
+def distilgpt2() -> Entry:
+    """Each request decodes one token, with the keys and values that the one before has returned."""
+    network = transformers.TFAutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
+
+    def decode(input_ids: Any, *cache: Any) -> tuple[Any, ...]:
+        result = network(input_ids, past_key_values=cache or None, use_cache=True)
+        return result.logits, *result.past_key_values
+
+    requests = []
+    logits, *cache = decode(tokens(1, 40))
+    for _ in range(12):
+        token = np.argmax(logits[:, -1:], axis=-1).astype(np.int32)
+        requests.append({"input_ids": token} | {f"cache_{i}": past.numpy() for i, past in enumerate(cache)})
+        logits, *cache = decode(token, *cache)
+    return Entry(network, requests, decode, is_transformer=True)
+
+
+def whisper_encoder() -> Entry:
+    encoder = transformers.TFWhisperModel.from_pretrained("openai/whisper-tiny").get_encoder()
+    requests = [{"features": uniform(1, 80, 3000, scale=2) - 1}]
+    return Entry(encoder, requests, lambda features: encoder(features).last_hidden_state, is_transformer=True)
+
+
+ENTRIES: dict[str, Callable[[], Entry]] = {
     "mobilenet_v2": lambda: classifier(applications.MobileNetV2),
-    "resnet50": lambda: classifier(applications.ResNet50),
     "efficientnet_b0": lambda: classifier(applications.EfficientNetB0),
-    "unet": lambda: stacked(
-        (128, 128, 3), hourglass, layers.Conv2D(2, 1), layers.UpSampling2D(interpolation="bilinear")
-    ),
-    "lstm": lambda: recurrent(layers.Bidirectional(layers.LSTM(128))),
-    "transformer": lambda: stacked((128,), layers.Embedding(30_000, 256), encoder(256, 4, 4), dtype="int32"),
-    "mobilenet_v3": lambda: classifier(applications.MobileNetV3Small),
-    "densenet121": lambda: classifier(applications.DenseNet121),
-    "inception_v3": lambda: classifier(applications.InceptionV3, 171),
-    "xception": lambda: classifier(applications.Xception, 171),
-    "vision_transformer": lambda: stacked(
-        (224, 224, 3), layers.Conv2D(192, 16, 16), layers.Reshape((-1, 192)), encoder(192, 3, 6)
-    ),
     "gru": lambda: recurrent(layers.GRU(192)),
-    "causal_convolution": causal,
+    **{make.__name__: make for make in (mlp, unet, causal_convolution, lstm)},
+    **{make.__name__: make for make in (vision_transformer, masked_transformer)},
+    **{make.__name__: make for make in (resnet50, minilm, distilbert, distilgpt2, whisper_encoder)},
 }
 
 
-def sample(model: Any, batch: int) -> Any:
-    shape, generator = (batch, *model.input_shape[1:]), np.random.default_rng(batch)
-    if model.input.dtype == "int32":
-        return generator.integers(0, 10_000, shape, np.int32)
-    return generator.uniform(0, 255 if len(shape) == 4 else 1, shape).astype(np.float32)
+def specs_of(requests: list[Request]) -> list[Any]:
+    """A size is open if it differs between the requests."""
+    specs = []
+    for name, first in requests[0].items():
+        sizes = zip(*(request[name].shape for request in requests), strict=True)
+        shape = [seen[0] if len(set(seen)) == 1 else None for seen in sizes]
+        specs.append(tf.TensorSpec(shape, first.dtype, name))
+    return specs
 
 
-def calibrate(model: Any) -> None:
-    """Gives each batch norm the statistics of one batch, so that values stay in a trained model's range."""
-    norms = [layer for layer in model.layers if isinstance(layer, layers.BatchNormalization)]
-    for norm in norms:
-        norm.momentum = 0
-    if norms:
-        model(sample(model, 6), training=True)
+def export(entry: Entry, folder: Path) -> None:
+    specs, serve = specs_of(entry.requests), entry.serve or entry.network
+    holder = tf.Module()
+    holder.weights = [v if isinstance(v, tf.Variable) else v.value for v in entry.network.variables]
+    tf.saved_model.save(holder, str(folder), conversion.traced(serve, specs))
+    write_requests(folder, entry.requests)
 
+    conversion.write_onnx(serve, specs, folder)
+    if len(entry.requests) == 1:
+        conversion.write_tflite(serve, specs, folder)
+    for write in entry.better_forms:
+        write(folder)
+    if entry.is_transformer:
+        conversion.fuse_transformers(folder)
 
-def erfc_from_erf(_: Any, /, graph: Any, node: Any, **unused: Any) -> None:
-    one = graph.make_const(node.name + "_one", np.ones((), np.float32))
-    erf = graph.make_node("Erf", node.input)
-    node.type = "Sub"
-    graph.replace_inputs(node, [*one.output, *erf.output])
-
-
-# ONNX lacks the Erfc of Keras's GELU.
-tf2onnx.handler.tf_op("Erfc")(type("Erfc", (), {"version_9": classmethod(erfc_from_erf)}))
-
-
-def convert(model: Any, example: Any, folder: Path) -> None:
-    """An engine whose converter fails is left out for that model."""
-    traced = tf.function(model).get_concrete_function(tf.TensorSpec(example.shape, example.dtype))
-    frozen = convert_to_constants.convert_variables_to_constants_v2(traced, lower_control_flow=False)
-    names = {"input_names": [frozen.inputs[0].name], "output_names": [frozen.outputs[0].name]}
-    tf2onnx.convert.from_graph_def(
-        frozen.graph.as_graph_def(), opset=18, output_path=str(folder / "model.onnx"), **names
-    )
-    try:
-        flatbuffer = tf.lite.TFLiteConverter.from_concrete_functions([frozen]).convert()
-    except Exception as error:  # Its exception classes are private.
-        print(f"LiteRT cannot convert {folder.name}: {str(error)[:80]}", file=sys.stderr)
-    else:
-        (folder / "model.tflite").write_bytes(flatbuffer)
-
-
-def export(folder: Path) -> None:
-    """The folder's name is a model's, perhaps followed by "@" and a batch size."""
-    name, _, batch = folder.name.partition("@")
-    keras.utils.set_random_seed(0)
-    model = MODELS[name]()
-    calibrate(model)
-    example = sample(model, int(batch or 1))
-    model.export(str(folder), verbose=False)
-    np.save(folder / "input.npy", example)
-    convert(model, example, folder)
-    meta_graph = tf.compat.v1.saved_model.load(tf.compat.v1.Session(graph=tf.Graph()), ["serve"], str(folder))
+    # Written last, since it marks the folder as complete.
+    [meta_graph] = SavedModel.FromString((folder / "saved_model.pb").read_bytes()).meta_graphs
     signature = meta_graph.signature_def["serving_default"]
-    ports = [port.name for side in (signature.inputs, signature.outputs) for port in side.values()]
-    (folder / "ports.json").write_text(json.dumps(ports))
+    inputs = [signature.inputs[spec.name].name for spec in specs]
+    outputs = [signature.outputs[f"output_{i}"].name for i in range(len(signature.outputs))]
+    (folder / PORTS).write_text(json.dumps({"inputs": inputs, "outputs": outputs}), encoding="utf-8")
 
 
 if __name__ == "__main__":
+    assert set(ENTRIES) == set(NAMES)
     for argument in sys.argv[2:]:
-        export(Path(sys.argv[1], argument))
+        print(f"Exporting {argument}", flush=True)
+        keras.utils.set_random_seed(0)
+        export(ENTRIES[argument](), Path(sys.argv[1], argument))

@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18)
-project(pytfc VERSION 0.1.0 LANGUAGES C)
+project(pytfc VERSION 0.2.0 LANGUAGES C)
 
 option(TFC_WERROR "Treat compiler warnings as errors" OFF)
 if(NOT CMAKE_BUILD_TYPE)

@@ -8,6 +8,7 @@ from unittest import mock
 
 import numpy as np
 import onnx
+import onnxruntime
 import tensorflow as tf
 import tf2onnx.convert
 import tf2onnx.handler
@@ -95,8 +96,13 @@ def write_onnx(serve: Callable[..., Any], specs: list[Any], folder: Path) -> Non
 def fuse_transformers(folder: Path) -> None:
     """Adds what ONNX Runtime's optimizer for transformers makes of each ONNX file."""
     for path in [path for path in folder.glob("*.onnx") if not path.stem.endswith("_fused")]:
-        fused = optimizer.optimize_model(str(path), "bert", opt_level=1)
-        fused.save_model_to_file(str(path.with_stem(f"{path.stem}_fused")))
+        target = str(path.with_stem(f"{path.stem}_fused"))
+        # The optimizer's own first step, which it takes only where PyTorch is installed.
+        settings = onnxruntime.SessionOptions()
+        settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        settings.optimized_model_filepath = target
+        onnxruntime.InferenceSession(path, settings)
+        optimizer.optimize_model(target, "bert", opt_level=0).save_model_to_file(target)
 
 
 def write_tflite(serve: Callable[..., Any], specs: list[Any], folder: Path) -> None:

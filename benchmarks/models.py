@@ -25,7 +25,7 @@ from pytfc import _paths
 
 TOLERANCE = 1e-3  # As a share of the largest magnitude in stock's result.
 WITHIN_REACH = 1.3  # A peer's form gets further rounds if its time is within this factor of the best.
-RESULTS = WORK / "results.bin"
+RESULTS, LOG = WORK / "results.bin", WORK / "time_model.log"
 
 
 class Figures(NamedTuple):
@@ -53,8 +53,9 @@ def time_program(program: Path, folder: Path, options: argparse.Namespace, one_d
     start = time.perf_counter()
     with (
         (folder / "requests.bin").open("rb") as requests,
+        LOG.open("wb") as log,
         subprocess.Popen(
-            list(map(str, command)), stdin=requests, stdout=subprocess.PIPE, env=environment
+            list(map(str, command)), stdin=requests, stdout=subprocess.PIPE, stderr=log, env=environment
         ) as run,
     ):
         assert run.stdout
@@ -62,7 +63,7 @@ def time_program(program: Path, folder: Path, options: argparse.Namespace, one_d
         first_answer_ms = 1e3 * (time.perf_counter() - start)
         report = run.stdout.read()
     if run.returncode:
-        sys.exit(f"{program.name} cannot run {folder.name}")
+        sys.exit(f"{program.name} cannot run {folder.name}:\n{LOG.read_text(encoding='utf-8')}")
     run_ms, new_shapes, peak_mb = map(float, report.split())
     return Figures(run_ms, new_shapes, peak_mb, first_answer_ms)
 
@@ -134,7 +135,7 @@ def gain(figure: str, row: Row) -> float:
 FACTS: dict[str, Callable[[Row], str]] = {
     "Run, ms": lambda row: f"{row.ours.run_ms:.3g}",
     "First answer, ms": lambda row: f"{row.ours.first_answer_ms:.0f}",
-    "Files, MB": lambda row: f"{row.files_mb:.0f}",
+    "Files, MB": lambda row: f"{row.files_mb:.3g}",
     "Peak, MB": lambda row: f"{row.ours.peak_mb:.0f}",
     "New shapes": lambda row: f"{row.ours.new_shapes:.2f}" if row.is_stream else "",
     "Fastest peer": lambda row: row.peer,

@@ -207,6 +207,14 @@ def specs_of(requests: list[Request]) -> list[Any]:
     return specs
 
 
+def write_ports(keys: list[str], folder: Path) -> None:
+    [meta_graph] = SavedModel.FromString((folder / "saved_model.pb").read_bytes()).meta_graphs
+    signature = meta_graph.signature_def["serving_default"]
+    inputs = [signature.inputs[key].name for key in keys]
+    outputs = [signature.outputs[f"output_{i}"].name for i in range(len(signature.outputs))]
+    (folder / PORTS).write_text(json.dumps({"inputs": inputs, "outputs": outputs}), encoding="utf-8")
+
+
 def export(entry: Entry, folder: Path) -> None:
     specs, serve = specs_of(entry.requests), entry.serve or entry.network
     holder = tf.Module()
@@ -222,12 +230,7 @@ def export(entry: Entry, folder: Path) -> None:
     if entry.is_transformer:
         conversion.fuse_transformers(folder)
 
-    # Written last, since it marks the folder as complete.
-    [meta_graph] = SavedModel.FromString((folder / "saved_model.pb").read_bytes()).meta_graphs
-    signature = meta_graph.signature_def["serving_default"]
-    inputs = [signature.inputs[spec.name].name for spec in specs]
-    outputs = [signature.outputs[f"output_{i}"].name for i in range(len(signature.outputs))]
-    (folder / PORTS).write_text(json.dumps({"inputs": inputs, "outputs": outputs}), encoding="utf-8")
+    write_ports(list(entry.requests[0]), folder)  # Last, since that file marks the folder as complete.
 
 
 if __name__ == "__main__":

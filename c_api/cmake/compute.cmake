@@ -26,11 +26,23 @@ function(add_instruction_set name)
   endif()
 endfunction()
 
+# The int8 loops have one more form: that of an instruction set with dot products of bytes.
+function(add_byte_dots name)
+  add_library(compute_byte_dots OBJECT compute/int8/int8_loops.c)
+  target_compile_definitions(compute_byte_dots PRIVATE SIMD_BYTE_DOTS
+    $<TARGET_PROPERTY:compute_${name},COMPILE_DEFINITIONS>)
+  target_compile_options(compute_byte_dots PRIVATE $<TARGET_PROPERTY:compute_${name},COMPILE_OPTIONS> ${ARGN})
+  set_target_properties(compute_byte_dots PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  target_sources(tensorflow PRIVATE $<TARGET_OBJECTS:compute_byte_dots>)
+endfunction()
+
 add_instruction_set(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2_options -mavx2 -mfma -mf16c)
   add_instruction_set(avx2 ${avx2_options})
   add_instruction_set(avx512 ${avx2_options} -mavx512f -mavx512vl -mavx512dq -mavx512bw)
+  add_byte_dots(avx512 -mavx512vnni)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   add_instruction_set(neon)
+  add_byte_dots(neon -march=armv8.2-a+dotprod)
 endif()

@@ -26,9 +26,10 @@ static const NamedPass pipeline[] = {
     PASS(rewrite),          PASS(raise_slices),
     PASS(simplify),         PASS(remove_dead_code),  //
     PASS(raise_attention),  PASS(remove_dead_code),  //
-    PASS(fuse_maps),        PASS(join_loops),
-    PASS(join_products),    PASS(join_convs),
-    PASS(place_concats),
+    PASS(fuse_maps),        PASS(choose_int8),
+    PASS(defer_restores),  //
+    PASS(join_loops),       PASS(join_products),
+    PASS(join_convs),       PASS(place_concats),
 };
 
 static Status *verify_after(Module *module, const char *stage) {
@@ -36,10 +37,11 @@ static Status *verify_after(Module *module, const char *stage) {
   return getenv("TFC_VERIFY_IR") ? status_prefix(ir_verify(module), "After %s: ", stage) : OK;
 }
 
-static Status *optimize(const CompileJob *job, const Imported *imported) {
+static Status *optimize(const Environment *environment, const CompileJob *job, const Imported *imported) {
   Module *module = imported->module;
   SCOPED(builder_free) StrBuilder declines = {0};
-  Pass pass = {module, job->listing ? &declines : NULL};
+  Pass pass = {
+      .module = module, .declines = job->listing ? &declines : NULL, .is_int8 = environment->is_int8};
   TRY(verify_after(module, "import"));
   for (size_t i = 0; i < (imported->is_plain ? 1 : COUNT_OF(pipeline)); i++) {
     pipeline[i].run(&pass);
@@ -64,7 +66,7 @@ Status *compile(const Environment *environment, const CompileJob *job, Plan **pl
   KERNEL_FLOAT_MODE;
   SCOPED(imported_free) Imported imported = {0};
   TRY(import(environment, job, &imported));
-  TRY(optimize(job, &imported));
+  TRY(optimize(environment, job, &imported));
   Module *module = imported.module;
   SCOPED(plan_release_scoped) Plan *made = NEW(Plan);
   TRY_ALLOC(made);

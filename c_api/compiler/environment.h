@@ -29,7 +29,7 @@ typedef struct Environment Environment;
 struct Environment {
   WeightStore *store;
   int threads;
-  bool soft_placement;
+  bool soft_placement, is_int8;
 
   // The function that `ref`, or else the node's op, names.
   Status *(*find_callee)(const Environment *, const Node *node, const FunctionRef *ref,

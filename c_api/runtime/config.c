@@ -4,6 +4,17 @@
 
 enum { TOGGLE_OFF = 2 };
 
+const char *precision_name(Precision precision) { return precision == PRECISION_INT8 ? "int8" : "float32"; }
+
+Status *precision_parse(const char *name, Precision *precision) {
+  for (Precision known = PRECISION_FLOAT32; known <= PRECISION_INT8; known++) {
+    if (!text_equal(name, precision_name(known))) continue;
+    *precision = known;
+    return OK;
+  }
+  return fail(INVALID_ARGUMENT, "There is no precision '%s'. The precisions are float32 and int8", name);
+}
+
 static void read_rewrites(const PbConfigProto *config, Rewrites *rewrites) {
   const PbRewriterConfig *proto = config->graph_options ? config->graph_options->rewrite_options : NULL;
   if (!proto) return;

@@ -11,6 +11,8 @@ typedef struct Rewrites {
   int min_graph_nodes;                          // For them; 0 for the default, and negative for no minimum.
 } Rewrites;
 
+typedef enum Precision { PRECISION_DEFAULT, PRECISION_FLOAT32, PRECISION_INT8 } Precision;
+
 // All zeros is the default.
 typedef struct Config {
   int threads;      // 0: $TF_NUM_INTRAOP_THREADS, or else one for each usable CPU.
@@ -18,8 +20,12 @@ typedef struct Config {
   int64_t timeout_ms;
   bool soft_placement;
   bool forbids_spinning;
+  Precision precision;  // By default $TFC_PRECISION, or else float32.
   Rewrites rewrites;
 } Config;
+
+MUST_USE Status *precision_parse(const char *name, Precision *precision);
+const char *precision_name(Precision precision);
 
 // Replaces the settings with those of a ConfigProto. On failure they are unchanged.
 MUST_USE Status *config_parse(Str bytes, Config *config);

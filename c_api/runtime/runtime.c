@@ -18,11 +18,17 @@ static int64_t default_threads(void) {
   return text && parse_int64(str_of(text), &threads) && threads > 0 ? threads : usable_cpu_count();
 }
 
+static Status *default_precision(Precision *precision) {
+  const char *name = getenv("TFC_PRECISION");
+  return status_prefix(precision_parse(name && *name ? name : "float32", precision), "TFC_PRECISION: ");
+}
+
 Status *runtime_init(Runtime *runtime, const Config *config, FunctionLibrary *library) {
   runtime->config = *config;
   int64_t threads = config->threads > 0 ? config->threads : default_threads();
   runtime->config.threads = (int)MIN(threads, MAX_THREADS);
   runtime->library = library;
+  if (!config->precision) TRY(default_precision(&runtime->config.precision));
   TRY_ALLOC(runtime->collectives = collectives_new());
   return device_set_grow(&runtime->devices, LOCAL_TASK, MAX(config->cpu_devices, 1));
 }
@@ -77,8 +83,24 @@ Status *runtime_device(const Runtime *runtime, const char *name, bool soft, Devi
   return OK;
 }
 
+Status *runtime_refuse_if_int8(const Runtime *runtime, const char *action) {
+  REQUIRE_OR(FAILED_PRECONDITION, runtime->config.precision != PRECISION_INT8,
+             "%s needs precision float32, since int8 is for inference alone", action);
+  return OK;
+}
+
+Status *runtime_check_op(const Runtime *runtime, const OpKernel *op) {
+  if (runtime->config.precision != PRECISION_INT8 || op->flags & OP_ADDED) return OK;
+  Str name = str_of(op->name);
+  str_consume(&name, "Resource");
+  str_consume(&name, "Sparse");
+  bool is_refused = str_starts_with(name, "Apply") || str_is(name, "SaveV2");
+  return is_refused ? runtime_refuse_if_int8(runtime, op->name) : OK;
+}
+
 Status *runtime_kernel(Runtime *runtime, const char *path, const OpKernel *op, const char *name,
                        const Attrs *attrs, Device *device, Kernel **kernel) {
+  TRY(runtime_check_op(runtime, op));
   if (!op->state_size) return kernel_new(op, name, attrs, device, kernel);
   LOCK(&runtime->mutex);
   KeptKernel *kept = map_get(&runtime->kernels, str_of(path));

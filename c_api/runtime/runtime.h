@@ -8,7 +8,7 @@
 #include "runtime/config.h"
 
 typedef struct Runtime {
-  Config config;            // Its thread count is never 0.
+  Config config;            // Its thread count and its precision are never 0.
   Confinement confinement;  // Set by api/, before any run.
   Object *model_source;     // For a session that was loaded from a SavedModel. Set before any run.
   DeviceSet devices;
@@ -43,6 +43,10 @@ void runtime_forget_function(Runtime *runtime, const char *name);
 
 // The device that a full or partial name asks for. With `soft`, an absent one stands for the first.
 MUST_USE Status *runtime_device(const Runtime *runtime, const char *name, bool soft, Device **device);
+
+// In int8 the first fails, and so does the second for an op that trains or saves.
+MUST_USE Status *runtime_refuse_if_int8(const Runtime *runtime, const char *action);
+MUST_USE Status *runtime_check_op(const Runtime *runtime, const OpKernel *op);
 
 // A new reference to the kernel of the node at `path`.
 MUST_USE Status *runtime_kernel(Runtime *runtime, const char *path, const OpKernel *op, const char *name,

@@ -263,6 +263,7 @@ Status *saved_model_save(Session *session, const char *directory) {
   const Confinement *confinement = &session_runtime(session)->confinement;
   REQUIRE_OR(PERMISSION_DENIED, !confinement->is_on || confinement->is_relaxed,
              "A model in confined mode cannot be saved");
+  TRY(runtime_refuse_if_int8(session_runtime(session), "Saving a model"));
   ModelSource *source;
   TRY(model_source_of(session, &source));
   TRY(status_prefix(status_copy(source->unsavable), "The model cannot be saved: "));

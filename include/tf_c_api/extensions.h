@@ -20,6 +20,15 @@ TF_CAPI_EXPORT void TFC_ContextOptionsSetThreads(TFE_ContextOptions *options, in
 TF_CAPI_EXPORT void TFC_ContextOptionsSetTimeout(TFE_ContextOptions *options, int64_t milliseconds);
 TF_CAPI_EXPORT void TFC_ContextOptionsSetCpuDevices(TFE_ContextOptions *options, int count);
 
+// `precision` is "float32" or "int8". Without this call it is $TFC_PRECISION, or else "float32". In int8,
+// graphs and functions round their large constant weights to 8 bits, and training and saving fail with
+// TF_FAILED_PRECONDITION. Make these calls after TF_SetConfig too.
+TF_CAPI_EXPORT void TFC_SessionOptionsSetPrecision(TF_SessionOptions *options, const char *precision,
+                                                   TF_Status *status);
+TF_CAPI_EXPORT void TFC_ContextOptionsSetPrecision(TFE_ContextOptions *options, const char *precision,
+                                                   TF_Status *status);
+TF_CAPI_EXPORT const char *TFC_SessionPrecision(TF_Session *session);
+
 // Loads as TensorFlow's Python does, and as pytfc.load does: a node that is pinned to a GPU or to another job
 // runs on the CPU, and a SavedModel without an init op has its tables and local variables initialised.
 TF_CAPI_EXPORT void TFC_SessionOptionsSetLenient(TF_SessionOptions *options);

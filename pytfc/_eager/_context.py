@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import threading
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from pytfc._binding import _proto
 from pytfc._binding._calls import Owner, Pointer, c_text, call, device_names, lib, milliseconds, own
@@ -24,6 +24,8 @@ _POLICIES = {
 }
 _MAX_COUNT = 1024
 
+Precision: TypeAlias = Literal["float32", "int8"]
+
 
 def checked_count(name: str, count: int) -> int:
     if not 1 <= operator.index(count) <= _MAX_COUNT:
@@ -39,6 +41,11 @@ def strict_config() -> tuple[bytes, int]:
 
 def thread_count(threads: int | None) -> int:
     return 0 if threads is None or threads == 0 else checked_count("threads", threads)
+
+
+def set_precision(setter: Any, options: Pointer, precision: Precision | None) -> None:
+    if precision is not None:
+        call(setter, options, c_text(precision))
 
 
 class Executor(Owner):
@@ -92,6 +99,7 @@ class Context(Selectable):
     seconds. `cpus` is the number of logical devices. `placement` says what happens to an input on another
     device than its op; with `soft_placement`, an op placed on an absent device runs on the CPU.
     If `confined`, ops use no file, or only read in the folder given, and it joins no cluster.
+    With `precision="int8"`, functions round their weights to 8 bits, and nothing can be trained or saved.
     """
 
     _field = "context"
@@ -107,6 +115,7 @@ class Context(Selectable):
         soft_placement: bool = False,
         fail_on_optimizer_errors: bool = False,
         confined: Confined = False,
+        precision: Precision | None = None,
     ) -> None:
         if placement not in _POLICIES:
             raise ValueError(f"placement must be one of {', '.join(_POLICIES)}, but is {placement!r}")
@@ -114,6 +123,7 @@ class Context(Selectable):
         if fail_on_optimizer_errors:
             call(lib.TFE_ContextOptionsSetConfig, options, *strict_config())
         confine(lib.TFC_ContextOptionsConfine, options, confined)
+        set_precision(lib.TFC_ContextOptionsSetPrecision, options, precision)
         lib.TFC_ContextOptionsSetThreads(options, thread_count(threads))
         lib.TFC_ContextOptionsSetTimeout(options, milliseconds(timeout))
         lib.TFC_ContextOptionsSetCpuDevices(options, checked_count("cpus", cpus))

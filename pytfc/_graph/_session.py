@@ -22,9 +22,10 @@ from pytfc._binding._calls import (
     lib,
     milliseconds,
     own,
+    text,
 )
 from pytfc._binding._tensor import new_tensor, tensor_array
-from pytfc._eager._context import checked_count, strict_config, thread_count
+from pytfc._eager._context import Precision, checked_count, set_precision, strict_config, thread_count
 from pytfc._eager._value import TensorLike
 from pytfc._graph._graph import Graph, Operation, Output, find_node, port_of
 from pytfc._graph._steps import Step, steps_of
@@ -49,11 +50,13 @@ def session_options(
     cpus: int = 1,
     is_strict: bool = False,
     confined: Confined = False,
+    precision: Precision | None = None,
 ) -> Pointer:
     options = own(lib.TF_NewSessionOptions(), lib.TF_DeleteSessionOptions)
     confine(lib.TFC_SessionOptionsConfine, options, confined)
     if is_strict:
         call(lib.TF_SetConfig, options, *strict_config())
+    set_precision(lib.TFC_SessionOptionsSetPrecision, options, precision)
     lib.TFC_SessionOptionsSetThreads(options, thread_count(threads))
     lib.TFC_SessionOptionsSetTimeout(options, milliseconds(timeout))
     lib.TFC_SessionOptionsSetCpuDevices(options, checked_count("cpus", cpus))
@@ -70,6 +73,7 @@ class Session(Owner):
 
     `threads` is all that one run may use (None: one for each core), and `timeout` is its limit in seconds.
     `cpus` is the number of logical devices. If `confined`, ops use no file, or only read in the folder given.
+    With `precision="int8"`, weights are rounded to 8 bits, and nothing can be trained or saved.
     """
 
     def __init__(
@@ -81,13 +85,14 @@ class Session(Owner):
         cpus: int = 1,
         fail_on_optimizer_errors: bool = False,
         confined: Confined = False,
+        precision: Precision | None = None,
     ) -> None:
         self._take(
             graph,
             call(
                 lib.TF_NewSession,
                 graph.pointer,
-                session_options(threads, timeout, cpus, fail_on_optimizer_errors, confined),
+                session_options(threads, timeout, cpus, fail_on_optimizer_errors, confined, precision),
             ),
         )
 
@@ -96,6 +101,10 @@ class Session(Owner):
         self.graph = graph
         # Borrowed: the C session keeps its graph alive.
         self._c_graph = ffi.cast("TF_Graph *", graph.pointer)
+
+    @property
+    def precision(self) -> str:
+        return text(lib.TFC_SessionPrecision(self.pointer))
 
     @property
     def devices(self) -> list[str]:

@@ -8,6 +8,7 @@ import types
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from pytfc._eager._context import Precision
 from pytfc._graph._session import session_options
 from pytfc._model._confinement import Folders, limit_files, locate_confined
 from pytfc._model._cut import cut_signatures
@@ -84,6 +85,7 @@ class Model:
 
     @property
     def trainable_variables(self) -> list[Variable]:
+        self._source.refuse_if_int8("be trained")
         return [variable for variable in self.variables.values() if variable.trainable]
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -129,6 +131,7 @@ def load(
     timeout: float | None = None,
     confined: bool = False,
     files: Folders = (),
+    precision: Precision | None = None,
 ) -> Model:
     """Loads a SavedModel, the newest of a folder of numbered versions, a frozen graph or a .meta graph.
 
@@ -136,13 +139,14 @@ def load(
     `inputs` and `outputs` make a signature out of any tensors, inside functions too: a list of their names,
     or a dict from key to name. A frozen graph given neither uses its placeholders and its final nodes.
     `threads` is all that one run may use (None: one for each core), and `timeout` is its limit in seconds.
+    `precision="int8"` trades a small error for speed and memory, for inference alone (None: $TFC_PRECISION).
 
     The model's ops may read its own files and write none. `files` grants them a folder, or several, to read
     and write. A `confined` model takes no grant, follows no link out of its folder, and runs on arrays alone.
     """
     if confined and files:
         raise ValueError("A confined model cannot be granted files")
-    options = session_options(threads, timeout, confined=bool(confined))
+    options = session_options(threads, timeout, confined=bool(confined), precision=precision)
     grants = [] if confined else limit_files(options, files)
     source, infos = open_model(
         locate_confined(path) if confined else locate(path), tags, options, bool(confined)

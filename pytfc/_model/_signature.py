@@ -11,10 +11,11 @@ from pytfc._binding._arrays import Array, ConversionError, to_array
 from pytfc._binding._calls import NULL, Pointer, call, ffi, lib, text
 from pytfc._binding._tensor import new_tensor
 from pytfc._eager import _scope
+from pytfc._eager._context import Context
 from pytfc._eager._dispatch import choose_place, convert
 from pytfc._eager._spec import Shape, TensorSpec, describe, shapes_fit
 from pytfc._eager._value import TensorLike, Value
-from pytfc._graph._graph import Output
+from pytfc._graph._graph import Graph, Output
 from pytfc._graph._session import Port, take_results
 from pytfc._handle import TensorHandle
 from pytfc._model._catalog import Trace
@@ -110,6 +111,8 @@ class Signature:
     def _call_as_function(self, named: dict[str, TensorLike]) -> dict[str, Any]:
         self._source.refuse_if_confined("be given tensors, differentiated or traced")
         place = choose_place(named.values())
+        if self._source.is_int8:
+            return self._call_in_session(named, place)
         feeds = {}
         for key, value in named.items():
             spec = self.inputs[key]
@@ -128,6 +131,15 @@ class Signature:
             if isinstance(result, Output) and shapes_fit(result.shape, spec.shape):
                 result.set_shape(spec.shape)
         return dict(zip(self.outputs, results, strict=True))
+
+    def _call_in_session(self, named: dict[str, TensorLike], place: Graph | Context) -> dict[str, Any]:
+        """Only the session has the rounded weights."""
+        if _scope.current().observers or isinstance(place, Graph):
+            self._source.refuse_if_int8("be differentiated or traced")
+        arrays = {key: self._convert(key, value) for key, value in named.items()}
+        return {
+            key: convert(value, self.outputs[key].dtype, place) for key, value in self._call(arrays).items()
+        }
 
     def _run(self, session: Pointer, feeds: dict[str, Pointer], wanted: list[str]) -> list[Array]:
         if not wanted:

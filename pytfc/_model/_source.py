@@ -32,6 +32,7 @@ class ModelSource:
         self.tags = tags or ()
         self.is_frozen = tags is None
         self.is_confined = False
+        self.is_int8 = session.precision == "int8"
         self.grants: Sequence[bytes] = ()
         # A saved_model.pbtxt, or the collections of a .meta file, as a binary SavedModel.
         self.converted = b""
@@ -69,6 +70,12 @@ class ModelSource:
         """For what would run the model's ops outside its session."""
         if self.is_confined:
             raise PermissionDeniedError(f"A model in confined mode cannot {action}")
+
+    def refuse_if_int8(self, action: str) -> None:
+        if self.is_int8:
+            raise FailedPreconditionError(
+                f'A model in int8 is for inference, and cannot {action}. Load it with precision="float32"'
+            )
 
     def save(self, target: str | os.PathLike[str]) -> None:
         session = self._session_pointer()

@@ -42,6 +42,7 @@ def _children(path: str, item: Any) -> Mapping[Any, Any]:
     if isinstance(item, Variable | np.random.Generator):
         return {}
     if isinstance(item, Model):
+        item._source.refuse_if_int8("be part of a checkpoint")
         return item.variables
     if isinstance(item, Optimizer):
         has_schedule = callable(item._learning_rate)

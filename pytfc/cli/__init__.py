@@ -97,6 +97,8 @@ def _add_run_options(parser: argparse.ArgumentParser, can_confine: bool = True) 
     _add_input_options(parser)
     parser.add_argument("--threads", type=int, metavar="N", help="default: one for each core")
     parser.add_argument("--timeout", type=float, metavar="SECONDS", help="give up on a longer run")
+    about = "int8 is faster and smaller, with a small error (default: $TFC_PRECISION, or else float32)"
+    parser.add_argument("--precision", choices=("float32", "int8"), help=about)
     _add_file_limits(parser, can_confine)
 
 

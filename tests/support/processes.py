@@ -50,14 +50,14 @@ def _stock_with(text_ops):
     return Worker(libraries.stock_library(), **settings)
 
 
-def ours():
-    return _ours_with(forced_isa)
+def ours(precision="float32"):
+    return _ours_with(forced_isa, precision)
 
 
 @functools.cache
-def _ours_with(isa):
+def _ours_with(isa, precision):
     """$PYTFC_WORKER_PYTHON may be a command that runs Python under an emulator."""
-    settings = {"TFC_ISA": isa} if isa else {}
+    settings = {"TFC_PRECISION": precision} | ({"TFC_ISA": isa} if isa else {})
     return Worker(libraries.our_library(), python=os.environ.get("PYTFC_WORKER_PYTHON", ""), **settings)
 
 

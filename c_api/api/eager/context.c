@@ -40,6 +40,10 @@ void TFC_ContextOptionsSetCpuDevices(TFE_ContextOptions *options, int count) {
   if (options) options->config.cpu_devices = count;
 }
 
+void TFC_ContextOptionsSetPrecision(TFE_ContextOptions *options, const char *precision, TF_Status *status) {
+  report(status, precision_from_client(options ? &options->config : NULL, precision));
+}
+
 void TFC_ContextOptionsConfine(TFE_ContextOptions *options, const char *folder, TF_Status *status) {
   report(status, options ? confinement_set(&options->confinement, folder)
                          : fail(INVALID_ARGUMENT, "options is NULL"));

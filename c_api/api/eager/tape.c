@@ -15,8 +15,13 @@ static bool is_given(const void *recorder, TF_Status *status) {
   return report(status, recorder ? OK : fail(INVALID_ARGUMENT, "The tape or accumulator is NULL"));
 }
 
+static bool can_record(const TFE_Context *ctx, TF_Status *status) {
+  return context_is_given(ctx, status) &&
+         report(status, runtime_refuse_if_int8(&ctx->runtime, "Taking gradients"));
+}
+
 TFC_Tape *TFC_NewTape(TFE_Context *ctx, bool persistent, bool watch_variables, TF_Status *status) {
-  if (!context_is_given(ctx, status)) return NULL;
+  if (!can_record(ctx, status)) return NULL;
   Tape *tape = tape_new(ctx, persistent, watch_variables);
   report(status, tape ? OK : out_of_memory());
   return tape;
@@ -59,7 +64,7 @@ void TFC_TapeGradient(TFC_Tape *tape, TFE_TensorHandle *const *targets, int num_
 }
 
 TFC_Accumulator *TFC_NewAccumulator(TFE_Context *ctx, TF_Status *status) {
-  if (!context_is_given(ctx, status)) return NULL;
+  if (!can_record(ctx, status)) return NULL;
   Accumulator *accumulator = accumulator_new(ctx);
   report(status, accumulator ? OK : out_of_memory());
   return accumulator;

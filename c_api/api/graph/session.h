@@ -15,6 +15,7 @@ struct TF_SessionOptions {
 MUST_USE Status *session_from_options(Graph *graph, const TF_SessionOptions *options, Session **session);
 
 MUST_USE Status *config_from_client(Config *config, const void *proto, size_t length);
+MUST_USE Status *precision_from_client(Config *config, const char *precision);
 MUST_USE Status *device_list_export(const DeviceSet *devices, TF_DeviceList **list);
 
 // A run as a client asks for it, with nothing checked yet.

@@ -41,6 +41,20 @@ void TFC_SessionOptionsSetCpuDevices(TF_SessionOptions *options, int count) {
   if (options) options->config.cpu_devices = count;
 }
 
+Status *precision_from_client(Config *config, const char *precision) {
+  REQUIRE(config, "options is NULL");
+  REQUIRE_GIVEN(precision);
+  return precision_parse(precision, &config->precision);
+}
+
+void TFC_SessionOptionsSetPrecision(TF_SessionOptions *options, const char *precision, TF_Status *status) {
+  report(status, precision_from_client(options ? &options->config : NULL, precision));
+}
+
+const char *TFC_SessionPrecision(TF_Session *session) {
+  return session ? precision_name(session_runtime((Session *)session)->config.precision) : NULL;
+}
+
 void TFC_SessionOptionsSetLenient(TF_SessionOptions *options) {
   if (!options) return;
   options->config.soft_placement = true;

@@ -133,6 +133,7 @@ struct Instr {
   bool is_kept;     // It runs even if nothing uses its results.
   bool may_block;
   bool runs_if_dead;  // It only waits for its predicate.
+  bool is_int8;       // A contract, conv or gather whose weights are rounded to 8 bits.
   Join join;
   int order;  // See ir_renumber.
   int mark;
@@ -206,6 +207,7 @@ typedef struct Module {
   struct WeightStore *store;
   int threads;          // For folding.
   bool has_bad_sample;  // A shape rule has refused the request at hand.
+  bool widens_halves;   // Values of half types stay in float32 from one op to the next.
 
   // After a failure, building gives `poison` and does nothing, so only drivers need to look.
   Status *error;

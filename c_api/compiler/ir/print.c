@@ -175,6 +175,7 @@ static void print_instr(Printer *printer, const Instr *instr, int depth) {
     print_name(printer, ir_operand(instr, i));
   }
   ir_print_parameters(instr, text);
+  builder_add_text(text, instr->is_int8 ? " int8" : "");
   builder_add_text(text, joins[instr->join]);
   print_link(printer, " into ", instr->destination);
   print_link(printer, " if=", instr->predicate.value);

@@ -83,7 +83,8 @@ Status *weight_store_wrap(WeightStore *store, const Tensor *tensor, Weight **wei
 static int cost_of(const Ingredient *ingredients, int count) {
   int cost = 1;
   for (int i = 0; i < count && cost <= MOST_RECIPE_OPS; i++)
-    if (ingredients[i].weight && ingredients[i].weight->recipe)
+    if (ingredients[i].weight && ingredients[i].weight->recipe &&
+        ingredients[i].weight->recipe->follow == follow_recipe)
       cost += ((const OpRecipe *)ingredients[i].weight->recipe)->cost;
   return cost;
 }

@@ -1,10 +1,12 @@
 // Matrix products.
 #include "compiler/kernels/kernels.h"
+#include "compute/int8/int8.h"
 
 // --- By one right operand ---
 
 typedef struct ProductSpec {
   Size columns, row_step, column_step;
+  bool is_int8;
   WeightsSpec weights;
   EpilogueSpec epilogue;
 } ProductSpec;
@@ -27,12 +29,34 @@ static void close_all(AllWeights *all) {
   for (int i = 0; i < all->count; i++) weights_close(&all->items[i]);
 }
 
+// The products of one step, by the kernel that takes them.
+typedef struct Jobs {
+  int num_floats, num_int8;
+  Product floats[MOST_PRODUCTS];
+  Int8Product int8[MOST_PRODUCTS];
+} Jobs;
+
+static bool add_job(Jobs *jobs, const ProductSpec *spec, const Host *host, const Matmul *matmul,
+                    const Output *output) {
+  Int8Weights rounded = {0};
+  if (spec->is_int8 && host->keep) {
+    WeightsSource source = {
+        NULL, 1, matmul->depth, matmul->columns, 0, matmul->b.row_step, matmul->b.column_step};
+    if (!int8_round_weights(host, &source, 1, 0, &rounded)) return false;
+  }
+  if (!rounded.panels) return matmul_as_product(host, matmul, output, &jobs->floats[jobs->num_floats++]);
+  jobs->int8[jobs->num_int8++] = (Int8Product){rounded, *output};
+  return true;
+}
+
 static Status *run_products(OpContext *ctx) {
   const Products *spec = launch_of(ctx)->parameters;
   SCOPED(close_all) AllWeights all;
   all.count = 0;
   Mapping mappings[MOST_PRODUCTS];
-  Product products[MOST_PRODUCTS];
+  Jobs jobs;
+  jobs.num_floats = 0;
+  jobs.num_int8 = 0;
   Matmul matmul = {
       .rows = SIZE_OF(spec->rows),
       .depth = SIZE_OF(spec->depth),
@@ -51,11 +75,13 @@ static Status *run_products(OpContext *ctx) {
     OpenWeights *weights = memset(&all.items[all.count++], 0, sizeof *weights);
     TRY(weights_open(ctx, &item->weights, weights));
     matmul.b = (Matrix){weights->part.data, SIZE_OF(item->row_step), SIZE_OF(item->column_step)};
-    TRY_ALLOC(matmul_as_product(weights_host(weights), &matmul, &output, &products[all.count - 1]));
-    if (spec->is_in_scan)
-      products[all.count - 1].sweep = SIZE_OF(spec->iteration) % 2 ? SWEEP_BACKWARDS : SWEEP_FORWARDS;
+    if (!add_job(&jobs, item, weights_host(weights), &matmul, &output)) return weights_failure(weights, 1);
   }
-  products_run(products, all.count, ctx->run->threads);
+  for (int i = 0; spec->is_in_scan && i < jobs.num_floats; i++)
+    jobs.floats[i].sweep = SIZE_OF(spec->iteration) % 2 ? SWEEP_BACKWARDS : SWEEP_FORWARDS;
+  products_run(jobs.floats, jobs.num_floats, ctx->run->threads);
+  FloatRows left = {.data = matmul.a.data, .count = matmul.rows, .step = matmul.a.row_step};
+  TRY_ALLOC(!jobs.num_int8 || int8_multiply(weights_host(all.items), &left, jobs.int8, jobs.num_int8));
   return OK;
 }
 
@@ -76,7 +102,8 @@ static ProductSpec add_product(Lowering *lowering, const Instr *instr) {
       dim_is_static(dims_count(right.value->shape)) && dim_is_static(steps[0]) && dim_is_static(steps[1]);
   ProductSpec spec = {.columns = add_size(lowering, ir_dim(right.value, -1)),
                       .row_step = add_size(lowering, steps[0]),
-                      .column_step = add_size(lowering, steps[1])};
+                      .column_step = add_size(lowering, steps[1]),
+                      .is_int8 = instr->is_int8};
   spec.weights = add_weights(lowering, right.layout.base, right.layout.offset, is_static);
   spec.epilogue = add_epilogue(lowering, instr);
   return spec;
@@ -85,7 +112,9 @@ static ProductSpec add_product(Lowering *lowering, const Instr *instr) {
 static void lower_products(Lowering *lowering, Instr *first, Instr *last) {
   static const OpKernel kernel = {"contract", .run = run_products};
   size_t count = 0;
-  for (const Instr *instr = first; instr != last->next; instr = instr->next) count++;
+  bool needs_dense_rows = false;
+  for (const Instr *instr = first; instr != last->next; instr = instr->next, count++)
+    needs_dense_rows |= instr->is_int8;
   Products *spec = use_kernel(lowering, &kernel, sizeof *spec + count * sizeof(ProductSpec));
   if (!spec) return;
   Value *left = ir_operand(first, 0);
@@ -94,7 +123,7 @@ static void lower_products(Lowering *lowering, Instr *first, Instr *last) {
   Layout layout = layout_of(left);
   Dim steps[2];
   if (!layout_strides(&layout, &DIMS(rows, depth), steps) || dim_is(steps[1], 0) ||
-      dim_sample(steps[1]) < 0) {
+      dim_sample(steps[1]) < 0 || (needs_dense_rows && !dim_is(steps[1], 1))) {
     if (!dim_is(depth, 1) || !layout_strides(&layout, &DIMS(rows, depth), steps)) {
       layout = layout_dense(left);
       steps[0] = depth;

@@ -111,4 +111,6 @@ typedef struct OpenWeights {
 
 MUST_USE Status *weights_open(OpContext *ctx, const WeightsSpec *spec, OpenWeights *weights);
 void weights_close(OpenWeights *weights);  // Accepts all zeros.
+// Why a function that took the host of one of these has given false.
+MUST_USE Status *weights_failure(OpenWeights *weights, int count);
 static inline const Host *weights_host(const OpenWeights *weights) { return &weights->host.op.host; }

@@ -1,5 +1,6 @@
 // Operands that kernels keep in forms of their own, and the kernels that read variables and rows of weights.
 #include "compiler/kernels/kernels.h"
+#include "compute/int8/int8.h"
 #include "ops/drivers/arguments.h"
 
 bool is_weight(const Value *value) {
@@ -60,6 +61,11 @@ void weights_close(OpenWeights *weights) {
   object_release(weights->of_variable);
 }
 
+Status *weights_failure(OpenWeights *weights, int count) {
+  for (int i = 0; i < count; i++) TRY(TAKE(weights[i].host.failure));
+  return out_of_memory();
+}
+
 static Status *run_gather(OpContext *ctx) {
   const WeightsSpec *spec = launch_of(ctx)->parameters;
   const int64_t *rows = op_indices(ctx, IN(0));
@@ -68,15 +74,21 @@ static Status *run_gather(OpContext *ctx) {
   TRY(require_in_range(rows, count, spec->shape.dims[0], "indices"));
   SCOPED(weights_close) OpenWeights table = {0};
   TRY(weights_open(ctx, spec, &table));
-  return weight_read_rows(table.host.weight, shape_product(&spec->shape, 1, spec->shape.rank), rows, count,
-                          OUT(0)->data);
+  int64_t width = shape_product(&spec->shape, 1, spec->shape.rank);
+  Int8Table rounded = {0};
+  if (ctx->op->variant && !int8_round_table(weights_host(&table), spec->shape.dims[0], width, &rounded))
+    return weights_failure(&table, 1);
+  if (!rounded.rows) return weight_read_rows(table.host.weight, width, rows, count, OUT(0)->data);
+  int8_gather(&rounded, rows, count, OUT(0)->data);
+  return OK;
 }
 
 // A table that is also multiplied by is then held only in its packed form.
 bool lower_gather(Lowering *lowering, Instr *first, Instr *last) {
-  static const OpKernel kernel = {"gather", .run = run_gather};
+  static const OpKernel kernel = {"gather", .run = run_gather},
+                        int8_kernel = {"gather", .run = run_gather, .variant = true};
   if (last->axis || !is_weight(ir_operand(last, 0))) return false;
-  WeightsSpec *spec = use_kernel(lowering, &kernel, sizeof *spec);
+  WeightsSpec *spec = use_kernel(lowering, last->is_int8 ? &int8_kernel : &kernel, sizeof *spec);
   add_input(lowering, ir_operand(last, 1));
   if (spec) *spec = add_weights(lowering, ir_operand(last, 0), DIM(0), true);
   return true;

@@ -2,6 +2,7 @@
 #include "compiler/kernels/kernels.h"
 #include "compute/conv/chain.h"
 #include "compute/conv/pooling.h"
+#include "compute/int8/int8.h"
 
 typedef struct WindowSpec {
   Window constant;  // Its taps, strides and dilations.
@@ -39,7 +40,7 @@ static Window bind_window(const OpContext *ctx, const WindowSpec *spec) {
 typedef struct ConvSpec {
   WindowSpec window;
   int64_t groups, group_inputs, group_outputs;  // No groups stands for a link that a chain lacks.
-  bool is_transposed;
+  bool is_transposed, is_int8;
   WeightsSpec filter;
   EpilogueSpec epilogue;
 } ConvSpec;
@@ -52,7 +53,8 @@ static ConvSpec add_conv(Lowering *lowering, const Instr *instr) {
                    .groups = instr->window->groups,
                    .group_inputs = dim_static(ir_dim(filter, -2)),
                    .group_outputs = dim_static(ir_dim(filter, -1)) / instr->window->groups,
-                   .is_transposed = instr->window->is_transposed};
+                   .is_transposed = instr->window->is_transposed,
+                   .is_int8 = instr->is_int8};
   spec.filter = add_weights(lowering, layout.base, layout.offset, true);
   spec.epilogue = add_epilogue(lowering, instr);
   return spec;
@@ -69,9 +71,9 @@ static Status *run_conv(OpContext *ctx) {
   Conv conv = bind_conv(ctx, spec);
   Mapping mapping;
   Output output = bind_output(ctx, 0, &spec->epilogue, &mapping);
-  TRY_ALLOC((spec->is_transposed ? conv_backward : conv_forward)(weights_host(&filter), &conv, IN(0)->data,
-                                                                 &output));
-  return OK;
+  __typeof__(conv_forward) *convolve = spec->is_transposed ? conv_backward : conv_forward;
+  if (spec->is_int8) convolve = spec->is_transposed ? int8_conv_backward : int8_conv_forward;
+  return convolve(weights_host(&filter), &conv, IN(0)->data, &output) ? OK : weights_failure(&filter, 1);
 }
 
 typedef struct Filters {
@@ -94,8 +96,8 @@ static Status *run_chain(OpContext *ctx) {
                            .conv = bind_conv(ctx, &specs[i]),
                            .epilogue = bind_epilogue(ctx, &specs[i].epilogue, &mappings[i])};
   }
-  TRY_ALLOC(conv_chain(links, IN(0)->data, OUT(0)->data, output_stride(ctx, 0)));
-  return OK;
+  bool is_done = conv_chain(links, IN(0)->data, OUT(0)->data, output_stride(ctx, 0));
+  return is_done ? OK : weights_failure(filters.items, CHAIN_LINKS);
 }
 
 bool lower_conv(Lowering *lowering, Instr *first, Instr *last) {

@@ -126,7 +126,7 @@ enum {
 
 static bool is_image_conv(const Instr *instr) {
   if (!instr || instr->opcode != IR_CONV || instr->window->is_transposed || ir_rank(ir_result(instr)) != 4 ||
-      is_joined(instr))
+      is_joined(instr) || instr->is_int8)
     return false;
   for (int axis = 0; axis < 3; axis++)
     if (!dim_assume_at_least(ir_dim(ir_operand(instr, 0), axis), DIM(1)) ||

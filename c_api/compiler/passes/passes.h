@@ -6,6 +6,7 @@
 typedef struct Pass {
   Module *module;
   StrBuilder *declines;  // If set, it gets a line for each pattern that nearly applied.
+  bool is_int8;
 } Pass;
 
 // Calls the function for the module's own region and for those of its control flow, inner ones first.
@@ -35,6 +36,9 @@ void sink_views(Pass *pass);
 void raise_attention(Pass *pass);
 // Groups maps into epilogues and fused instructions.
 void fuse_maps(Pass *pass);
+// In int8, these two mark the layers that gain from it, and leave restored weights in their checkpoint.
+void choose_int8(Pass *pass);
+void defer_restores(Pass *pass);
 void join_loops(Pass *pass);
 void join_products(Pass *pass);
 void join_convs(Pass *pass);

@@ -3,7 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#if defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
+
 _Atomic Isa detected_isa;
+static atomic_bool has_byte_dots;
 
 const char *isa_name(Isa isa) {
   static const char *const names[] = {"unknown", "baseline", "avx2", "avx512", "neon"};
@@ -24,6 +29,16 @@ static bool cpu_has(Isa isa) {
   return isa == ISA_BASELINE;
 }
 
+static bool cpu_has_byte_dots(Isa isa) {
+#if defined(__x86_64__)
+  return isa == ISA_AVX512 && __builtin_cpu_supports("avx512vnni");
+#elif defined(__aarch64__)
+  return isa == ISA_NEON && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP);
+#else
+  return false;
+#endif
+}
+
 Isa isa_detect(void) {
   const char *forced = getenv("TFC_ISA");
   Isa best = ISA_BASELINE;
@@ -32,6 +47,12 @@ Isa isa_detect(void) {
     best = isa;
     if (forced && strcmp(forced, isa_name(isa)) == 0) break;
   }
+  has_byte_dots = cpu_has_byte_dots(best) && !(forced && strcmp(forced, isa_name(best)) == 0);
   detected_isa = best;
   return best;
+}
+
+bool isa_has_byte_dots(void) {
+  if (!detected_isa) isa_detect();
+  return has_byte_dots;
 }

@@ -17,6 +17,8 @@ static inline Isa isa_current(void) {
   return LIKELY(isa) ? isa : isa_detect();
 }
 const char *isa_name(Isa isa);
+// Whether that set comes with dot products of bytes: VNNI, or NEON's. TFC_ISA names the sets without them.
+bool isa_has_byte_dots(void);
 
 #define ISA_DECLARE(Type, table) \
   extern const Type table##_baseline, table##_avx2, table##_avx512, table##_neon

@@ -42,6 +42,8 @@ typedef struct TensorKey {
 // as that. The caller releases them, after a failure too.
 MUST_USE Status *checkpoint_read(Checkpoint *checkpoint, const TensorKey *keys, Tensor *tensors, int count,
                                  int threads);
+// Fails where reading the tensor would, but takes little memory. Its shards stay open.
+MUST_USE Status *checkpoint_verify(Checkpoint *checkpoint, Str name, int threads);
 
 // Each of these replaces an earlier checkpoint in one step: after a failure or a crash, the old or the new
 // one opens.

@@ -126,7 +126,7 @@ static Status *open_shard(Checkpoint *checkpoint, int id, Shard *shard) {
 typedef struct Chunk {
   File *file;
   uint64_t offset;
-  char *into;
+  char *into;  // NULL to take only its checksum.
   size_t size;
   size_t swap_width;  // Of the numbers whose bytes are to be reversed, or 0.
   bool is_last;       // Of its tensor.
@@ -140,6 +140,7 @@ typedef struct Chunk {
 typedef struct Reading {
   Checkpoint *checkpoint;
   int threads;
+  bool only_verifies;
   Arena arena;
   VEC(Chunk) chunks;
   double bytes;
@@ -156,8 +157,21 @@ static void reverse_bytes(void *numbers, size_t size, size_t width) {
     for (size_t i = 0; i < width / 2; i++) SWAP(number[i], number[width - 1 - i]);
 }
 
+static void sum_chunk(Chunk *chunk) {
+  char piece[32 << 10];
+  for (size_t done = 0; done < chunk->size && !chunk->status; done += sizeof piece) {
+    size_t size = MIN(sizeof piece, chunk->size - done);
+    chunk->status = file_read_at(chunk->file, chunk->offset + done, piece, size);
+    if (!chunk->status) chunk->crc = crc32c(chunk->crc, piece, size);
+  }
+}
+
 static void read_chunks(void *context, int64_t begin, int64_t end, int worker) {
   for (Chunk *chunk = (Chunk *)context + begin; chunk < (Chunk *)context + end; chunk++) {
+    if (!chunk->into) {
+      sum_chunk(chunk);
+      continue;
+    }
     mem_prefault(chunk->into, chunk->size);
     chunk->status = file_read_at(chunk->file, chunk->offset, chunk->into, chunk->size);
     if (chunk->status) continue;
@@ -261,14 +275,14 @@ static Status *start_reading(Reading *reading, Str name, Str key, const PbBundle
   REQUIRE_OR(OUT_OF_RANGE, entry->offset >= 0 && entry->offset <= shard.size - entry->size,
              "Shard %d is cut short: it has only %jd bytes", shard.id, shard.size);
   Shape shape = tensor->shape;
-  TRY(tensor_alloc_weights(tensor, tensor->dtype, &shape));
+  if (is_encoded || !reading->only_verifies) TRY(tensor_alloc_weights(tensor, tensor->dtype, &shape));
   if (is_encoded) return read_encoded(shard.file, checkpoint->is_big_endian, entry, tensor);
   size_t number_size = dtype_size(tensor->dtype) / (dtype_in(tensor->dtype, COMPLEX_TYPES) ? 2 : 1);
   for (int64_t done = 0; done < entry->size; done += CHUNK_SIZE) {
     int64_t size = MIN(entry->size - done, CHUNK_SIZE);
     Chunk chunk = {.file = shard.file,
                    .offset = (uint64_t)(entry->offset + done),
-                   .into = (char *)tensor->data + done,
+                   .into = tensor->data ? (char *)tensor->data + done : NULL,
                    .size = (size_t)size,
                    .swap_width = checkpoint->is_big_endian ? number_size : 0,
                    .is_last = done + size == entry->size,
@@ -406,4 +420,11 @@ Status *checkpoint_read(Checkpoint *checkpoint, const TensorKey *keys, Tensor *t
   Str name = {0};
   Status *status = run_queue(&reading, &name);
   return in_tensor(status, checkpoint, name);
+}
+
+Status *checkpoint_verify(Checkpoint *checkpoint, Str name, int threads) {
+  SCOPED(reading_free) Reading reading = {checkpoint, threads, .only_verifies = true};
+  SCOPED(tensor_release) Tensor tensor = {0};
+  TRY(in_tensor(start_tensor(&reading, (TensorKey){name}, &tensor), checkpoint, name));
+  return in_tensor(run_queue(&reading, &(Str){0}), checkpoint, name);
 }

@@ -77,6 +77,15 @@ Status *variable_assign(Variable *variable, const Tensor *value, bool same_shape
   return OK;
 }
 
+bool variable_adopt(Variable *variable, Weight *weight) {
+  LOCK(&variable->mutex);
+  if (has_value(variable) || !shape_equal(&variable->declared_shape, &weight->shape)) return false;
+  variable->version++;
+  variable->value = (Tensor){weight->dtype, .shape = weight->shape};
+  variable->frozen = object_share(weight);
+  return true;
+}
+
 bool variable_is_initialized(Variable *variable) {
   LOCK(&variable->mutex);
   return has_value(variable);

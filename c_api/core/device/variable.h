@@ -34,6 +34,8 @@ MUST_USE Status *variable_freeze(Variable *variable, int64_t most_small, Tensor 
 bool variable_describe(Variable *variable, DType *dtype, Shape *shape);
 // With `same_shape`, a value that is there must have the new one's shape.
 MUST_USE Status *variable_assign(Variable *variable, const Tensor *value, bool same_shape);
+// Gives a variable that has no value, and is declared with the weight's shape, that weight. Otherwise false.
+bool variable_adopt(Variable *variable, Weight *weight);
 bool variable_is_initialized(Variable *variable);
 // Returns whether it had a value.
 bool variable_clear(Variable *variable);

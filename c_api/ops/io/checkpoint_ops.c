@@ -1,5 +1,7 @@
 // Saving and restoring tensors.
 #include "core/checkpoint/checkpoint.h"
+#include "core/checkpoint/deferred.h"
+#include "ops/io/deferred_restore.h"
 #include "ops/io/paths.h"
 
 enum { PREFIX, NAMES, SLICES, FIRST_TENSOR };
@@ -52,6 +54,28 @@ static Status *restore(OpContext *ctx) {
   TRY(checkpoint_open_any(&checkpoint, prefix));
   return checkpoint_read(&checkpoint, keys, ctx->outputs, ctx->num_outputs, ctx->run->threads);
 }
+
+static Status *restore_deferred(OpContext *ctx) {
+  CONFINE_AS_MARKED(ctx);
+  const char *prefix = NULL;
+  TensorKey *keys = NULL;
+  TRY(read_keys(ctx, &prefix, &keys));
+  SCOPED(object_release_scoped) SharedCheckpoint *shared = NULL;
+  TRY(shared_checkpoint_open(prefix, &shared));
+  const DType *dtypes = attr_list(ctx->attrs, "dtypes", ATTR_TYPE)->types;
+  for (int i = 0; i < ctx->num_outputs; i++) {
+    SCOPED(object_release_scoped) Weight *weight = NULL;
+    if (OUT(i)->dtype == dtypes[i]) {
+      TRY(shared_checkpoint_read(shared, keys[i], ctx->run->threads, OUT(i)));
+      continue;
+    }
+    TRY(shared_checkpoint_defer(shared, keys[i], dtypes[i], ctx->run->threads, &weight));
+    TRY(op_output_object(ctx, i, weight));
+  }
+  return OK;
+}
+
+const OpKernel deferred_restore = {"RestoreV2", restore_shape, restore_deferred, .flags = OP_OWN_OUTPUTS};
 
 // The ops of version 1 read one tensor. Only RestoreSlice has the input for a slice.
 static Status *restore_one_shape(OpContext *ctx) {

@@ -37,15 +37,23 @@ OpHost op_host(OpContext *ctx, const Tensor *weights) {
                   .tensor = weights};
 }
 
+static bool note_failure(WeightHost *owner, Status *status) {
+  if (!status) return false;
+  status_free(owner->failure);
+  owner->failure = status;
+  return true;
+}
+
 static const float *read_weight(const Host *host) {
   WeightHost *owner = (WeightHost *)host;
-  if (!owner->plain.data && !succeeded(weight_read(owner->weight, host->threads, &owner->plain))) return NULL;
+  if (!owner->plain.data && note_failure(owner, weight_read(owner->weight, host->threads, &owner->plain)))
+    return NULL;
   return tensor_at(&owner->plain, owner->first);
 }
 
 static const void *keep_with_weight(const Host *host, const WeightsKey *key, size_t size, FillFunction fill,
                                     void *context) {
-  const WeightHost *owner = (const WeightHost *)host;
+  WeightHost *owner = (WeightHost *)host;
   FormKey wanted = form_key(key, owner->first);
   bool is_whole = !owner->first && key->count == shape_count(&owner->weight->shape);
   FormMaker maker = {.size = size,
@@ -57,7 +65,7 @@ static const void *keep_with_weight(const Host *host, const WeightsKey *key, siz
   if (key->is_optional && !forms_find(&owner->weight->forms, &wanted) && !forms_allow_optional(size))
     return NULL;
   const void *form;
-  return succeeded(weight_form(owner->weight, &wanted, &maker, host->threads, &form)) ? form : NULL;
+  return note_failure(owner, weight_form(owner->weight, &wanted, &maker, host->threads, &form)) ? NULL : form;
 }
 
 WeightHost weight_host(OpContext *ctx, Weight *weight, int64_t first) {

@@ -18,12 +18,16 @@ typedef struct WeightHost {
   OpHost op;
   Weight *weight;
   int64_t first;
-  Tensor plain;  // Once it has been asked for.
+  Tensor plain;     // Once it has been asked for.
+  Status *failure;  // Why the weight could not be read.
 } WeightHost;
 
 // For the weight's elements from the `first` on. The weight outlives the host.
 WeightHost weight_host(OpContext *ctx, Weight *weight, int64_t first);
-static inline void weight_host_end(WeightHost *host) { tensor_release(&host->plain); }
+static inline void weight_host_end(WeightHost *host) {
+  tensor_release(&host->plain);
+  status_free(host->failure);
+}
 
 // For a complex type, that of its parts.
 Scalar scalar_of(DType dtype);

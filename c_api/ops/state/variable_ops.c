@@ -3,6 +3,7 @@
 #include "core/op/kernel.h"
 #include "core/op/run_time_checks.h"
 #include "ops/drivers/combine.h"
+#include "ops/io/deferred_restore.h"
 
 static Status *shape_handle(OpContext *ctx) {
   *OUT_SHAPE(0) = SCALAR_SHAPE;
@@ -89,6 +90,21 @@ static Status *run_assign(OpContext *ctx) {
   TRY(variable_assign(variable, IN(1), validates));
   return give_reference(ctx);
 }
+
+static Status *run_deferred_assign(OpContext *ctx) {
+  Variable *variable;
+  Weight *weight;
+  TRY(tensor_variable(IN(0), &variable));
+  TRY(tensor_object(IN(1), &weight_type, &weight));
+  if (weight->recipe && variable_adopt(variable, weight)) return give_reference(ctx);
+  SCOPED(tensor_release) Tensor value = {0};
+  TRY(weight_read(weight, ctx->run->threads, &value));
+  OpContext plain = *ctx;
+  plain.inputs = (const Tensor *[]){IN(0), &value};
+  return run_assign(&plain);
+}
+
+const OpKernel deferred_assign = {"AssignVariableOp", .run = run_deferred_assign, .flags = OP_OWN_OUTPUTS};
 
 static Status *run_update(OpContext *ctx) {
   const Tensor *operand = IN(1);

@@ -58,6 +58,7 @@ static Status *prepare(Prepared *prepared, const EagerOp *op, const Inputs *inpu
     return program_new(&op->context->runtime, &(Subject){.node = node, .device = prepared->device},
                        &prepared->program);
   TRY(kernel_choose(def->name, &node->attrs, &row));
+  TRY(runtime_check_op(&op->context->runtime, row));
   return kernel_new(row, def->name, &node->attrs, prepared->device, &prepared->kernel);
 }
 

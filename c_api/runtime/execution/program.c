@@ -153,6 +153,7 @@ Status *program_compile(Program *program, CompileJob *job, Plan **plan) {
   Surroundings surroundings = {.environment = {.store = &runtime->weights,
                                                .threads = runtime->config.threads,
                                                .soft_placement = runtime->config.soft_placement,
+                                               .is_int8 = runtime->config.precision == PRECISION_INT8,
                                                .find_callee = find_callee,
                                                .write_gradient = write_gradient,
                                                .lower_xla = lower_xla,

@@ -63,7 +63,7 @@ def _streams(sources: list[Source], target: Target) -> list[_Stream]:
 class Job:
     def __init__(self, options: argparse.Namespace) -> None:
         sources = sources_of(options)
-        names = "signature", "tags", "inputs", "outputs", "threads", "timeout", "confined"
+        names = "signature", "tags", "inputs", "outputs", "threads", "timeout", "confined", "precision"
         settings = {name: getattr(options, name) for name in names}
         self.model = load(options.model, files=options.grants or (), **settings)
         self._target = Target(self.model, options, {source.key for source in sources})

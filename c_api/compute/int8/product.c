@@ -1,0 +1,129 @@
+// Cuts an int8 product into tasks: a strip of rows by a few panels.
+#include "base/memory.h"
+#include "base/pool.h"
+#include "base/work.h"
+#include "compute/int8/tiles.h"
+
+enum { TASK_COLUMNS = 256, TASKS_PER_THREAD = 4, FEWEST_OWN_ROWS = 36 };
+
+bool int8_pays(int64_t taps, int64_t depth, int64_t columns) {
+  enum { NARROWEST = 32, FEWEST_WEIGHTS = 8192 };
+  return depth >= NARROWEST && columns >= NARROWEST && taps * depth * columns >= FEWEST_WEIGHTS;
+}
+
+// A worker's next task usually has the same strip, so it keeps that ready.
+typedef struct Worker {
+  _Alignas(ALIGNMENT) int64_t strip_index;
+  Int8Strip strip;
+} Worker;
+
+typedef struct Job {
+  const Int8Loops *loops;
+  const Int8Rows *rows;
+  const Int8Product *products;
+  int64_t strips, task_columns, column_tasks;
+  char *workers;  // Each is followed by the sources of its strip, and by its scratch.
+  int64_t sources_size, worker_size;
+} Job;
+
+// Strips are whole tiles, but for the last.
+static int64_t strip_start(const Job *job, int64_t index) {
+  int64_t height = job->loops->tile_rows, count = job->rows->count;
+  return MIN(count, ceil_div(count, height) * index / job->strips * height);
+}
+
+static const Int8Strip *take_strip(const Job *job, int64_t index, int number) {
+  Worker *worker = (Worker *)(job->workers + number * job->worker_size);
+  if (worker->strip_index == index) return &worker->strip;
+  const char **sources = (const char **)(worker + 1);
+  int64_t first = strip_start(job, index);
+  worker->strip_index = index;
+  worker->strip.count = (int)(strip_start(job, index + 1) - first);
+  worker->strip.num_taps = job->rows->num_taps;
+  worker->strip.taps = job->rows->taps;
+  worker->strip.sources = sources;
+  job->rows->fill(job->rows, first, &worker->strip, sources, (char *)sources + job->sources_size);
+  return &worker->strip;
+}
+
+static void run_tasks(void *context, int64_t begin, int64_t end, int worker) {
+  const Job *job = context;
+  for (int64_t task = begin; task < end && !work_should_stop(); task++) {
+    const Int8Product *product = job->products;
+    int64_t column = task % job->column_tasks * job->task_columns;
+    for (; column >= product->weights.columns; product++)
+      column -= round_up(product->weights.columns, job->task_columns);
+    job->loops->multiply(take_strip(job, task / job->column_tasks, worker), product, column,
+                         MIN(column + job->task_columns, product->weights.columns));
+  }
+}
+
+// With few rows the time goes on reading the weights.
+static double count_cycles(const Job *job, int count) {
+  double cycles = 0;
+  for (const Int8Product *product = job->products; product < job->products + count; product++) {
+    double steps = (double)(job->rows->num_taps * product->weights.depth) / job->loops->group +
+                   (has_second_pass(&product->output.epilogue) ? 20 : 4);
+    cycles += (double)product->weights.columns / job->loops->lanes * steps * 0.6;
+  }
+  return cycles * (double)(job->rows->count + 3);
+}
+
+// Threads take rows of their own if those are enough to be worth reading all the weights for.
+static void choose_tasks(Job *job, int count, int threads) {
+  job->strips = ceil_div(job->rows->count, TALLEST_STRIP);
+  if (job->rows->count >= (int64_t)threads * FEWEST_OWN_ROWS) job->strips = round_up(job->strips, threads);
+  for (job->task_columns = TASK_COLUMNS;; job->task_columns /= 2) {
+    job->column_tasks = 0;
+    for (int i = 0; i < count; i++)
+      job->column_tasks += ceil_div(job->products[i].weights.columns, job->task_columns);
+    if (threads == 1 || job->task_columns == job->loops->panel_width ||
+        job->strips * job->column_tasks >= (int64_t)threads * TASKS_PER_THREAD)
+      return;
+  }
+}
+
+bool int8_run(const Host *host, const Int8Rows *rows, const Int8Product *products, int count) {
+  if (!rows->count || !count) return true;
+  Job job = {.loops = int8_loops(), .rows = rows, .products = products};
+  int threads = threads_worth_using(host->threads, count_cycles(&job, count));
+  choose_tasks(&job, count, threads);
+  job.sources_size = rows->num_taps * TALLEST_STRIP * (int64_t)sizeof(char *);
+  job.worker_size = (int64_t)sizeof(Worker) + job.sources_size +
+                    round_up(MIN(rows->count, TALLEST_STRIP) * rows->room, ALIGNMENT);
+  job.workers = HOST_SCRATCH(host, char, threads *job.worker_size);
+  if (!job.workers) return false;
+  for (int i = 0; i < threads; i++) ((Worker *)(job.workers + i * job.worker_size))->strip_index = -1;
+  parallel_pieces(threads, job.strips * job.column_tasks, 1, run_tasks, &job);
+  return true;
+}
+
+typedef struct MatrixRows {
+  Int8Rows rows;
+  const FloatRows *left;
+  int64_t depth;
+} MatrixRows;
+
+// Each thread quantizes what it will read, which is cheaper than waiting for another to.
+static void quantize_strip(const Int8Rows *rows, int64_t first, Int8Strip *strip, const char **sources,
+                           char *scratch) {
+  const MatrixRows *matrix = (const MatrixRows *)rows;
+  FloatRows part = *matrix->left;
+  part.data += first * part.step;
+  part.count = strip->count;
+  int8_loops()->quantize(scratch, &part, matrix->depth);
+  for (int i = 0; i < strip->count; i++) {
+    sources[i] = scratch + i * rows->room;
+    strip->output_rows[i] = first + i;
+  }
+}
+
+bool int8_multiply(const Host *host, const FloatRows *left, const Int8Product *products, int count) {
+  int64_t depth = products->weights.depth;
+  Int8Rows rows = {.count = left->count,
+                   .num_taps = 1,
+                   .taps = &(int64_t){0},
+                   .room = quantized_row_size(int8_loops(), depth),
+                   .fill = quantize_strip};
+  return int8_run(host, &(MatrixRows){rows, left, depth}.rows, products, count);
+}

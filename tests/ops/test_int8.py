@@ -160,6 +160,15 @@ def test_convolutions():
     check_rounded(convolution(normal(1, 20, 20, 64), normal(3, 3, 64, 64)), least=0)
 
 
+def test_chains():
+    wide = Op("Relu6", convolution(normal(2, 23, 19, 40), normal(1, 1, 40, 240) / np.float32(6)))
+    for stride in 1, 2:
+        attrs = {"strides": [1, stride, stride, 1], "padding": "SAME"}
+        filtered = Op("DepthwiseConv2dNative", wide, normal(3, 3, 240, 1), **attrs)
+        check_rounded(filtered)
+        check_rounded(Op("Conv2D", filtered, normal(1, 1, 240, 48), strides=[1] * 4, padding="SAME"))
+
+
 def test_transposed_convolutions():
     for stride, taps, padding in (
         (1, 2, "SAME"),

@@ -41,3 +41,7 @@ bool cpu_has_crc32c(void) {
   return __builtin_cpu_supports("sse4.2");
 #endif
 }
+
+#if defined(__aarch64__)
+bool cpu_has_arm_dot_products(void) { return getauxval(AT_HWCAP) & HWCAP_ASIMDDP; }
+#endif

@@ -94,6 +94,7 @@ static Status *run_chain(OpContext *ctx) {
     TRY(weights_open(ctx, &specs[i].filter, &filters.items[i]));
     links[i] = (ChainLink){.host = weights_host(&filters.items[i]),
                            .conv = bind_conv(ctx, &specs[i]),
+                           .is_int8 = specs[i].is_int8,
                            .epilogue = bind_epilogue(ctx, &specs[i].epilogue, &mappings[i])};
   }
   bool is_done = conv_chain(links, IN(0)->data, OUT(0)->data, output_stride(ctx, 0));

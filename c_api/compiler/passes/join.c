@@ -126,7 +126,7 @@ enum {
 
 static bool is_image_conv(const Instr *instr) {
   if (!instr || instr->opcode != IR_CONV || instr->window->is_transposed || ir_rank(ir_result(instr)) != 4 ||
-      is_joined(instr) || instr->is_int8)
+      is_joined(instr))
     return false;
   for (int axis = 0; axis < 3; axis++)
     if (!dim_assume_at_least(ir_dim(ir_operand(instr, 0), axis), DIM(1)) ||
@@ -169,6 +169,10 @@ static bool can_precede(const Instr *conv, const Instr *depthwise) {
         dim_sample(ir_dim(ir_result(conv), 1 + axis)) >
             dim_sample(ir_dim(ir_operand(conv, 0), 1 + axis)) + WIDEST_WINDOW)
       return false;
+  if (conv->is_int8)
+    return is_pointwise(conv) && window->strides[0] * window->strides[1] == 1 &&
+           dim_same(dims_product(ir_result(conv)->shape, 1, 3),
+                    dims_product(ir_operand(conv, 0)->shape, 1, 3));
   return is_pointwise(conv) || dim_static(ir_dim(ir_operand(conv, 0), -1)) <= FEW_CHANNELS;
 }
 

@@ -6,6 +6,7 @@
 #include "base/pool.h"
 #include "base/work.h"
 #include "compute/conv/conv_methods.h"
+#include "compute/int8/int8.h"
 
 enum { BANDS_PER_THREAD = 2 };
 
@@ -27,7 +28,17 @@ typedef struct Chain {
   int64_t input_room, room;  // For each worker: its input lines, and those with its output lines.
   Held *held;
   bool padding_gives_nan;
+  Int8Weights rounded[CHAIN_LINKS];  // A link that has these has no Product.
+  char *int8_rooms;
+  int64_t int8_room;
 } Chain;
+
+static void multiply_in_int8(const Chain *chain, int link, const float *input, int64_t pixels,
+                             const Output *output, int worker) {
+  const Int8Weights *weights = &chain->rounded[link];
+  int8_multiply_alone(chain->int8_rooms + worker * chain->int8_room,
+                      &(FloatRows){input, pixels, weights->depth}, &(Int8Product){*weights, *output});
+}
 
 static const float *make_lines(const Chain *chain, int64_t image, Interval lines, int worker) {
   const ChainLink *link = &chain->links[LINK_BEFORE];
@@ -41,12 +52,20 @@ static const float *make_lines(const Chain *chain, int64_t image, Interval lines
             (size_t)(kept * chain->input_line) * sizeof(float));
   kept = MAX(kept, 0);
   *held = (Held){image, lines};
+  Output output = {buffer + kept * chain->input_line, conv_outputs(&link->conv), link->epilogue};
+  if (chain->rounded[LINK_BEFORE].panels) {
+    const WindowAxis *axes = link->conv.window.axes;
+    int64_t width = axes[WIDTH_AXIS].input, line = image * axes[HEIGHT_AXIS].input + lines.begin + kept;
+    multiply_in_int8(chain, LINK_BEFORE, chain->input + line * width * link->conv.group_inputs,
+                     (lines.end - lines.begin - kept) * width, &output, worker);
+    return buffer;
+  }
   Product product = chain->before;
   RowAxis *images = &product.rows[0], *down = &product.rows[1 + HEIGHT_AXIS];
   images->count = 1;
   down->count = lines.end - lines.begin - kept;
   if (down->count) product.left += image * images->step + (lines.begin + kept) * down->step;
-  product.output = (Output){buffer + kept * chain->input_line, conv_outputs(&link->conv), link->epilogue};
+  product.output = output;
   product_run(&product, 1);
   return buffer;
 }
@@ -75,6 +94,10 @@ static void run_band(const Chain *chain, int64_t image, int64_t band, int worker
   if (chain->padding_gives_nan)
     multiply_padding_by_filter(SCALAR_FLOAT, &part, chain->depthwise_filter, made->data, made->stride);
   if (is_last) return;
+  if (chain->rounded[LINK_AFTER].panels) {
+    multiply_in_int8(chain, LINK_AFTER, between.data, height * width, &output, worker);
+    return;
+  }
   Product product = chain->after;
   product.left = between.data;
   product.rows[0].count = 1;
@@ -108,13 +131,27 @@ static void choose_bands(Chain *chain, int threads) {
   chain->room = chain->input_room + round_up(height * outputs, ALIGNMENT / sizeof(float));
 }
 
+static bool prepare_link(Chain *chain, int index, const float *input, Product *product) {
+  const ChainLink *link = &chain->links[index];
+  Int8Weights *rounded = &chain->rounded[index];
+  if (!link->host) return true;
+  if (link->is_int8 && link->host->keep && !int8_round_pointwise(link->host, &link->conv, rounded))
+    return false;
+  if (!rounded->panels) return conv_as_product(link->host, &link->conv, input, product);
+  chain->int8_room = MAX(chain->int8_room, int8_room(rounded->depth));
+  return true;
+}
+
 bool conv_chain(const ChainLink links[CHAIN_LINKS], const float *input, float *out, int64_t stride) {
-  const ChainLink *before = &links[LINK_BEFORE], *after = &links[LINK_AFTER];
+  const ChainLink *after = &links[LINK_AFTER];
   const ChainLink *last = after->host ? after : &links[LINK_DEPTHWISE];
   const Host *host = last->host;
   Chain chain = {links, .input = input, .output = {out, stride, last->epilogue}};
-  if (before->host && !conv_as_product(before->host, &before->conv, input, &chain.before)) return false;
-  if (after->host && !conv_as_product(after->host, &after->conv, out, &chain.after)) return false;
+  if (!prepare_link(&chain, LINK_BEFORE, input, &chain.before) ||
+      !prepare_link(&chain, LINK_AFTER, out, &chain.after))
+    return false;
+  if (chain.int8_room && !(chain.int8_rooms = HOST_SCRATCH(host, char, chain.int8_room * host->threads)))
+    return false;
   const ChainLink *depthwise = &links[LINK_DEPTHWISE];
   chain.depthwise_filter = depthwise->host->read(depthwise->host);
   if (!chain.depthwise_filter) return false;

@@ -4,6 +4,7 @@
 
 #include "base/pool.h"
 #include "compute/conv/conv_methods.h"
+#include "compute/conv/winograd.h"
 #include "compute/int8/tiles.h"
 
 enum { QUANTIZED_BYTES = 1 << 20 };  // Images are taken in batches of about this size.
@@ -189,14 +190,23 @@ static bool prefers_winograd(const Conv *conv, bool is_backward) {
   return !isa_has_byte_dots() && winograd_pays(&one_image, true);
 }
 
+static WeightsSource source_of(const Conv *conv) {
+  return (WeightsSource){.count = window_taps(&conv->window),
+                         .depth = conv->group_inputs,
+                         .columns = conv->group_outputs,
+                         .matrix_step = conv->group_inputs * conv_outputs(conv),
+                         .row_step = conv_outputs(conv),
+                         .column_step = 1};
+}
+
+bool int8_round_pointwise(const Host *host, const Conv *conv, Int8Weights *weights) {
+  WeightsSource source = source_of(conv);
+  return int8_round_weights(host, &source, 1, 0, weights);
+}
+
 static bool run_conv(const Host *host, const Conv *conv, bool is_backward, const float *input,
                      const Output *output) {
-  WeightsSource source = {.count = window_taps(&conv->window),
-                          .depth = conv->group_inputs,
-                          .columns = conv->group_outputs,
-                          .matrix_step = conv->group_inputs * conv_outputs(conv),
-                          .row_step = conv_outputs(conv),
-                          .column_step = 1};
+  WeightsSource source = source_of(conv);
   if (is_backward) {
     SWAP(source.depth, source.columns);
     SWAP(source.row_step, source.column_step);

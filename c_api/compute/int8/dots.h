@@ -21,8 +21,32 @@ enum { LOWEST_BYTE = 0 };
 
 typedef int32_t UnalignedInts __attribute__((vector_size(LANES * 4), aligned(1), may_alias));
 typedef int16_t Shorts __attribute__((vector_size(LANES * 2), aligned(1), may_alias));
-typedef RowElement RowElements
-    __attribute__((vector_size(LANES * sizeof(RowElement)), aligned(1), may_alias));
+
+// These keep the low bits of each lane. GCC would move the lanes one by one.
+SIMD_INLINE void v_store_shorts(void *to, Ints x) {
+#if defined(USE_AVX512)
+  _mm256_storeu_si256(to, _mm512_cvtepi32_epi16((__m512i)x));
+#elif defined(USE_AVX2)
+  __m256i low = (__m256i)(x & UINT16_MAX);
+  _mm_storeu_si128(to, _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1)));
+#elif defined(USE_SSE2)
+  __m128i low = _mm_srai_epi32(_mm_slli_epi32((__m128i)x, 16), 16);
+  _mm_storel_epi64(to, _mm_packs_epi32(low, low));
+#else
+  *(Shorts *)to = __builtin_convertvector(x, Shorts);
+#endif
+}
+
+SIMD_INLINE void v_store_row_elements(RowElement *to, Ints x) {
+#if defined(SIMD_BYTE_DOTS) && defined(USE_NEON)
+  int32_t bytes = vget_lane_s32((int32x2_t)vmovn_s16(vcombine_s16(vmovn_s32(x), vdup_n_s16(0))), 0);
+  memcpy(to, &bytes, sizeof bytes);
+#elif defined(SIMD_BYTE_DOTS)
+  _mm_storeu_si128((__m128i *)to, _mm512_cvtepi32_epi8((__m512i)x));
+#else
+  v_store_shorts(to, x);
+#endif
+}
 
 SIMD_INLINE Ints v_splat_word(const void *from) {
   int32_t word;

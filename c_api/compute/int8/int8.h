@@ -32,7 +32,12 @@ typedef struct Int8Product {
 
 // Multiplies the same rows by the weights of each product, as one job.
 MUST_USE bool int8_multiply(const Host *host, const FloatRows *left, const Int8Product *products, int count);
+// The same on the calling thread, with aligned memory of int8_room bytes.
+int64_t int8_room(int64_t depth);
+void int8_multiply_alone(void *room, const FloatRows *left, const Int8Product *product);
 
+// For a convolution of one group and one tap, which is a product.
+MUST_USE bool int8_round_pointwise(const Host *host, const Conv *conv, Int8Weights *weights);
 // As conv_forward and conv_backward, which they call if the filter must stay float32.
 MUST_USE bool int8_conv_forward(const Host *host, const Conv *conv, const float *input, const Output *output);
 MUST_USE bool int8_conv_backward(const Host *host, const Conv *conv, const float *input,

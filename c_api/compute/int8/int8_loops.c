@@ -73,8 +73,7 @@ SIMD_INLINE void quantize_block(RowElement *into, Span span, int64_t length, flo
   UNROLL for (int64_t i = 0; i < LONGEST_BLOCK; i += LANES) {
     if (i >= length) break;
     Floats x = i < span.count ? v_load_up_to(span.data + i, span.count - i) : v_zero();
-    *(RowElements *)(into + i) =
-        __builtin_convertvector((Ints)v_scale_add(x, inverse, v_splat(shift)), RowElements);
+    v_store_row_elements(into + i, (Ints)v_scale_add(x, inverse, v_splat(shift)));
   }
 }
 
@@ -138,7 +137,7 @@ static void pack_block(char *into, const float *block, int64_t length, int64_t w
       if (GROUP == 4)
         *(UnalignedInts *)to = (Ints)group;
       else
-        *(Shorts *)to = __builtin_convertvector(group, Shorts);
+        v_store_shorts(to, (Ints)group);
     }
     *(UnalignedInts *)(into + column * (int64_t)sizeof(uint32_t)) =
         (Ints)((Bits)scales | (sums & UINT16_MAX));

@@ -83,14 +83,19 @@ static void choose_tasks(Job *job, int count, int threads) {
   }
 }
 
+static void size_workers(Job *job) {
+  const Int8Rows *rows = job->rows;
+  job->sources_size = rows->num_taps * TALLEST_STRIP * (int64_t)sizeof(char *);
+  job->worker_size = (int64_t)sizeof(Worker) + job->sources_size +
+                     round_up(MIN(rows->count, TALLEST_STRIP) * rows->room, ALIGNMENT);
+}
+
 bool int8_run(const Host *host, const Int8Rows *rows, const Int8Product *products, int count) {
   if (!rows->count || !count) return true;
   Job job = {.loops = int8_loops(), .rows = rows, .products = products};
   int threads = threads_worth_using(host->threads, count_cycles(&job, count));
   choose_tasks(&job, count, threads);
-  job.sources_size = rows->num_taps * TALLEST_STRIP * (int64_t)sizeof(char *);
-  job.worker_size = (int64_t)sizeof(Worker) + job.sources_size +
-                    round_up(MIN(rows->count, TALLEST_STRIP) * rows->room, ALIGNMENT);
+  size_workers(&job);
   job.workers = HOST_SCRATCH(host, char, threads *job.worker_size);
   if (!job.workers) return false;
   for (int i = 0; i < threads; i++) ((Worker *)(job.workers + i * job.worker_size))->strip_index = -1;
@@ -126,4 +131,26 @@ bool int8_multiply(const Host *host, const FloatRows *left, const Int8Product *p
                    .room = quantized_row_size(int8_loops(), depth),
                    .fill = quantize_strip};
   return int8_run(host, &(MatrixRows){rows, left, depth}.rows, products, count);
+}
+
+int64_t int8_room(int64_t depth) {
+  Job job = {.rows = &(Int8Rows){
+                 .count = TALLEST_STRIP, .num_taps = 1, .room = quantized_row_size(int8_loops(), depth)}};
+  size_workers(&job);
+  return job.worker_size;
+}
+
+typedef struct LoneHost {
+  Host host;
+  void *room;
+} LoneHost;
+
+static void *lend_room(const Host *host, int64_t count, size_t size) {
+  return ((const LoneHost *)host)->room;
+}
+
+void int8_multiply_alone(void *room, const FloatRows *left, const Int8Product *product) {
+  LoneHost lone = {{.threads = 1, .scratch = lend_room}, room};
+  bool has_memory = int8_multiply(&lone.host, left, product, 1);
+  (void)has_memory;
 }

@@ -117,6 +117,7 @@ static bool keep_panels(const Host *host, Packing *packing, Int8Weights *weights
   packing->threads = host->threads;
   WeightsKey key = packing_key(source, PACKED_PANELS, packing->groups);
   key.kind = fill_panels;
+  key.consume = NULL;
   key.unpack = key.unpack && packing->is_int8 ? unpack_panels : NULL;
   size_t size = sizeof(FormHeader) + (size_t)(packing->groups * packed_group_size(weights));
   const FormHeader *header = host->keep(host, &key, size, fill_panels, packing);

@@ -3,9 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#if defined(__aarch64__)
-#include <sys/auxv.h>
-#endif
+#include "base/cpus.h"
 
 _Atomic Isa detected_isa;
 static atomic_bool has_byte_dots;
@@ -33,7 +31,7 @@ static bool cpu_has_byte_dots(Isa isa) {
 #if defined(__x86_64__)
   return isa == ISA_AVX512 && __builtin_cpu_supports("avx512vnni");
 #elif defined(__aarch64__)
-  return isa == ISA_NEON && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP);
+  return isa == ISA_NEON && cpu_has_arm_dot_products();
 #else
   return false;
 #endif

@@ -20,7 +20,7 @@ static const ObjectType shared_type = {"checkpoint", sizeof(SharedCheckpoint), d
 Status *shared_checkpoint_open(const char *prefix, SharedCheckpoint **shared) {
   SCOPED(object_release_scoped) SharedCheckpoint *made = object_new(&shared_type);
   TRY_ALLOC(made);
-  TRY(checkpoint_open(&made->checkpoint, prefix));
+  TRY(checkpoint_open_any(&made->checkpoint, prefix));
   *shared = TAKE(made);
   return OK;
 }

@@ -10,7 +10,7 @@ typedef struct SharedCheckpoint SharedCheckpoint;
 
 MUST_USE Status *shared_checkpoint_open(const char *prefix, SharedCheckpoint **shared);
 MUST_USE Status *shared_checkpoint_read(SharedCheckpoint *shared, TensorKey key, int threads, Tensor *tensor);
-// Checks all that reading would. A tensor that is small, sliced or not in a local file is read at once, and
-// its weight has no recipe.
+// Checks all that reading would. A slice, or a tensor that is small or not in a local file, is read at once,
+// and its weight has no recipe.
 MUST_USE Status *shared_checkpoint_defer(SharedCheckpoint *shared, TensorKey key, DType dtype, int threads,
                                          Weight **weight);

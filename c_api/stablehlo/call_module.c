@@ -33,17 +33,24 @@ static Status *check_attrs(const Attrs *attrs) {
               builder_text(&names));
 }
 
+// DT_INVALID if TensorFlow has no such type.
+static DType outer_dtype(const HloType *type) {
+  if (type->kind != HLO_TENSOR || type->quantization) return DT_INVALID;
+  return type->narrow_bits || type->narrow_dtype ? type->narrow_dtype : type->dtype;
+}
+
 static Port take_input(Emitter *e, const Node *node, int index, const HloType *type) {
   EXPECT(e, index < node->num_inputs, "The module's function 'main' takes more than the %d inputs of the op",
          node->num_inputs);
-  if (type->kind != HLO_TENSOR || type->quantization || type->narrow_bits)
+  DType dtype = outer_dtype(type);
+  if (!dtype)
     return refuse(e, UNIMPLEMENTED, "Input %d of the module is not a tensor of one of TensorFlow's types",
                   index);
-  EXPECT(e, type->dtype == node->input_types[index], "Input %d is %s, and the module takes %s", index,
-         dtype_name(node->input_types[index]), dtype_name(type->dtype));
-  // Inference must not see the declared shape until it has been checked.
-  Port argument = frame_argument(e, type->dtype, &UNKNOWN_SHAPE);
+  EXPECT(e, dtype == node->input_types[index], "Input %d is %s, and the module takes %s", index,
+         dtype_name(node->input_types[index]), dtype_name(dtype));
   e->origin = "input";
+  // Inference must not see the declared shape until it has been checked.
+  Port argument = cast_to(e, frame_argument(e, dtype, &UNKNOWN_SHAPE), type->dtype);
   return EMIT_WITH(e, "EnsureShape", SETTINGS({"shape", ATTR_SHAPE, &type->shape, NOT_A_LIST}), argument);
 }
 
@@ -77,9 +84,10 @@ static void lower_main(Lowering *lowering, const Node *node, HloFunction *main) 
   e->origin = "output";
   for (int i = 0; i < count; i++) {
     const HloType *type = results[i].type;
-    if (type->quantization || type->narrow_bits || type->kind == HLO_TUPLE)
+    if (type->kind == HLO_TOKEN) continue;
+    if (!outer_dtype(type))
       refuse(e, UNIMPLEMENTED, "Result %d of the module is not a tensor of one of TensorFlow's types", i);
-    if (type->kind != HLO_TOKEN) frame_result(e, dense(e, &results[i]));
+    frame_result(e, cast_to(e, dense(e, &results[i]), outer_dtype(type)));
   }
 }
 

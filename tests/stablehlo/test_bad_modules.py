@@ -5,6 +5,7 @@ import contextlib
 import numpy as np
 import pytest
 
+import pytfc
 from pytfc import errors
 from stablehlo.modules import call, call_text, serialized
 from stablehlo.test_modules import NEGATE
@@ -90,6 +91,19 @@ def test_what_is_unsupported_is_named(op, message):
 def test_inputs_and_outputs_must_fit(inputs, dtypes, message):
     with pytest.raises(errors.InvalidArgumentError, match=message):
         call(serialized(NEGATE), inputs, dtypes)
+
+
+def test_an_endless_body_is_stopped():
+    text = """func.func @main() -> [2xf32] {
+      %x = s.constant dense<[1.0, 2.0]> : [2xf32]
+      %y = "s.map"(%x) ({ ^bb0(%p: [f32]):
+        %r = s.while(%q = %p) : [f32]
+        cond { %t = s.constant dense<true> : [i1]  s.return %t : [i1] } do { s.return %q : [f32] }
+        s.return %r : [f32] }) {dimensions = array<i64: 0>} : ([2xf32]) -> [2xf32]
+      return %y : [2xf32]
+    }"""
+    with pytfc.Context(timeout=0.1), pytest.raises(errors.DeadlineExceededError):
+        call_text(text)
 
 
 def test_limits():

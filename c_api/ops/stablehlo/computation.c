@@ -5,15 +5,6 @@
 
 enum { VECTOR_LENGTH = 4096 };
 
-typedef struct BodyStep {
-  const OpKernel *op;
-  const Attrs *attrs;
-  const Tensor **inputs;
-  const Attr *types;
-  Tensor *outputs;
-  int num_inputs;
-} BodyStep;
-
 static const Attr *steps_of(const OpContext *ctx) { return attr_list(ctx->attrs, "_body", ATTR_FUNC); }
 
 int count_own_inputs(const OpContext *ctx) {
@@ -32,38 +23,15 @@ static RowLoop find_loop(const Attrs *summary, DType dtype) {
   return NULL;
 }
 
-static Status *prepare_steps(Body *body, const Attr *listed) {
-  OpContext *ctx = body->ctx;
-  TRY_ALLOC(body->steps = SCRATCH(BodyStep, listed->count));
-  for (int i = 0; i < listed->count; i++)
-    body->num_values += attr_list(&listed->functions[i].attrs, "_types", ATTR_TYPE)->count;
-  TRY_ALLOC(body->values = SCRATCH(Tensor, body->num_values));
-  memset(body->values, 0, (size_t)body->num_values * sizeof(Tensor));
-  Tensor *next = body->values + body->num_arguments + body->num_captures;
-  for (const FunctionRef *ref = listed->functions + 1; ref < listed->functions + listed->count - 1; ref++) {
-    const Attr *inputs = attr_list(&ref->attrs, "_inputs", ATTR_INT);
-    BodyStep *step = &body->steps[body->num_steps++];
-    *step = (BodyStep){.op = kernel_find(str_of(ref->name)),
-                       .attrs = &ref->attrs,
-                       .inputs = SCRATCH(const Tensor *, inputs->count),
-                       .types = attr_list(&ref->attrs, "_types", ATTR_TYPE),
-                       .outputs = next,
-                       .num_inputs = inputs->count};
-    TRY_ALLOC(step->inputs);
-    for (int i = 0; i < inputs->count; i++) step->inputs[i] = &body->values[inputs->ints[i]];
-    next += step->types->count;
-  }
-  return OK;
-}
-
 Status *body_open(OpContext *ctx, Body *body) {
-  const Attr *steps = steps_of(ctx);
-  const Attrs *summary = &steps->functions[0].attrs;
-  const Attr *types = attr_list(summary, "_types", ATTR_TYPE);
-  const Attr *results = attr_list(&steps->functions[steps->count - 1].attrs, "_inputs", ATTR_INT);
+  Steps steps;
+  TRY(steps_open(ctx, steps_of(ctx), &steps));
+  const Attrs *summary = &steps_of(ctx)->functions[0].attrs;
+  const Attr *types = steps.argument_types, *results = steps.results;
   int num_captures = ctx->num_inputs - count_own_inputs(ctx);
   *body = (Body){.ctx = ctx,
                  .summary = summary,
+                 .steps = steps,
                  .num_arguments = types->count - num_captures,
                  .num_captures = num_captures,
                  .num_results = results->count,
@@ -73,7 +41,7 @@ Status *body_open(OpContext *ctx, Body *body) {
                  .loop = find_loop(summary, types->types[0]),
                  .replaces = types->count == 2 && results->count == 1 && results->ints[0] == 1};
   TRY_ALLOC(body->pointers = SCRATCH(void *, types->count));
-  return prepare_steps(body, steps);
+  return OK;
 }
 
 static char *element_at(void *data, DType dtype, int64_t index) {
@@ -85,17 +53,13 @@ static Status *evaluate(const Body *body, void *const *arguments, void *const *r
   const OpContext *ctx = body->ctx;
   Shape shape = body->width > 1 ? SHAPE(count) : SCALAR_SHAPE;
   for (int i = 0; i < body->num_arguments; i++)
-    TRY(tensor_from(&body->values[i], body->types[i], &shape,
+    TRY(tensor_from(&body->steps.values[i], body->types[i], &shape,
                     element_at(arguments[i], body->types[i], first)));
   for (int i = 0; i < body->num_captures; i++)
-    tensor_share(&body->values[body->num_arguments + i], IN(ctx->num_inputs - body->num_captures + i));
-  for (const BodyStep *step = body->steps; step < body->steps + body->num_steps; step++) {
-    for (int i = 0; i < step->types->count; i++) step->outputs[i].dtype = step->types->types[i];
-    TRY(op_evaluate(step->op, step->attrs, step->inputs, step->num_inputs, step->outputs, step->types->count,
-                    ctx->run));
-  }
+    tensor_share(&body->steps.values[body->num_arguments + i], IN(ctx->num_inputs - body->num_captures + i));
+  TRY(steps_run(&body->steps));
   for (int i = 0; i < body->num_results; i++) {
-    const Tensor *value = &body->values[body->results[i]];
+    const Tensor *value = &body->steps.values[body->results[i]];
     REQUIRE(!tensor_rank(value) || shape_equal(&value->shape, &shape),
             "The body gives a result that is not a scalar");
     copy_row(dtype_size(value->dtype), element_at(results[i], value->dtype, first), 1, value->data,
@@ -107,7 +71,7 @@ static Status *evaluate(const Body *body, void *const *arguments, void *const *r
 Status *body_apply(const Body *body, void *const *arguments, void *const *results, int64_t count) {
   for (int64_t first = 0; first < count && !work_should_stop(); first += body->width) {
     Status *status = evaluate(body, arguments, results, first, MIN(body->width, count - first));
-    for (int i = 0; i < body->num_values; i++) tensor_release(&body->values[i]);
+    steps_clear(&body->steps);
     TRY(status);
   }
   return OK;

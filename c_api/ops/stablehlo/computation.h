@@ -1,24 +1,18 @@
 // The body of a reduction, scatter, sort or map: a function of scalars, which runs on many at once.
-//
-// It is an attr that lists steps, as functions whose names are ops. Beside its op's attrs, a step has the
-// numbers of its "_inputs" and the "_types" of its outputs, which take the next numbers. The first step gives
-// the arguments and the last takes the results. Only c_api/stablehlo writes these, and it has checked the
-// types.
+// Its steps are in attr "_body".
 #pragma once
 
-#include "core/op/kernel.h"
 #include "ops/drivers/combine.h"
+#include "ops/stablehlo/steps.h"
 
 typedef struct Body {
   OpContext *ctx;
   const Attrs *summary;  // The first step's.
-  struct BodyStep *steps;
-  int num_steps, num_arguments, num_captures, num_results;
+  Steps steps;
+  int num_arguments, num_captures, num_results;
   const DType *types;  // Of the arguments.
   const int64_t *results;
   int64_t width;  // How many elements it takes at once.
-  Tensor *values;
-  int num_values;
   RowLoop loop;   // If that is all that it does.
   bool replaces;  // It gives its second argument.
   void **pointers;

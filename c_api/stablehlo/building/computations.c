@@ -1,4 +1,5 @@
 // Turning the body of a reduction, scatter or sort into steps that its kernel can follow.
+#include "base/stack.h"
 #include "core/op/kernel.h"
 #include "stablehlo/building/primitives.h"
 
@@ -21,6 +22,8 @@ static bool is_listed(const char *list, const char *op) {
     if (at[-1] == ' ' && at[size] == ' ') return true;
   return false;
 }
+
+static bool is_own(const Node *node) { return !node->function && str_starts_with(str_of(node->op), "_Hlo"); }
 
 static bool is_elementwise(const Node *node) {
   const Tensor *value = value_of((Port){(Node *)node});
@@ -71,6 +74,7 @@ typedef struct Writer {
   Arena arena;
   int64_t *numbers;  // Of each node's first output, by its id.
   int64_t num_values;
+  bool may_loop;
 } Writer;
 
 static void writer_free(Writer *writer) {
@@ -92,19 +96,72 @@ static Status *add_step(Writer *writer, const char *op, const Port *inputs, int 
   return attrs_set(&VEC_LAST(&writer->steps).attrs, "_types", ATTR_TYPE, types, num_outputs);
 }
 
-static Status *add_node_step(Writer *writer, const Node *node) {
+static Status *read_body(const FunctionBody *body, Computation *computation);
+
+static bool are_types(const DTypes *types, const DType *expected, int count) {
+  return types->count == (size_t)count &&
+         (!count || memcmp(types->items, expected, types->count * sizeof *expected) == 0);
+}
+
+// Only lowered regions are in the graph's own library.
+static Status *read_region(Writer *writer, const Node *node, const FunctionRef *ref, bool is_condition,
+                           Attrs *attrs) {
+  FunctionLibrary *library = node->graph->library;
+  SCOPED(function_release_scoped) Function *function = ref ? library_find(library, str_of(ref->name)) : NULL;
+  REQUIRE_OR(UNIMPLEMENTED, function, "%s is not supported in the function of an Xla* op", node->op);
+  const FunctionBody *body;
+  SCOPED(computation_free) Computation region = {0};
+  TRY(stack_check());
+  TRY(function_instantiate(function, library, NULL, &body));
+  TRY(read_body(body, &region));
+  int first = strstr(node->op, "Case") != NULL;
+  REQUIRE(are_types(&region.arguments, node->input_types + first, node->num_inputs - first) &&
+              (is_condition ? region.results.count == 1
+                            : are_types(&region.results, node->output_types, node->num_outputs)),
+          "A region's types are not those of its op");
+  writer->may_loop |= region.may_loop || is_condition;
+  return attrs_put(attrs, region.steps);
+}
+
+static Status *add_regions(Writer *writer, const Node *node, bool is_loop, Attrs *attrs) {
+  const Attr *branches = attr_list(&node->attrs, "branches", ATTR_FUNC);
+  int count = is_loop ? 2 : branches->count;
+  FunctionRef *regions = ARENA_NEW(&writer->arena, FunctionRef, count);
+  TRY_ALLOC(regions);
+  Status *status = OK;
+  for (int i = 0; !status && i < count; i++) {
+    const FunctionRef *ref =
+        is_loop ? attr_function(&node->attrs, i ? "body" : "cond") : &branches->functions[i];
+    regions[i].name = "region";
+    status = read_region(writer, node, ref, is_loop && !i, &regions[i].attrs);
+  }
+  if (!status) status = attrs_set(attrs, "_regions", ATTR_FUNC, regions, count);
+  for (int i = 0; i < count; i++) attrs_free(&regions[i].attrs);
+  return status;
+}
+
+// Our own ops are stateful only in that they may loop.
+static bool can_be_a_step(const Node *node) {
   const OpKernel *op = node->function ? NULL : kernel_find(str_of(node->op));
-  bool is_plain =
-      op && !node->def->is_stateful && !(op->flags & (OP_BY_RUNTIME | OP_IMPURE | OP_BLOCKS | OP_ADDED));
+  if (!op || (op->flags & (OP_BY_RUNTIME | OP_IMPURE | OP_BLOCKS | OP_ADDED))) return false;
   for (int i = 0; i < node->num_outputs; i++)
-    is_plain &= dtype_is_plain(node->output_types[i]) && !dtype_is_ref(node->output_types[i]);
-  REQUIRE_OR(UNIMPLEMENTED, is_plain, "%s is not supported in the body of a reduction, scatter, sort or map",
-             node->op);
+    if (!dtype_is_plain(node->output_types[i]) || dtype_is_ref(node->output_types[i])) return false;
+  return !node->def->is_stateful || is_own(node);
+}
+
+static Status *add_node_step(Writer *writer, const Node *node) {
+  bool is_loop = is_listed(" StatelessWhile While ", node->op),
+       is_branch = is_listed(" StatelessCase Case ", node->op);
+  REQUIRE_OR(UNIMPLEMENTED, is_loop || is_branch || can_be_a_step(node),
+             "%s is not supported in the body of a reduction, scatter, sort or map", node->op);
+  const char *op = is_loop ? "_HloWhile" : is_branch ? "_HloCase" : node->op;
   writer->numbers[node->id] = writer->num_values;
-  TRY(add_step(writer, node->op, node->inputs, node->num_inputs, node->output_types, node->num_outputs));
+  TRY(add_step(writer, op, node->inputs, node->num_inputs, node->output_types, node->num_outputs));
+  Attrs *attrs = &VEC_LAST(&writer->steps).attrs;
+  if (is_loop || is_branch) return add_regions(writer, node, is_loop, attrs);
+  writer->may_loop |= node->def->is_stateful;
   VEC_EACH (attr, &node->attrs)
-    if (op_def_attr(node->def, (*attr)->name) || node->op[0] == '_')
-      TRY(attrs_put(&VEC_LAST(&writer->steps).attrs, *attr));
+    if (is_own(node) || op_def_attr(node->def, (*attr)->name)) TRY(attrs_put(attrs, *attr));
   return OK;
 }
 
@@ -156,6 +213,7 @@ static Status *read_body(const FunctionBody *body, Computation *computation) {
   VEC_EACH (result, &body->results) TRY_ALLOC(VEC_PUSH(&computation->results, port_type(*result)));
   TRY(add_step(&writer, "_Retval", body->results.items, (int)body->results.count, NULL, 0));
 
+  computation->may_loop = writer.may_loop;
   computation->combiner = computation->captures.ports.count ? NULL : find_combiner(body);
   TRY(note_key(&writer, body, &order, arguments->count));
   Attrs *summary = &writer.steps.items[0].attrs;
@@ -205,12 +263,14 @@ Port emit_computing(Emitter *e, const char *op, const Computation *computation, 
                     const Port *inputs, int count, const DType *types, int num_outputs) {
   int num_settings = 0, total = count + (int)computation->captures.ports.count;
   while (settings && settings[num_settings].name) num_settings++;
-  Setting *all_settings = EMITTER_NEW(e, Setting, num_settings + 2);
+  Setting *all_settings = EMITTER_NEW(e, Setting, num_settings + 3);
   Port *all_inputs = EMITTER_NEW(e, Port, total);
   if (!all_settings || !all_inputs) return NO_PORT;
   for (int i = 0; i < num_settings; i++) all_settings[i] = settings[i];
   all_settings[num_settings] =
       (Setting){"_body", ATTR_FUNC, computation->steps->functions, computation->steps->count};
+  if (computation->may_loop)
+    all_settings[num_settings + 1] = (Setting){MAY_LOOP_ATTR, ATTR_BOOL, &computation->may_loop, NOT_A_LIST};
   for (int i = 0; i < total; i++)
     all_inputs[i] = i < count ? inputs[i] : computation->captures.ports.items[i - count];
   return emit_own(e, op, all_settings, all_inputs, total, types, num_outputs);

@@ -157,6 +157,7 @@ static Status *add_own_node(Graph *graph, const NodeSpec *spec, Node **node) {
                       outputs = {"outputs", .type_list_attr = "Tout"};
   static const AttrDef lists[] = {{"Tin", ATTR_TYPE, .is_list = true}, {"Tout", ATTR_TYPE, .is_list = true}};
   OpDef def = {spec->op, &inputs, &outputs, lists, .num_inputs = 1, .num_outputs = 1, .num_attrs = 2};
+  def.is_stateful = attr_bool(spec->attrs, MAY_LOOP_ATTR);
   Callee callee = {arena_copy(&graph->arena, &def, sizeof def)};
   TRY_ALLOC(callee.def);
   SCOPED(attrs_free) Attrs attrs = {0};

@@ -68,6 +68,8 @@ Port emit_listed(Emitter *e, const char *op, const Setting *settings, const Port
 // For the kernels of ops/stablehlo, which have no signature and so cannot be named by a client.
 Port emit_own(Emitter *e, const char *op, const Setting *settings, const Port *inputs, int count,
               const DType *types, int num_outputs);
+// With this attr such a node is stateful, so it is never folded: only a run can be stopped.
+#define MAY_LOOP_ATTR "_may_loop"
 Port emit_constant(Emitter *e, const Tensor *tensor);
 // Makes the node run even if no result needs it.
 void emit_requirement(Emitter *e, Port port);

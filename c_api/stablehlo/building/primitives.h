@@ -4,10 +4,11 @@
 
 #include "stablehlo/building/arrays.h"
 
-// A function of scalars, in the form that ops/stablehlo/computation.h describes.
+// A function of scalars, in the form that ops/stablehlo/steps.h describes.
 typedef struct Computation {
   const Attr *steps;
   const char *combiner;  // The op, if it only applies one that commutes to its two arguments. Or NULL.
+  bool may_loop;
   DTypes arguments, results;
   Captures captures;  // The kernel takes them after its other inputs.
 } Computation;

@@ -22,18 +22,40 @@ static const struct {
   const char *name;
   DType dtype;
   int narrow_bits;
+  DType narrow_dtype;
 } element_types[] = {
-    [0] = {"i1", DT_BOOL},      [2] = {"bf16", DT_BFLOAT16}, [3] = {"f16", DT_HALF},
-    [4] = {"f32", DT_FLOAT},    [5] = {"f64", DT_DOUBLE},    [6] = {"f8E4M3FN"},
-    [7] = {"f8E5M2"},           [9] = {"index", DT_INT64},   [10] = {"i4", DT_INT8, 4},
-    [11] = {"i8", DT_INT8},     [12] = {"i16", DT_INT16},    [13] = {"i32", DT_INT32},
-    [14] = {"i64", DT_INT64},   [15] = {"ui4", DT_UINT8, 4}, [16] = {"ui8", DT_UINT8},
-    [17] = {"ui16", DT_UINT16}, [18] = {"ui32", DT_UINT32},  [19] = {"ui64", DT_UINT64},
-    [27] = {"f8E4M3FNUZ"},      [28] = {"f8E5M2FNUZ"},       [29] = {"f8E4M3B11FNUZ"},
-    [31] = {"i2", DT_INT8, 2},  [32] = {"ui2", DT_UINT8, 2}, [34] = {"tf32"},
-    [35] = {"f8E4M3"},          [36] = {"f8E3M4"},           [37] = {"f4E2M1FN"},
-    [38] = {"f6E2M3FN"},        [39] = {"f6E3M2FN"},         [40] = {"f8E8M0FNU"},
-    [41] = {"memref"},          [42] = {"future"},
+    [0] = {"i1", DT_BOOL},
+    [2] = {"bf16", DT_BFLOAT16},
+    [3] = {"f16", DT_HALF},
+    [4] = {"f32", DT_FLOAT},
+    [5] = {"f64", DT_DOUBLE},
+    [6] = {"f8E4M3FN", DT_FLOAT, 0, DT_FLOAT8_E4M3FN},
+    [7] = {"f8E5M2", DT_FLOAT, 0, DT_FLOAT8_E5M2},
+    [9] = {"index", DT_INT64},
+    [10] = {"i4", DT_INT8, 4, DT_INT4},
+    [11] = {"i8", DT_INT8},
+    [12] = {"i16", DT_INT16},
+    [13] = {"i32", DT_INT32},
+    [14] = {"i64", DT_INT64},
+    [15] = {"ui4", DT_UINT8, 4, DT_UINT4},
+    [16] = {"ui8", DT_UINT8},
+    [17] = {"ui16", DT_UINT16},
+    [18] = {"ui32", DT_UINT32},
+    [19] = {"ui64", DT_UINT64},
+    [27] = {"f8E4M3FNUZ"},
+    [28] = {"f8E5M2FNUZ"},
+    [29] = {"f8E4M3B11FNUZ"},
+    [31] = {"i2", DT_INT8, 2},
+    [32] = {"ui2", DT_UINT8, 2},
+    [34] = {"tf32"},
+    [35] = {"f8E4M3"},
+    [36] = {"f8E3M4"},
+    [37] = {"f4E2M1FN"},
+    [38] = {"f6E2M3FN"},
+    [39] = {"f6E3M2FN"},
+    [40] = {"f8E8M0FNU"},
+    [41] = {"memref"},
+    [42] = {"future"},
 };
 
 enum {
@@ -73,6 +95,7 @@ static Status *read_element(Bytecode *code, Input *in, int depth, HloType *into)
   TRY(read_type(code, in, depth, &element));
   if (element->kind != HLO_ELEMENT) return corrupt_module("types");
   into->dtype = element->dtype;
+  into->narrow_dtype = element->narrow_dtype;
   into->narrow_bits = element->narrow_bits;
   into->quantization = element->quantization;
   return OK;
@@ -111,7 +134,7 @@ static Status *read_quantized_type(Bytecode *code, Input *in, bool is_per_axis, 
   HloType storage = {0};
   TRY(read_element(code, in, depth, &storage));
   TRY(read_element(code, in, depth, type));
-  if (!dtype_in(storage.dtype, INTEGER_TYPES) || !dtype_in(type->dtype, FLOAT_TYPES))
+  if (!dtype_in(storage.dtype, INTEGER_TYPES) || !dtype_in(type->dtype, FLOAT_TYPES) || type->narrow_dtype)
     return corrupt_module("types");
   static const DType by_size[][9] = {{[1] = DT_UINT8, [2] = DT_UINT16, [4] = DT_UINT32, [8] = DT_UINT64},
                                      {[1] = DT_INT8, [2] = DT_INT16, [4] = DT_INT32, [8] = DT_INT64}};
@@ -144,7 +167,7 @@ static Status *read_any_type(Bytecode *code, Input *in, int depth, HloType *type
   switch (kind) {
     case COMPLEX_TYPE:
       TRY(read_element(code, in, depth, type));
-      if (!dtype_in(type->dtype, TYPE(FLOAT) | TYPE(DOUBLE)) || type->quantization)
+      if (!dtype_in(type->dtype, TYPE(FLOAT) | TYPE(DOUBLE)) || type->quantization || type->narrow_dtype)
         return corrupt_module("types");
       type->dtype = type->dtype == DT_FLOAT ? DT_COMPLEX64 : DT_COMPLEX128;
       return OK;
@@ -168,6 +191,7 @@ static Status *read_any_type(Bytecode *code, Input *in, int depth, HloType *type
       REQUIRE_OR(UNIMPLEMENTED, element_types[kind].dtype, "The StableHLO type %s is not supported",
                  element_types[kind].name);
       type->dtype = element_types[kind].dtype;
+      type->narrow_dtype = element_types[kind].narrow_dtype;
       type->narrow_bits = element_types[kind].narrow_bits;
       return OK;
   }
@@ -312,6 +336,7 @@ static Status *unpack_booleans(Str bytes, const Shape *shape, Tensor *tensor) {
 Status *vhlo_elements(const HloAttr *attr, Tensor *tensor) {
   const HloType *type = attr->type;
   DType dtype = type->quantization ? type->quantization->storage : type->dtype;
+  if (is_float8(type)) dtype = type->narrow_dtype;
   if (dtype == DT_BOOL) return unpack_booleans(attr->bytes, &type->shape, tensor);
   const Shape *shape = attr->bytes.size == dtype_size(dtype) ? &SCALAR_SHAPE : &type->shape;
   size_t size;

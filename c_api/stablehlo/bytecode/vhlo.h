@@ -15,13 +15,17 @@ typedef struct Quantization {
 
 typedef struct HloType {
   enum { HLO_FOREIGN, HLO_ELEMENT, HLO_TENSOR, HLO_TOKEN, HLO_TUPLE } kind;
-  DType dtype;                       // For quantized elements, the type that they stand for.
-  int narrow_bits;                   // 2 or 4 for integers of that width, which take a byte each. Else 0.
+  DType dtype;  // What holds the elements: floats for quantized ones and for float8, and bytes for narrow
+                // integers.
+  DType narrow_dtype;                // TensorFlow's own type for such elements, if it has one.
+  int narrow_bits;                   // 2 or 4 for integers of that width. Else 0.
   const Quantization *quantization;  // Or NULL.
   Shape shape;
   const struct HloType **items;  // Of a tuple.
   int count;
 } HloType;
+
+static inline bool is_float8(const HloType *type) { return type->narrow_dtype && !type->narrow_bits; }
 
 typedef struct HloAttr {
   enum { HLO_OTHER, HLO_INTEGER, HLO_FLOAT, HLO_STRING, HLO_ELEMENTS, HLO_ARRAY, HLO_DICTIONARY } kind;

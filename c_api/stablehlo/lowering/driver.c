@@ -135,6 +135,8 @@ static Port pending_sizes(const Site *site) {
   return sizes;
 }
 
+static bool is_narrow(const HloType *type) { return type->narrow_bits || type->narrow_dtype; }
+
 static Port prepare_inputs(Site *site) {
   Emitter *e = site->e;
   const Rule *rule = site->rule;
@@ -143,8 +145,9 @@ static Port prepare_inputs(Site *site) {
     INPUT(i) = (rule->flags & BROADCASTS) && operand->port.node ? operand->port : dense(e, operand);
     if (rank_of(INPUT(i)) == UNKNOWN) return refuse(e, UNIMPLEMENTED, "Operand %d has no static rank", i);
     if ((rule->flags & WHOLE_BYTES) &&
-        (operand->type->narrow_bits || (site->num_results && result_type(site)->narrow_bits)))
-      return refuse(e, UNIMPLEMENTED, "Integers of fewer than 8 bits are not supported");
+        (is_narrow(operand->type) || is_narrow(site->results[site->num_results - 1].type)))
+      return refuse(e, UNIMPLEMENTED,
+                    "The bits of float8, and of integers of fewer than 8 bits, are not supported");
   }
   return NO_PORT;
 }
@@ -158,7 +161,7 @@ void apply_rule(Site *site, const Rule *rule) {
   if (!takes_values && (!site->num_results || result_type(site)->kind != HLO_TENSOR))
     refuse(e, INVALID_ARGUMENT, "Its result must be a tensor");
   site->inputs = EMITTER_NEW(e, Port, site->count);
-  if (!takes_values) prepare_inputs(site);
+  if (!takes_values && !e->error) prepare_inputs(site);
   if (e->error) return;
   Port first = rule->lower(site);
   if (takes_values) return;

@@ -45,6 +45,7 @@ static Port lower_constant(Site *site) {
   const Tensor *tensor;
   if (e->error || !emitter_try(e, decode_constant(site->lowering, attr, &tensor))) return NO_PORT;
   Port value = emit_constant(e, tensor);
+  if (is_float8(attr->type)) value = cast_to(e, value, DT_FLOAT);
   if (result_type(site)->quantization) value = from_stored(e, value, result_type(site));
   return give_broadcast(site, value, tensor_rank(tensor) ? NO_PORT : result_sizes(site));
 }

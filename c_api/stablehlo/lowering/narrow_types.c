@@ -1,4 +1,4 @@
-// Quantized numbers and narrow integers, as the wider types that hold them.
+// Quantized numbers, float8 and narrow integers, as the wider types that hold them.
 #include "stablehlo/lowering/site.h"
 
 // The scales or the zero points, ready to broadcast.
@@ -36,6 +36,7 @@ Port to_stored(Emitter *e, Port x, const HloType *type) {
 
 Port fit_to_type(Emitter *e, Port x, const HloType *type) {
   if (type->quantization) return from_levels(e, to_levels(e, x, type), type);
+  if (is_float8(type)) return cast_to(e, cast_to(e, x, type->narrow_dtype), type->dtype);
   if (!type->narrow_bits) return x;
   Port unused = number_like(e, x, 8 - type->narrow_bits);
   return EMIT(e, "RightShift", EMIT(e, "LeftShift", x, unused), unused);

@@ -1,8 +1,8 @@
 // Lowering StableHLO's ops, one at a time, with every call inlined. An op is a row in one of the tables
 // below.
 //
-// A quantized tensor is held as the floats that it stands for, and each result is rounded to its type's grid.
-// Integers of 2 and 4 bits are held in bytes, and each result is wrapped.
+// Quantized numbers and float8 are held as floats, and each result is rounded to its type's grid. Integers of
+// 2 and 4 bits are held in bytes, and each result is wrapped.
 #pragma once
 
 #include "stablehlo/building/primitives.h"
@@ -45,7 +45,7 @@ typedef struct Site {
 enum RuleFlag {
   BROADCASTS = 1 << 0,    // It is elementwise, so its inputs need not be broadcast.
   TAKES_VALUES = 1 << 1,  // It reads `operands` and sets `results` itself, and these may be tuples or tokens.
-  WHOLE_BYTES = 1 << 2,   // It depends on the width of an integer, so does not serve those of 2 or 4 bits.
+  WHOLE_BYTES = 1 << 2,   // It depends on the width of its type, so does not serve narrow ones.
 };
 enum { ANY_COUNT = -1 };
 

@@ -17,7 +17,8 @@ typedef struct NamedPass {
 // Many passes ask whether a value has a single use, so dead code goes before each of those.
 static const NamedPass pipeline[] = {
     PASS(remove_dead_code),  // All that a plain module gets.
-    PASS(fold_reads),       PASS(simplify),
+    PASS(fold_reads),       PASS(resolve_indices),
+    PASS(simplify),
     PASS(remove_dead_code),  //
     PASS(rewrite),          PASS(hoist),
     PASS(simplify),         PASS(remove_dead_code),  //

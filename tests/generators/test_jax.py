@@ -1,11 +1,11 @@
-"""Seeded random JAX programs with open sizes. Each is exported once, and held to JAX's answers on several shapes."""
+"""Seeded random JAX programs with open sizes. Each is exported once, and held to JAX on several shapes."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from stablehlo.modules import assert_same, call_exported, exported
+from stablehlo.modules import UNOPTIMISED, assert_same, call_exported, exported
 
 QUICK_SEEDS = 6
 WIDTH = 8
@@ -30,7 +30,19 @@ def pick(rng, *choices):
 def dense(rng):
     w, bias = weight(rng, WIDTH, WIDTH), weight(rng, WIDTH)
     exact_gelu = jax.tree_util.Partial(jax.nn.gelu, approximate=False)
-    activate = pick(rng, jax.nn.relu, jax.nn.relu6, jax.nn.gelu, exact_gelu, jax.nn.silu, jax.nn.hard_swish, jnp.tanh)
+    activate = pick(
+        rng,
+        jax.nn.relu,
+        jax.nn.relu6,
+        jax.nn.gelu,
+        exact_gelu,
+        jax.nn.silu,
+        jax.nn.hard_swish,
+        jax.nn.elu,
+        jax.nn.selu,
+        jax.nn.softplus,
+        jnp.tanh,
+    )
     return lambda x: activate(x @ w + bias)
 
 
@@ -42,6 +54,8 @@ def norm(rng):
         lambda x: jax.nn.standardize(x, axis, epsilon=0.1),
         lambda x: x * lax.rsqrt((x * x).mean(axis, keepdims=True) + 0.1),
         lambda x: 4 * jax.nn.softmax(x, axis),
+        lambda x: jax.nn.log_softmax(x, axis) / 4,
+        jax.vmap(jax.nn.softmax, 1, 1),
     )
 
 
@@ -77,7 +91,13 @@ def transposed_convolution(rng):
 def pooling(rng):
     first, combine = pick(rng, (-jnp.inf, lax.max), (0.0, lax.add), (jnp.inf, lax.min))
     sizes, strides = (1, pick(rng, 2, 3), 1), (1, pick(rng, 1, 2), 1)
-    return lambda x: lax.reduce_window(x, first, combine, sizes, strides, "SAME")
+
+    def pool(x):
+        return lax.reduce_window(x, first, combine, sizes, strides, "SAME")
+
+    return pick(
+        rng, pool, lambda x: pool(x) / sizes[1], lambda x: pool(x) / pool(jnp.ones_like(x[:1, :, :1]))
+    )
 
 
 @layer
@@ -99,13 +119,20 @@ def scan(rng):
 @layer
 def counted_loop(rng):
     """Its slices are at the counter, but may be clamped, or leave rows unwritten."""
-    first, short, read, write = (pick(rng, 0, 0, 1), pick(rng, 0, 0, 1), pick(rng, 0, 0, -1, 1), pick(rng, 0, 0, 1))
+    first, short, read, write = (
+        pick(rng, 0, 0, 1),
+        pick(rng, 0, 0, 1),
+        pick(rng, 0, 0, -1, 1),
+        pick(rng, 0, 0, 1),
+    )
 
     def run(x):
         rows = x.swapaxes(0, 1)
 
         def step(i, out):
-            return lax.dynamic_update_index_in_dim(out, jnp.sin(lax.dynamic_index_in_dim(rows, i + read)), i + write, 0)
+            return lax.dynamic_update_index_in_dim(
+                out, jnp.sin(lax.dynamic_index_in_dim(rows, i + read)), i + write, 0
+            )
 
         return lax.fori_loop(first, rows.shape[0] - short, step, rows / 2).swapaxes(0, 1)
 
@@ -118,12 +145,16 @@ def movement(rng):
         rng,
         lambda x: x[:, ::-1],
         lambda x: x[:, ::2],
+        lambda x: x[:, ::-3],
+        lambda x: jnp.concatenate([x[:, ::2, 1::2], x[::-1, ::2, ::2]], -1),
+        lambda x: x[:, 2 * jnp.arange(x.shape[1]) - 3],
         lambda x: x + x[:, -1:],
         lambda x: jnp.roll(x, 1, 1),
         lambda x: jnp.pad(x, ((0, 0), (0, x.shape[1] % 3), (0, 0))),
         lambda x: jnp.concatenate([x[..., 3:], x[..., :3]], -1),
         lambda x: x.at[:, 0].add(x.max(1)),
         lambda x: jnp.sort(x, 1),
+        lambda x: jax.image.resize(x, (x.shape[0], x.shape[1] + 3, WIDTH), "linear"),
         lambda x: jnp.tanh(x.cumsum(1)),
         lambda x: lax.cond(x.shape[1] + 0 * x.argmax() > 3, jnp.cos, jnp.negative, x),
     )
@@ -141,4 +172,4 @@ def test_program(seed):
     program = exported(function, [f"b, n, {WIDTH}"], ["f4"])
     for shape in rng.permutation([(1, 1), (2, 2), rng.integers(1, [4, 9]), rng.integers(1, [3, 40])]):
         x = rng.standard_normal((*shape, WIDTH)).astype(np.float32)
-        assert_same(call_exported(program, [x]), jax.jit(function)(x), 1e-4)
+        assert_same(call_exported(program, [x]), jax.jit(function, compiler_options=UNOPTIMISED)(x), 1e-4)

@@ -8,7 +8,7 @@ from tensorflow.compiler.xla import xla_data_pb2 as messages
 
 import pytfc
 from pytfc import errors, ops
-from support.twins import assert_alike, normal
+from support.twins import assert_alike, normal, outline
 
 
 def op(name, *inputs, **attrs):
@@ -141,6 +141,22 @@ def on_ours(function):
 )
 def test_in_a_graph(function):
     assert_alike(on_ours(function), [y.numpy() for y in flattened(function, jit_compile=True)(X)], 1e-4)
+
+
+def test_they_become_the_instructions_of_tensorflow_s_ops():
+    def layers(x):
+        ones, larger = [1, 1, 1], scalars(lambda a, b: tf.maximum(a, b))
+        x = op("XlaDynamicSlice", x, [0, 9, 0], [2, 4, 4])
+        x = op("XlaReduceWindow", x, -np.inf, [1, 2, 1], ones, ones, ones, [[0, 0], [1, 0], [0, 0]], larger)
+        x = op("XlaPad", x, 0.0, [0, 1, 0], [0, 1, 0], [0, 0, 0])
+        x = op("XlaConvV2", x, FILTER, [2], [[0, 0]], [1], [1], 2, CONVOLUTION, "", tf.float32, 1)
+        return op("XlaDotV2", tf.nn.relu(x), FILTER, DOT, "", tf.float32)
+
+    traced = flattened(layers).get_concrete_function(tf.TensorSpec(X.shape)).graph
+    session = pytfc.Session(pytfc.Graph.from_graph_def(traced.as_graph_def().SerializeToString()))
+    plan = session.plan(traced.outputs[0].name, {traced.inputs[0].name: X})
+    assert outline(plan) == "pool conv{relu} contract"
+    assert_alike(on_ours(layers), [y.numpy() for y in flattened(layers, jit_compile=True)(X)], 1e-4)
 
 
 def test_control_flow():

@@ -11,6 +11,8 @@ from pytfc import ops
 
 ELEMENTS = {"i1": bool, "i8": "i1", "i32": "i4", "i64": "i8", "ui8": "u1", "ui32": "u4", "ui64": "u8"}
 ELEMENTS |= {"f32": "f4", "f64": "f8"}
+# XLA's optimiser takes most of the time, and changes no answer.
+UNOPTIMISED = {"xla_backend_optimization_level": 0}
 
 
 def call(module, inputs, dtypes, **attrs):

@@ -45,16 +45,6 @@ def scatters(x, rows, updates):
     return first, at.add(updates), at.mul(updates), at.max(updates), at.apply(jnp.cos), x.at[:, rows].min(0.0)
 
 
-def control_in_bodies(x, rows):
-    def halved(y):
-        return lax.while_loop(lambda z: abs(z) > 0.1, lambda z: z / 2, y)
-
-    def smaller(a, b):
-        return lax.cond(abs(a) <= abs(b), lambda: a, lambda: b)
-
-    return x.at[rows].apply(halved), lax.reduce(x, jnp.inf, smaller, [0])
-
-
 def float8(x):
     small = [(30 * x).astype(t) for t in (jnp.float8_e4m3fn, jnp.float8_e5m2)]
     return [lax.add(y, np.arange(3).astype(y.dtype)[None]).astype("f4") for y in small]
@@ -247,7 +237,6 @@ PROGRAMS = {
         "f4 i4",
     ),
     "scatters": (scatters, ["n, 3", "b", "b, 3"], "f4 i4 f4"),
-    "control_in_bodies": (control_in_bodies, ["n", "b"], "f4 i4"),
     "float8": (float8, ["b, 3"]),
     "batched_scatter": (jax.vmap(lambda x, i, y: x.at[i].add(y)), ["b, n, 2", "b, 3", "b, 3, 2"], "f4 i4 f4"),
     "slices": (

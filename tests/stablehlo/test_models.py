@@ -11,6 +11,7 @@ import pytest
 import pytfc
 from stablehlo.modules import assert_same
 from support import libraries, programs
+from support.twins import outline
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +35,25 @@ def test_answers(folder, name):
     for x, expected in answers(folder, name):
         assert_same(model(x).values(), expected, 1e-4)
         assert_same([y.numpy() for y in model(pytfc.tensor(x)).values()], expected, 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "fused"),
+    [
+        ("mobilenet", "conv{mul add relu6} " * 27),
+        (
+            "recurrent",
+            "scan{contract{add add} fused{sigmoid mul sigmoid tanh mul add} fused{sigmoid tanh mul}}",
+        ),
+        (
+            "attention",
+            "attention{mul less_equal select}{} contract{add add} norm{mul add} contract{add gelu}",
+        ),
+    ],
+    ids=["mobilenet", "recurrent", "attention"],
+)
+def test_keras_layers_are_fused(folder, name, fused):
+    assert fused in outline(command("show", folder / name, "--plan"))
 
 
 def gradients(model, x):
@@ -73,6 +93,7 @@ def test_any_allocation_may_fail(folder, tmp_path):
 def test_commands(folder):
     assert "XlaCallModule" in command("show", folder / "attention")
     assert "ok, all" in command("check", folder / "attention")
+    assert "attention" in command("bench", folder / "attention", "--seconds", "0")
     assert "digraph" in command("show", folder / "attention", "--dot", "--plan")
 
 

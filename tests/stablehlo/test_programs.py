@@ -4,13 +4,11 @@ import jax
 import numpy as np
 import pytest
 
-from stablehlo.modules import assert_same, call_exported, exported
+from stablehlo.modules import UNOPTIMISED, assert_same, call_exported, exported
 from stablehlo.programs import PROGRAMS, describe, random_input
 
 SIZES = {"b": 3, "n": 5}, {"b": 1, "n": 1}, {"b": 2, "n": 12}
 SLOW_TO_COMPILE = {"random_bits", "sampling", "scan_gradient", "special", "sorts"}
-# XLA's optimiser takes most of the time, and changes no answer.
-UNOPTIMISED = {"xla_backend_optimization_level": 0}
 
 
 @pytest.mark.parametrize("name", PROGRAMS)

@@ -72,6 +72,25 @@ module(
     np.float32([6, 11.8125]),
 )
 module(
+    "bodies_that_loop_and_branch",
+    """func.func @main(%x: [2x3xf32], %limit: [f32]) -> ([2x3xf32], [2xf32]) {
+      %half = s.constant dense<0.5> : [f32]
+      %mapped = "s.map"(%x) ({ ^bb0(%p: [f32]):
+        %r = s.while(%q = %p) : [f32]
+        cond { %c = s.compare GT, %q, %limit : ([f32], [f32]) -> [i1]  s.return %c : [i1] }
+        do { %h = s.multiply %q, %half : [f32]  s.return %h : [f32] }
+        s.return %r : [f32] }) {dimensions = array<i64: 0, 1>} : ([2x3xf32]) -> [2x3xf32]
+      %least = "s.reduce"(%x, %limit) ({ ^bb0(%p: [f32], %q: [f32]):
+        %c = s.compare LT, %p, %q : ([f32], [f32]) -> [i1]
+        %r = "s.if"(%c) ({ s.return %p : [f32] }, { s.return %q : [f32] }) : ([i1]) -> [f32]
+        s.return %r : [f32] }) {dimensions = array<i64: 1>} : ([2x3xf32], [f32]) -> [2xf32]
+      return %mapped, %least : [2x3xf32], [2xf32]
+    }""",
+    [X, np.float32(1)],
+    np.float32([[1, -2, 0.75], [1, 0.625, -6]]),
+    np.float32([-2, -6]),
+)
+module(
     "reductions_from_any_value",
     f"""func.func @main(%x: [2x3xf32], %first: [f32]) -> ([3xf32], [2x3xf32]) {{
       %a = "s.reduce"(%x, %first) ({{ {ADD} }}) {{dimensions = array<i64: 0>}} : ([2x3xf32], [f32]) -> [3xf32]

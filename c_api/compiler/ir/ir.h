@@ -11,7 +11,7 @@
 #include "compiler/assumption.h"
 #include "compiler/ir/dim.h"
 #include "compiler/ir/map_ops.h"
-#include "compute/conv/window.h"
+#include "compute/conv/pooling.h"
 #include "core/op/kernel.h"
 #include "core/tensor/weight.h"
 
@@ -82,7 +82,8 @@ typedef struct Windowing {
   Dim before[WINDOW_AXES];  // The padding after follows from the sizes.
   int64_t groups;
   bool is_transposed;
-  enum { POOLS_MAX, POOLS_MAX_WITH_ZEROS, POOLS_MEAN } pooling;  // The others pass over the padding.
+  PoolKind pooling;
+  bool counts_padding;  // As zeros, for a maximum.
 } Windowing;
 
 // The node that an instruction came from, for errors and traces.

@@ -52,11 +52,12 @@ static void print_axes(uint32_t mask, StrBuilder *text) {
 }
 
 static void print_window(const Instr *instr, StrBuilder *text) {
-  static const char *const poolings[] = {" max", " max_with_zeros", " mean"};
+  static const char *const poolings[] = {" max", " mean", " ieee_max", " sum"};
   const Windowing *window = instr->window;
   int count = ir_rank(ir_result(instr)) - 2;
   if (instr->opcode == IR_POOL) {
     builder_add_text(text, poolings[window->pooling]);
+    if (window->counts_padding) builder_add_text(text, " with_zeros");
     print_ints("taps", window->taps, count, UNKNOWN, text);
   }
   print_ints("strides", window->strides, count, 1, text);

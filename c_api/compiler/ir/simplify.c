@@ -13,6 +13,24 @@ static Value *simplify_reshape(Builder *b, const Instr *instr, Value *x, const D
   return ir_keeps_axes(instr) ? ir_broadcast(b, ir_view_like(b, instr, source), shape) : NULL;
 }
 
+// Two permutes are one even if axes of size 1 come or go between them.
+static Value *permute_across(Builder *b, const Instr *outer, const Instr *reshape, const Instr *inner) {
+  const Value *middle = ir_result(reshape);
+  int sources[MAX_RANK], order[MAX_RANK], count = 0;
+  for (int axis = 0, next = 0; axis < ir_rank(ir_result(inner)); axis++) {
+    if (dim_is(ir_dim(ir_result(inner), axis), 1)) {
+      order[count++] = inner->order_of_axes[axis];
+      continue;
+    }
+    while (dim_is(ir_dim(middle, next), 1)) next++;
+    sources[next++] = inner->order_of_axes[axis];
+  }
+  for (int axis = 0; axis < ir_rank(middle); axis++)
+    if (!dim_is(ir_dim(middle, outer->order_of_axes[axis]), 1))
+      order[count++] = sources[outer->order_of_axes[axis]];
+  return ir_permute(b, ir_operand(inner, 0), order);
+}
+
 static Value *simplify_permute(Builder *b, const Instr *instr, Value *x, const Dims *shape) {
   const int *order = instr->order_of_axes;
   bool moves = false;
@@ -23,6 +41,9 @@ static Value *simplify_permute(Builder *b, const Instr *instr, Value *x, const D
   }
   if (ir_made_by(x, IR_BROADCAST))
     return ir_broadcast(b, ir_permute(b, ir_operand(x->producer, 0), order), shape);
+  const Instr *reshape = ir_made_by(x, IR_RESHAPE);
+  const Instr *inner = reshape ? ir_made_by(ir_operand(reshape, 0), IR_PERMUTE) : NULL;
+  if (moves && inner && ir_keeps_axes(reshape)) return permute_across(b, instr, reshape, inner);
   if (!ir_made_by(x, IR_PERMUTE)) return moves ? NULL : ir_reshape(b, x, shape);
   int combined[MAX_RANK];
   for (int axis = 0; axis < shape->rank; axis++) combined[axis] = x->producer->order_of_axes[order[axis]];

@@ -133,7 +133,6 @@ bool lower_pool(Lowering *lowering, Instr *first, Instr *last) {
   if (!spec) return true;
   add_input(lowering, ir_operand(last, 0));
   spec->window = add_window(lowering, last);
-  spec->constant = (Pooling){.kind = last->window->pooling == POOLS_MEAN ? POOL_AVERAGE : POOL_MAX,
-                             .counts_padding = last->window->pooling == POOLS_MAX_WITH_ZEROS};
+  spec->constant = (Pooling){.kind = last->window->pooling, .counts_padding = last->window->counts_padding};
   return true;
 }

@@ -25,6 +25,8 @@ void remove_dead_code(Pass *pass);
 void fold_reads(Pass *pass);
 // Simplifies every instruction again, and merges common subexpressions.
 void simplify(Pass *pass);
+// Turns evenly spaced gathers, and the dynamic slices at a scan's counter, into views and stacked results.
+void resolve_indices(Pass *pass);
 // Applies the rules of compiler/rewrite/ until none matches.
 void rewrite(Pass *pass);
 // Moves out of loops what is the same in every iteration, and out of scans the products of their inputs.

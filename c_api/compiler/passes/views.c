@@ -9,10 +9,13 @@ static bool is_fusable(const Instr *instr) {
                    instr->opcode == IR_CONTRACT || instr->opcode == IR_CONV || instr->opcode == IR_POOL);
 }
 
+// A reshape of a reshape does not count, since it will soon take the other's operand.
 static bool feeds_only_maps(const Value *value) {
   int count = 0;
-  EACH_USE(use, value)
-  if (use->user->opcode != IR_MAP || ++count > MOST_USES) return false;
+  EACH_USE(use, value) {
+    bool merges = use->user->opcode == IR_RESHAPE && ir_made_by(value, IR_RESHAPE);
+    if ((use->user->opcode != IR_MAP && !merges) || ++count > MOST_USES) return false;
+  }
   return true;
 }
 
@@ -57,7 +60,7 @@ static Value *undo_view(Builder *b, const Instr *view, Value *operand) {
 
 // Gives the map that now comes before the view, or NULL.
 static Instr *sink_below(Module *module, Instr *map) {
-  const Instr *view = map && map->opcode == IR_MAP ? choose_view(map) : NULL;
+  const Instr *view = choose_view(map);
   if (!view) return NULL;
   Builder b = builder_at(module, map);
   Value *operands[3];
@@ -73,12 +76,48 @@ static Instr *sink_below(Module *module, Instr *map) {
   return moved;
 }
 
+// The operand's axes that those of the view's result are. False if the view moves or makes one of them.
+static bool axes_before(const Instr *view, uint32_t axes, uint32_t *before) {
+  const Value *from = ir_operand(view, 0), *to = ir_result(view);
+  *before = 0;
+  for (int axis = 0, source = 0; axis < ir_rank(to); axis++) {
+    bool is_asked = axes >> axis & 1;
+    if (view->opcode == IR_PERMUTE) {
+      if (is_asked && view->order_of_axes[axis] != axis) return false;
+      *before = axes;
+    } else if (!dim_is(ir_dim(to, axis), 1)) {
+      while (dim_is(ir_dim(from, source), 1)) source++;
+      *before |= (uint32_t)is_asked << source;
+      source++;
+    } else if (is_asked) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// JAX's vmap moves an axis about between the steps of a softmax or a norm. They meet again once the
+// reductions come before the views too. Gives the reduction that does, or NULL.
+static Instr *reduce_first(Module *module, Instr *reduce) {
+  const Instr *view = view_of(ir_operand(reduce, 0));
+  uint32_t axes;
+  if (!view || !ir_keeps_axes(view) || !axes_before(view, reduce->reduce.axes, &axes)) return NULL;
+  Builder b = builder_at(module, reduce);
+  Value *reduced = ir_reduce(&b, reduce->reduce.op, ir_operand(view, 0), axes);
+  Instr *moved = ir_made_by(reduced, IR_REDUCE);
+  if (moved) moved->order = reduce->order;
+  replace_instr(module, reduce,
+                view->opcode == IR_PERMUTE ? ir_permute(&b, reduced, view->order_of_axes) : reduced);
+  return moved;
+}
+
 static void sink_in(Pass *pass, Region *region) {
   enum { MOST_VIEWS = 3 };
   ir_renumber(region);
   EACH_INSTR(instr, region) {
-    Instr *map = instr;
-    for (int i = 0; i < MOST_VIEWS; i++) map = sink_below(pass->module, map);
+    Instr *moved = instr->opcode == IR_MAP || instr->opcode == IR_REDUCE ? instr : NULL;
+    for (int i = 0; moved && i < MOST_VIEWS; i++)
+      moved = (moved->opcode == IR_MAP ? sink_below : reduce_first)(pass->module, moved);
   }
 }
 

@@ -3,11 +3,16 @@
 
 #include "compiler/rewrite/pattern.h"
 
-enum { NAME_X, NAME_SLOPE, NAME_POWERS };
+enum { NAME_X, NAME_SLOPE, NAME_POWERS, NAME_SHIFTED, NAME_IS_POSITIVE };
 #define X ANY(NAME_X)
 
 #define DEFINE_EMIT(name, op) \
   static Value *name(Builder *b, Match *match) { return IR_MAP_OF(b, op, match->values[NAME_X]); }
+DEFINE_EMIT(emit_relu, RELU)
+DEFINE_EMIT(emit_relu6, RELU6)
+DEFINE_EMIT(emit_elu, ELU)
+DEFINE_EMIT(emit_selu, SELU)
+DEFINE_EMIT(emit_softplus, SOFTPLUS)
 DEFINE_EMIT(emit_sigmoid, SIGMOID)
 DEFINE_EMIT(emit_swish, SWISH)
 DEFINE_EMIT(emit_hard_swish, HARD_SWISH)
@@ -28,6 +33,27 @@ static Value *emit_softmax(Builder *b, Match *match) {
                                                : decline(match, "it is not over the last axis");
 }
 
+static Value *emit_log_softmax(Builder *b, Match *match) {
+  Value *x = match->values[NAME_X];
+  return match->axes == 1U << (ir_rank(x) - 1) ? ir_apply(b, "LogSoftmax", NULL, &x, 1, DT_FLOAT) : NULL;
+}
+
+// It brings the softmax back to the layout of the scores, in which attention is found.
+static Value *emit_permuted_softmax(Builder *b, Match *match) {
+  Value *x = match->values[NAME_X];
+  const int *order = ir_operand(match->root, 0)->producer->order_of_axes;
+  return order[ir_rank(x) - 1] == ir_rank(x) - 1 ? ir_permute(b, ir_softmax(b, x), order) : NULL;
+}
+
+// The same for an axis of size 1 that parts the rows from their positions.
+static Value *emit_reshaped_softmax(Builder *b, Match *match) {
+  Value *x = match->values[NAME_X];
+  const Value *reshaped = ir_operand(match->root, 0);
+  bool fits = ir_rank(x) >= 2 && ir_rank(reshaped) > 2 && dim_is(ir_dim(reshaped, -2), 1) &&
+              !dim_is(ir_dim(x, -2), 1) && dim_same(ir_dim(x, -1), ir_dim(reshaped, -1));
+  return fits && ir_keeps_axes(reshaped->producer) ? ir_softmax(b, x) : NULL;
+}
+
 #define RAMP MAP(RELU6, ADD(X, NUMBER(3)))
 #define TWICE_NORMAL_CDF                                \
   ONE_OF(ADD(NUMBER(1), MAP(ERF, TIMES(X, M_SQRT1_2))), \
@@ -43,8 +69,23 @@ static Value *emit_softmax(Builder *b, Match *match) {
 #define NEGATIVE_PART MUL(ANY(NAME_SLOPE), MAP(RELU, NEG(X)))
 #define SLOPED MUL(ANY(NAME_SLOPE), X)
 #define LARGEST ONE_OF(REDUCE(MAX, X), MAP(MAX, REDUCE(MAX, X), NUMBER(-INFINITY)))
+#define SHIFTED NAMED(NAME_SHIFTED, SUB(X, LARGEST))
+
+// JAX keeps the exponential's argument from growing, for the gradient's sake.
+#define IS_POSITIVE NAMED(NAME_IS_POSITIVE, MAP(LESS, NUMBER(0), X))
+#define SATURATING MAP(EXPM1, MAP(SELECT, IS_POSITIVE, NUMBER(0), X))
+// As logaddexp(x, 0) has it.
+#define DIFFERENCE NAMED(NAME_SHIFTED, SUB(X, NUMBER(0)))
+#define SOFT_RELU ADD(MAP(RELU, X), MAP(LOG1P, MAP(EXP, NEG(MAP(ABS, DIFFERENCE)))))
 
 const Rule activation_rules[] = {
+    {"relu", MAP(MAX, X, NUMBER(0)), emit_relu},
+    {"relu6", MAP(MIN, MAP(RELU, X), NUMBER(6)), emit_relu6},
+    {"elu", MAP(SELECT, IS_POSITIVE, X, SATURATING), emit_elu},
+    {"selu", MUL(NUMBER(1.0507009874), MAP(SELECT, IS_POSITIVE, X, MUL(NUMBER(1.6732632424), SATURATING))),
+     emit_selu},
+    {"softplus", MAP(SELECT, MAP(NOT_EQUAL, DIFFERENCE, DIFFERENCE), ADD(X, NUMBER(0)), SOFT_RELU),
+     emit_softplus},
     {"sigmoid", DIV(NUMBER(1), ADD(NUMBER(1), MAP(EXP, NEG(X)))), emit_sigmoid},
     {"swish", MUL(X, MAP(SIGMOID, X)), emit_swish},
     {"hard_swish", ONE_OF(MUL(X, TIMES(RAMP, 1.0 / 6)), TIMES(MUL(X, RAMP), 1.0 / 6)), emit_hard_swish},
@@ -59,5 +100,8 @@ const Rule activation_rules[] = {
      emit_prelu},
     {"softmax", DIV(NAMED(NAME_POWERS, MAP(EXP, SUB(X, LARGEST))), REDUCE(SUM, ANY(NAME_POWERS))),
      emit_softmax},
+    {"log_softmax", SUB(SHIFTED, MAP(LOG, REDUCE(SUM, MAP(EXP, SHIFTED)))), emit_log_softmax},
+    {"permuted_softmax", INSTR(SOFTMAX, INSTR(PERMUTE, X)), emit_permuted_softmax},
+    {"reshaped_softmax", INSTR(SOFTMAX, INSTR(RESHAPE, X)), emit_reshaped_softmax},
     {0},
 };

@@ -14,15 +14,22 @@ enum {
 };
 #define X ANY(NAME_X)
 
+// JAX divides by an open size as a float.
+static bool is_count(const Value *divisor, Dim count) {
+  double number;
+  if (ir_is_number(divisor, &number)) return dim_static(count) > 0 && number == (double)dim_static(count);
+  while (ir_made_by(divisor, IR_RESHAPE)) divisor = ir_operand(divisor->producer, 0);
+  const Value *size = ir_made_by_map(divisor, MAP_CONVERT) ? ir_operand(divisor->producer, 0) : NULL;
+  return size && size->elements && !ir_rank(size) && dim_same(size->elements[0], count) &&
+         dim_assume_between(count, DIM(1), DIM(INT32_MAX));
+}
+
 static Value *emit_mean(Builder *b, Match *match) {
-  Value *x = match->values[NAME_X], *divisor = match->values[NAME_COUNT];
+  Value *x = match->values[NAME_X];
   Dim count = DIM(1);
   for (int axis = 0; axis < ir_rank(x); axis++)
     if (match->axes >> axis & 1) count = dim_times(count, ir_dim(x, axis));
-  double number;
-  bool is_count =
-      ir_is_number(divisor, &number) && dim_static(count) > 0 && number == (double)dim_static(count);
-  return is_count ? ir_reduce(b, REDUCE_MEAN, x, match->axes) : NULL;
+  return is_count(match->values[NAME_COUNT], count) ? ir_reduce(b, REDUCE_MEAN, x, match->axes) : NULL;
 }
 
 static Value *emit_norm(Builder *b, Match *match) {
@@ -58,8 +65,7 @@ static Value *emit_reshaped_norm(Builder *b, Match *match) {
 #define CENTRED NAMED(NAME_CENTRED, SUB(X, MEAN))
 #define MEAN_SQUARE REDUCE(MEAN, MUL(X, X))
 #define RAW_VARIANCE SUB(MEAN_SQUARE, MUL(MEAN, ANY(NAME_MEAN)))
-#define VARIANCE \
-  ONE_OF(REDUCE(MEAN, MUL(CENTRED, ANY(NAME_CENTRED))), RAW_VARIANCE, MAP(MAX, RAW_VARIANCE, NUMBER(0)))
+#define VARIANCE ONE_OF(REDUCE(MEAN, MUL(CENTRED, ANY(NAME_CENTRED))), RAW_VARIANCE, MAP(RELU, RAW_VARIANCE))
 
 #define DEVIATION(variance) MAP(SQRT, ADD(variance, SCALAR(NAME_EPSILON)))
 #define INVERSE(variance)                                                                      \
@@ -76,7 +82,7 @@ static Value *emit_reshaped_norm(Builder *b, Match *match) {
          NEGATIVE_SHIFT)
 
 const Rule norm_rules[] = {
-    {"mean", DIV(REDUCE(SUM, X), SCALAR(NAME_COUNT)), emit_mean},
+    {"mean", DIV(REDUCE(SUM, X), ANY(NAME_COUNT)), emit_mean},
     {"layer_norm", NORMALISED(CENTRED, VARIANCE), emit_norm},
     {"layer_norm", ADD(MUL(X, FACTOR(VARIANCE)), SHIFT), emit_norm},
     {"rms_norm", NORMALISED(X, MEAN_SQUARE), emit_norm},

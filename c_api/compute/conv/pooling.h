@@ -4,10 +4,16 @@
 #include "compute/conv/window.h"
 #include "compute/simd/isa.h"
 
-typedef enum PoolKind { POOL_MAX, POOL_AVERAGE } PoolKind;
+// Each passes over the padding. The last two are XLA's, and have no gradient here.
+typedef enum PoolKind {
+  POOL_MAX,  // It passes over NaN, and is at least -FLT_MAX.
+  POOL_AVERAGE,
+  POOL_IEEE_MAX,
+  POOL_SUM,
+} PoolKind;
 
 typedef struct Pooling {
-  PoolKind kind;  // A maximum passes over NaN, and an average over the padding.
+  PoolKind kind;
   Window window;
   int64_t channels;
   bool counts_padding;  // As zeros, for a maximum.

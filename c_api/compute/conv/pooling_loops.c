@@ -1,5 +1,6 @@
 // Pooling, with a vector across channels.
 #include <float.h>
+#include <math.h>
 
 #include "compute/conv/pooling.h"
 #include "compute/elementwise/vector_math.h"
@@ -46,18 +47,24 @@ SIMD_INLINE float patch_size(const Patch *patch) {
   return (float)(patch->planes * patch->lines * patch->pixels);
 }
 
+SIMD_INLINE Floats combine(PoolKind kind, Floats total, Floats x) {
+  if (kind == POOL_MAX) return v_at_least(total, x);
+  return kind == POOL_IEEE_MAX ? v_max(total, x) : total + x;
+}
+
 SIMD_INLINE void pool_vectors(PoolKind kind, const Patch *patch, const float *input, float *out,
                               int64_t channel, int vectors, int64_t left) {
   Floats totals[MOST_VECTORS];
-  UNROLL for (int v = 0; v < vectors; v++) totals[v] = v_splat(kind == POOL_MAX ? -FLT_MAX : 0);
+  float first = kind == POOL_MAX ? -FLT_MAX : kind == POOL_IEEE_MAX ? -INFINITY : 0;
+  UNROLL for (int v = 0; v < vectors; v++) totals[v] = v_splat(first);
   EACH_INPUT(at, patch, channel) {
     UNROLL for (int v = 0; v < vectors; v++) {
       Floats x = v_load_up_to(input + at + v * LANES, left);
-      totals[v] = kind == POOL_MAX ? v_at_least(totals[v], x) : totals[v] + x;
+      totals[v] = combine(kind, totals[v], x);
     }
   }
   UNROLL for (int v = 0; v < vectors; v++) v_store_up_to(
-      out + channel + v * LANES, kind == POOL_MAX ? totals[v] : totals[v] / patch_size(patch), left);
+      out + channel + v * LANES, kind == POOL_AVERAGE ? totals[v] / patch_size(patch) : totals[v], left);
 }
 
 SIMD_INLINE void pool_line(PoolKind kind, const Pooling *pooling, int64_t line, const float *input,
@@ -82,8 +89,12 @@ SIMD_INLINE void pool_line(PoolKind kind, const Pooling *pooling, int64_t line, 
 static void forward(const Pooling *pooling, int64_t line, const float *input, float *output) {
   if (pooling->kind == POOL_MAX)
     pool_line(POOL_MAX, pooling, line, input, output);
-  else
+  else if (pooling->kind == POOL_AVERAGE)
     pool_line(POOL_AVERAGE, pooling, line, input, output);
+  else if (pooling->kind == POOL_IEEE_MAX)
+    pool_line(POOL_IEEE_MAX, pooling, line, input, output);
+  else
+    pool_line(POOL_SUM, pooling, line, input, output);
 }
 
 SIMD_INLINE void add_to(float *total, Floats x, int64_t left) {

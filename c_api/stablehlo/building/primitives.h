@@ -31,6 +31,8 @@ typedef struct DotAxes {
   Ints batch[2], contracted[2];
 } DotAxes;
 Port build_dot(Emitter *e, Port left, Port right, const DotAxes *axes, DType dtype);
+// The same, but fastest if one operand is a matrix that is mostly zeros.
+Port build_sparse_dot(Emitter *e, Port left, Port right, const DotAxes *axes, DType dtype);
 Port build_einsum(Emitter *e, const Port *operands, int count, Str equation, DType dtype);
 
 // Integer vectors, but for the padding, which has a row of two for each axis.

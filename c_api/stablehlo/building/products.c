@@ -115,6 +115,22 @@ Port build_dot(Emitter *e, Port left, Port right, const DotAxes *axes, DType dty
   return grouped.node ? grouped : multiply_by_einsum(e, &dot, dtype);
 }
 
+Port build_sparse_dot(Emitter *e, Port left, Port right, const DotAxes *axes, DType dtype) {
+  Port operands[] = {left, right};
+  int side = rank_of(right) == 2, rank = rank_of(operands[!side]);
+  bool fits = rank_of(operands[side]) == 2 && rank > 2 && dtype == DT_FLOAT;
+  for (int i = 0; i < 2; i++)
+    fits &= dtype_of(operands[i]) == dtype && !axes->batch[i].count && axes->contracted[i].count == 1 &&
+            are_axes(&axes->contracted[i], rank_of(operands[i]));
+  // The kernel's vectors lie along the axes after the one that it sums over.
+  int axis = (int)axes->contracted[!side].at[0];
+  if (!fits || axis == rank - 1) return build_dot(e, left, right, axes, dtype);
+  Port matrix = move_axis(e, operands[side], (int)axes->contracted[side].at[0], 0);
+  Port y =
+      emit_own(e, "_HloResample", SETTINGS(SET_INT("axis", axis)), PORTS(operands[!side], matrix), &dtype, 1);
+  return move_axis(e, y, axis, side ? rank - 1 : 0);
+}
+
 // --- Convolutions, once the batch is first and the features are last ---
 
 // What is constant of a Sliding.
@@ -151,11 +167,10 @@ static Port pad_images(Emitter *e, Port x, const Sliding *sliding) {
                    around_spatial(e, element_of(e, sides, 1), 0), around_spatial(e, gaps, 0));
 }
 
-// As Conv2D and Conv3D list them. One axis counts as the width of images one pixel high.
+// As Conv2D and Conv3D list them.
 static Ints for_images(const Ints *spatial, int per_axis, int64_t neutral) {
-  Ints before = ints_filled(spatial->count == per_axis ? 2 * per_axis : per_axis, neutral);
-  Ints after = ints_filled(per_axis, neutral), front = ints_joined(&before, spatial);
-  return ints_joined(&front, &after);
+  Ints edge = ints_filled(per_axis, neutral), front = ints_joined(&edge, spatial);
+  return ints_joined(&front, &edge);
 }
 
 static int64_t span_of(Port filter, const Steps *steps, int axis) {
@@ -166,7 +181,7 @@ static int64_t span_of(Port filter, const Steps *steps, int axis) {
 static Port convolve_transposed(Emitter *e, Port x, Port filter, const Steps *steps) {
   int spatial = steps->strides.count;
   Ints padding = {0}, axes = ints_range(0, spatial);
-  Port sizes[4] = {axis_size(e, x, 0), size_constant(e, 1)};
+  Port sizes[4] = {axis_size(e, x, 0)};
   for (int axis = 0; axis < spatial; axis++) {
     int64_t span = span_of(filter, steps, axis), step = steps->base_dilations.at[axis], extra = span - step;
     for (int side = 0; side < 2; side++) {
@@ -177,20 +192,18 @@ static Port convolve_transposed(Emitter *e, Port x, Port filter, const Steps *st
     int64_t size = shape_dim(known_shape(x), 1 + axis);
     if (size != UNKNOWN && dim_multiply(size, step) <= -extra) return NO_PORT;
     Port spread = EMIT(e, "Mul", axis_size(e, x, 1 + axis), size_constant(e, step));
-    sizes[3 - spatial + axis] = EMIT(e, "AddV2", spread, size_constant(e, extra));
+    sizes[1 + axis] = EMIT(e, "AddV2", spread, size_constant(e, extra));
   }
   sizes[3] = axis_size(e, filter, spatial + 1);
   filter = move_axis(e, EMIT(e, "ReverseV2", filter, ints_constant(e, &axes)), spatial + 1, spatial);
   Ints strides = for_images(&steps->base_dilations, 1, 1),
        dilations = for_images(&steps->window_dilations, 1, 1);
   padding = for_images(&padding, 2, 0);
-  Port y =
-      EMIT_WITH(e, "Conv2DBackpropInput",
-                SETTINGS(SET_INTS("strides", &strides), SET_INTS("dilations", &dilations),
-                         SET_STRING("padding", str_of("EXPLICIT")), SET_INTS("explicit_paddings", &padding)),
-                cast_to(e, vector_of(e, sizes, 4), DT_INT32),
-                spatial == 1 ? insert_axis(e, filter, 0) : filter, spatial == 1 ? insert_axis(e, x, 1) : x);
-  return spatial == 1 ? remove_axis(e, y, 1) : y;
+  return EMIT_WITH(
+      e, "Conv2DBackpropInput",
+      SETTINGS(SET_INTS("strides", &strides), SET_INTS("dilations", &dilations),
+               SET_STRING("padding", str_of("EXPLICIT")), SET_INTS("explicit_paddings", &padding)),
+      cast_to(e, vector_of(e, sizes, 4), DT_INT32), filter, x);
 }
 
 // TensorFlow's ops refuse some empty tensors, and windows that have no room.
@@ -205,7 +218,7 @@ static bool suits_layers(Port x, Port filter, const Steps *steps) {
     if ((size - 1) * steps->base_dilations.at[axis] + 1 + padding < span_of(filter, steps, axis))
       return false;
   }
-  return steps->strides.count >= 1 && steps->strides.count <= 3;
+  return steps->strides.count == 2 || steps->strides.count == 3;
 }
 
 static Port convolve_by_layer(Emitter *e, Port x, Port filter, const Sliding *sliding, const Steps *steps) {
@@ -222,13 +235,11 @@ static Port convolve_by_layer(Emitter *e, Port x, Port filter, const Sliding *sl
     x = pad_images(e, x, sliding);
   else if (!ints_are_all(&steps->padding, 0))
     padding = for_images(&steps->padding, 2, 0);
-  Port y =
-      EMIT_WITH(e, spatial == 3 ? "Conv3D" : "Conv2D",
-                SETTINGS(SET_INTS("strides", &strides), SET_INTS("dilations", &dilations),
-                         SET_STRING("padding", str_of(padding.count ? "EXPLICIT" : "VALID")),
-                         SET_INTS("explicit_paddings", &padding)),
-                spatial == 1 ? insert_axis(e, x, 1) : x, spatial == 1 ? insert_axis(e, filter, 0) : filter);
-  return spatial == 1 ? remove_axis(e, y, 1) : y;
+  return EMIT_WITH(e, spatial == 3 ? "Conv3D" : "Conv2D",
+                   SETTINGS(SET_INTS("strides", &strides), SET_INTS("dilations", &dilations),
+                            SET_STRING("padding", str_of(padding.count ? "EXPLICIT" : "VALID")),
+                            SET_INTS("explicit_paddings", &padding)),
+                   x, filter);
 }
 
 // Serves every type and rank, as a product of the filter with a copy of each window.
@@ -248,6 +259,31 @@ static Port convolve_by_patches(Emitter *e, Port x, Port filter, const Sliding *
   return merge_axes(e, grouped, spatial + 1, spatial + 3);
 }
 
+static Port convolve(Emitter *e, Port x, Port filter, const Sliding *sliding) {
+  Steps steps;
+  int spatial = rank_of(x) - 2;
+  if (e->error) return NO_PORT;
+  bool is_layer = read_steps(sliding, spatial, &steps) &&
+                  (!value_of(sliding->padding) || steps.padding.count == 2 * spatial) &&
+                  suits_layers(x, filter, &steps);
+  return is_layer ? convolve_by_layer(e, x, filter, sliding, &steps)
+                  : convolve_by_patches(e, x, filter, sliding);
+}
+
+static Port prepend(Emitter *e, Port first, Port list) {
+  return concatenate(e, PORTS(first, as_sizes(e, list)), 0);
+}
+
+// One axis counts as the width of images one pixel high.
+static Port convolve_line(Emitter *e, Port x, Port filter, const Sliding *line) {
+  Port one = ints_constant(e, &INTS(1));
+  Sliding sliding = {.strides = prepend(e, one, line->strides),
+                     .base_dilations = prepend(e, one, line->base_dilations),
+                     .window_dilations = prepend(e, one, line->window_dilations),
+                     .padding = prepend(e, pairs_constant(e, &INTS(0, 0)), line->padding)};
+  return remove_axis(e, convolve(e, insert_axis(e, x, 1), insert_axis(e, filter, 0), &sliding), 1);
+}
+
 // The number of feature groups follows from the shapes.
 Port build_convolution(Emitter *e, Port x, Port filter, const Convolution *convolution, DType dtype) {
   int rank = rank_of(x);
@@ -263,14 +299,7 @@ Port build_convolution(Emitter *e, Port x, Port filter, const Convolution *convo
     Port grouped = split_axis(e, x, 0, size_constant(e, convolution->batch_groups));
     x = merge_axes(e, move_axis(e, grouped, 0, rank - 1), rank - 1, rank + 1);
   }
-  if (e->error) return NO_PORT;
-  Steps steps;
-  const Sliding *sliding = &convolution->sliding;
-  Port y = read_steps(sliding, rank - 2, &steps) &&
-                   (!value_of(sliding->padding) || steps.padding.count == 2 * (rank - 2)) &&
-                   suits_layers(x, filter, &steps)
-               ? convolve_by_layer(e, x, filter, sliding, &steps)
-               : convolve_by_patches(e, x, filter, sliding);
+  Port y = (rank == 3 ? convolve_line : convolve)(e, x, filter, &convolution->sliding);
   Ints order = inverse_order(&convolution->output_order);
   return transpose(e, cast_to(e, y, dtype), &order);
 }

@@ -40,7 +40,12 @@ static Port call_into_results(Site *site, HloFunction *function) {
 }
 
 static Port lower_call(Site *site) {
-  return call_into_results(site, find_function(site->lowering, string_attr(site, "callee")));
+  Str callee = string_attr(site, "callee");
+  bool was_resizing = site->lowering->is_resizing;
+  site->lowering->is_resizing = str_starts_with(callee, "_resize");
+  call_into_results(site, find_function(site->lowering, callee));
+  site->lowering->is_resizing = was_resizing;
+  return NO_PORT;
 }
 
 // CHLO's functions have a meaning of their own, and kernels that beat their decompositions.

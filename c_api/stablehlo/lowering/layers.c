@@ -7,7 +7,8 @@ static Port lower_dot_general(Site *site) {
   DotAxes axes = {
       {ints_attr(site, "lhs_batching_dimensions"), ints_attr(site, "rhs_batching_dimensions")},
       {ints_attr(site, "lhs_contracting_dimensions"), ints_attr(site, "rhs_contracting_dimensions")}};
-  return build_dot(site->e, INPUT(0), INPUT(1), &axes, result_dtype(site));
+  return (site->lowering->is_resizing ? build_sparse_dot : build_dot)(site->e, INPUT(0), INPUT(1), &axes,
+                                                                      result_dtype(site));
 }
 
 static Port lower_dot(Site *site) {

@@ -22,6 +22,7 @@ typedef struct Lowering {
   Map constants;          // Of Tensor, by the address of the attribute.
   const Attr *callbacks;  // The TensorFlow functions that the module may call.
   bool skips_assertions, error_has_origin;
+  bool is_resizing;  // Within jax.image.resize. It is only a hint, and changes no answer.
   int depth;
   int64_t work;  // Ops and values so far, which calls multiply.
 } Lowering;

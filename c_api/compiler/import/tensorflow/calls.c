@@ -221,6 +221,7 @@ Status *import_xla(Site *site) {
   TRY_ALLOC(known);
   for (int i = 0; i < site->node->num_inputs; i++) {
     const Value *input = site->inputs[i];
+    if (ir_rank(input) == UNKNOWN) return add_late_call(site);
     known[i] =
         input->constant ? *input->constant : (Tensor){input->dtype, .shape = dims_static(input->shape)};
   }

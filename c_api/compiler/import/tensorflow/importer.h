@@ -171,6 +171,8 @@ MUST_USE Status *read_variable(Site *site, Value *handle, DType dtype, Value **v
 MUST_USE Status *describe_handle(Importer *importer, Value *handle);
 // Notes which variables the instruction may write to.
 MUST_USE Status *note_writes(Importer *importer, const Instr *instr);
+// Whether the value is the constant that reads of the variable have become.
+bool is_known_to_hold(Importer *importer, const Value *handle, const Value *value);
 void note_unknown_writes(Importer *importer);
 void findings_restart(Findings *findings);
 void findings_free(Findings *findings);

@@ -40,8 +40,8 @@ static bool has_usable_shape(const Value *value) {
 }
 
 static const Translation *find_translation(const char *op) {
-  static const Translation *const tables[] = {math_translations, shape_translations, slice_translations,
-                                              layer_translations, state_translations};
+  static const Translation *const tables[] = {math_translations,  shape_translations, slice_translations,
+                                              layer_translations, state_translations, xla_translations};
   for (size_t t = 0; t < COUNT_OF(tables); t++)
     for (const Translation *row = tables[t]; row->op; row++)
       if (text_equal(row->op, op)) return row;

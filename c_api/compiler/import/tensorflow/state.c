@@ -22,6 +22,11 @@ static Value *translate_variable_shape(Site *site, int variant) {
   return ir_sizes(&site->b, site->node->output_types[0], &DIMS(DIM(dims.rank)), dims.at);
 }
 
+// Keras on JAX writes all of a model's state back after each call, even what has not changed.
+static Value *translate_assignment(Site *site, int variant) {
+  return is_known_to_hold(site->importer, INPUT(0), INPUT(1)) ? INPUT(1) : NULL;
+}
+
 // The tensor whose rows the list holds, if it was made so and its shape is known. Or NULL.
 static Value *rows_of(const Value *list) {
   const Instr *source = ir_made_by_op(list, "TensorListFromTensor");
@@ -69,8 +74,10 @@ static Value *translate_assertion(Site *site, int variant) {
 
 const Translation state_translations[] = {
     {"ResourceGather", translate_variable_gather, TYPE(RESOURCE)},
+    {"AssignVariableOp", translate_assignment, TYPE(RESOURCE)},
     {"VariableShape", translate_variable_shape, TYPE(RESOURCE)},
     {"TensorListStack", translate_stack, TYPE(VARIANT)},
     {"Assert", translate_assertion, ANY_TYPES},
+    {"_HloAssert", translate_assertion, ANY_TYPES},
     {0},
 };

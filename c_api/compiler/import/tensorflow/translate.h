@@ -19,7 +19,7 @@ typedef struct Translation {
 } Translation;
 
 extern const Translation math_translations[], shape_translations[], slice_translations[],
-    layer_translations[], state_translations[];
+    layer_translations[], state_translations[], xla_translations[];
 
 // The MapOp that has this op for its kernel, or UNKNOWN. It is the variant for translate_map.
 int map_op_of_kernel(const char *op);

@@ -105,6 +105,14 @@ Status *read_variable(Site *site, Value *handle, DType dtype, Value **value, Ins
   return OK;
 }
 
+// Should anything else write to the variable, the attempt is made again, and then it has no constant.
+bool is_known_to_hold(Importer *importer, const Value *handle, const Value *value) {
+  VariableNote *note;
+  if (!module_note(importer->module, note_for(importer, handle, &note)) || !note) return false;
+  return note->constant == value && !importer->may_poll && !importer->loop_depth &&
+         is_stable(importer, note, value->dtype);
+}
+
 void note_unknown_writes(Importer *importer) {
   Findings *findings = importer->findings;
   findings->must_retry |= !findings->writes_unknown && importer->module->assumptions.count;

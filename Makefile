@@ -8,10 +8,13 @@ MODEL ?= examples/digits/model
 # The libraries of the optional modules, then the tools that the build and the tests use.
 DEBIAN_PACKAGES := libgif-dev libgrpc-dev libicu-dev libjpeg-dev liblapack-dev libpng-dev libre2-dev \
 	libsentencepiece-dev libwebp-dev zlib1g-dev build-essential ccache pkg-config
+CROSS_PACKAGES := qemu-user wine wine64
+CROSS := $(BIN)/python -m tools.cross
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 SOURCES = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
 
-.PHONY: build demo test lint format deps dist bench benchmark test-generated test-emulated sanitize sanitize-quick fuzz clean
+.PHONY: build demo test lint format deps dist bench benchmark test-generated test-emulated sanitize sanitize-quick fuzz \
+	dist-windows test-windows test-windows-quick link-macos cross-tools clean
 
 build: $(VENV)/.build-tools
 	$(BIN)/python build.py
@@ -78,9 +81,23 @@ benchmark: $(VENV)/.dev-tools build
 	$(BIN)/python benchmarks/cluster.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/kernels.py
 
-dist: $(VENV)/.build-tools deps
-	$(BIN)/pip install --quiet --disable-pip-version-check auditwheel build patchelf wheel
-	PYTHONPATH=. $(BIN)/python tools/dist.py
+# These need micromamba, for conda-forge's packages. Each tries what it puts into dist/ in a clean place.
+dist: cross-tools build
+	$(CROSS) dist-x86_64
+	$(CROSS) dist-aarch64
+	$(CROSS) try-sdist
+
+dist-windows: cross-tools build
+	$(CROSS) $@
+
+test-windows test-windows-quick: cross-tools $(VENV)/.dev-tools build
+	$(CROSS) $@ $(PYTEST_ARGS)
+
+link-macos: cross-tools
+	$(CROSS) $@
+
+cross-tools: $(VENV)/.cross-tools deps
+	@$(MAKE) --no-print-directory deps DEBIAN_PACKAGES="$(CROSS_PACKAGES)"
 
 clean:
 	rm -rf build dist pytfc/_native pytfc/_capi.abi3.so pytfc/ops.pyi
@@ -95,6 +112,10 @@ $(VENV)/.build-tools: pyproject.toml
 $(VENV)/.dev-tools: requirements-dev.txt $(VENV)/.build-tools
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --requirement requirements-dev.txt
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --no-deps tensorflow-text==2.21.1
+	@touch $@
+
+$(VENV)/.cross-tools: requirements-cross.txt $(VENV)/.build-tools
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --requirement requirements-cross.txt
 	@touch $@
 
 # Keras 2, which transformers needs, asks for the package `tensorflow` too.

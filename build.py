@@ -22,7 +22,9 @@ from pytfc._binding import _cdef, _op_signature, _proto
 ROOT = Path(__file__).resolve().parent
 WORK = ROOT / "build/package"
 INCLUDE = ROOT / "include"
+GLUE = ROOT / "pytfc/_capi.c"
 EXTENSION = "_capi.abi3.so"
+LIMITED_API = "0x030A0000"
 GLUE_DECLARATIONS = """
     void pytfc_add_helpers(void);
     void pytfc_end_loan(void *, size_t, void *);
@@ -31,6 +33,10 @@ GLUE_DECLARATIONS = """
     void *calloc(size_t, size_t);
     void free(void *);
 """
+
+
+if sysconfig.get_config_var("Py_GIL_DISABLED"):
+    sys.exit("pytfc does not support free-threaded Python (3.13t, 3.14t): use a Python that has the GIL")
 
 
 def find_tool(name: str) -> str | None:
@@ -48,6 +54,14 @@ def write_if_changed(path: Path, text: str) -> None:
         path.write_text(text, encoding="utf-8")
 
 
+def replace_links(folder: Path) -> None:
+    """A wheel cannot hold links, so each becomes a linker script."""
+    for link in [path for path in folder.iterdir() if path.is_symlink()]:
+        target = link.readlink()
+        link.unlink()
+        link.write_text(f"INPUT({target})\n")
+
+
 def build_library(prefix: Path) -> Path:
     """Installs the libraries and headers under `prefix`, and gives the path of the core."""
     cmake, folder = require_tool("cmake"), WORK / "cmake"
@@ -63,11 +77,7 @@ def build_library(prefix: Path) -> Path:
     subprocess.run([cmake, "--build", folder], check=True, env={"CCACHE_BASEDIR": str(ROOT), **os.environ})
     shutil.rmtree(prefix, ignore_errors=True)
     subprocess.run([cmake, "--install", folder, "--prefix", prefix], check=True)
-    # A wheel cannot hold links, so each becomes a linker script.
-    for link in [path for path in (prefix / "lib").iterdir() if path.is_symlink()]:
-        target = link.readlink()
-        link.unlink()
-        link.write_text(f"INPUT({target})\n")
+    replace_links(prefix / "lib")
     return prefix / "lib/libtensorflow.so.2"
 
 
@@ -79,24 +89,28 @@ def bound_functions_header() -> str:
     return "\n".join([*lines, ""])
 
 
-def build_extension(package: Path) -> None:
-    folder = WORK / "extension"
-    glue, built = ROOT / "pytfc/_capi.c", folder / EXTENSION
+def extension_builder(folder: Path) -> cffi.FFI:
+    """Also writes the header that the extension's source needs into `folder`."""
     write_if_changed(folder / "bound_functions.h", bound_functions_header())
-    sources = [Path(__file__), glue, folder / "bound_functions.h", *INCLUDE.rglob("*.h")]
+    builder = cffi.FFI()
+    builder.cdef(re.sub(r"\bconst\b", "", _cdef.declarations(INCLUDE)) + GLUE_DECLARATIONS)
+    builder.set_source(
+        "pytfc._capi",
+        GLUE.read_text(encoding="utf-8"),
+        include_dirs=[str(INCLUDE), str(folder)],
+        define_macros=[("Py_LIMITED_API", LIMITED_API)],
+        libraries=["dl"],
+        extra_compile_args=["-O1", "-g0"],
+    )
+    return builder
+
+
+def build_extension(package: Path) -> None:
+    built = WORK / "extension" / EXTENSION
+    sources = [Path(__file__), Path(_cdef.__file__), GLUE, *INCLUDE.rglob("*.h")]
     if not built.exists() or any(path.stat().st_mtime > built.stat().st_mtime for path in sources):
-        builder = cffi.FFI()
-        builder.cdef(re.sub(r"\bconst\b", "", _cdef.declarations(INCLUDE)) + GLUE_DECLARATIONS)
-        builder.set_source(
-            "pytfc._capi",
-            glue.read_text(encoding="utf-8"),
-            include_dirs=[str(INCLUDE), str(folder)],
-            define_macros=[("Py_LIMITED_API", "0x030A0000")],
-            libraries=["dl"],
-            extra_compile_args=["-O1", "-g0"],
-        )
         built.unlink(missing_ok=True)
-        builder.compile(tmpdir=str(folder), target=str(built))
+        extension_builder(built.parent).compile(tmpdir=str(built.parent), target=str(built))
     # A new file, not new contents: a running process may have the old one mapped.
     (package / EXTENSION).unlink(missing_ok=True)
     shutil.copy(built, package / EXTENSION)

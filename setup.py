@@ -1,5 +1,7 @@
 """Hands setuptools' step for compiled code to build.py. The project's settings are in pyproject.toml."""
 
+import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -12,7 +14,11 @@ import build
 
 class BuildNative(build_ext):  # type: ignore[misc]
     def run(self) -> None:
-        build.build_package(Path(self.get_ext_fullpath("pytfc._capi")).resolve().parent)
+        package = Path(self.get_ext_fullpath("pytfc._capi")).resolve().parent
+        if prebuilt := os.environ.get("PYTFC_PREBUILT"):  # By tools/cross, for another system.
+            shutil.copytree(prebuilt, package, dirs_exist_ok=True)
+            return
+        build.build_package(package)
         # A Python that starts in the checkout imports the checkout, so that has to work too.
         build.build_package(build.ROOT / "pytfc")
 

@@ -12,6 +12,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_C_FLAGS_RELEASE "-O2")
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 # Integer kernels wrap as stock's do, and tensors are viewed through several element types.
 add_compile_options(-fwrapv -fno-strict-aliasing -fno-math-errno -ffunction-sections -fdata-sections
@@ -23,15 +24,15 @@ include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/../include ${PRO
 set(patterns base proto core ops graph stablehlo autodiff compiler runtime saved_model plugin cluster api)
 list(TRANSFORM patterns APPEND "/*.c")
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+list(FILTER sources EXCLUDE REGEX "/c_api/base/(compat|darwin|linux|posix|windows)/[^/]+$")
 add_library(tensorflow SHARED ${sources})
-set_target_properties(tensorflow PROPERTIES SOVERSION 2)
 set_source_files_properties(api/version.c PROPERTIES COMPILE_DEFINITIONS TFC_VERSION="${PROJECT_VERSION}")
-find_package(Threads REQUIRED)
-target_link_libraries(tensorflow PRIVATE m Threads::Threads ${CMAKE_DL_LIBS})
-target_link_options(tensorflow PRIVATE LINKER:-Bsymbolic LINKER:-z,nodelete LINKER:--gc-sections)
-if(NOT CMAKE_C_FLAGS MATCHES "sanitize")
-  target_link_options(tensorflow PRIVATE LINKER:--no-undefined)
-endif()
+
+string(TOLOWER ${CMAKE_SYSTEM_NAME} system)
+include(cmake/systems/${system}.cmake)
+list(TRANSFORM base_folders REPLACE ".+" "base/\\0/*.c")
+file(GLOB system_sources CONFIGURE_DEPENDS ${base_folders})
+target_sources(tensorflow PRIVATE ${system_sources})
 
 # Each part adds its own sources, generated files or targets.
 file(GLOB parts CONFIGURE_DEPENDS cmake/*.cmake)

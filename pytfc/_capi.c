@@ -3,12 +3,43 @@
 // The extension does not link the core. Stock TensorFlow loads itself with RTLD_GLOBAL, and would capture
 // every call by name. So each API function is a pointer, which bind() looks up in our library alone.
 #include <Python.h>
-#include <dlfcn.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#ifdef _WIN32
+#define WIN32_LEAN_AND_MEAN
+#include <windows.h>
+
+static void *open_library(PyObject *path) {
+  wchar_t *name = PyUnicode_AsWideCharString(path, NULL);
+  if (!name) return NULL;
+  void *library = LoadLibraryExW(name, NULL, LOAD_WITH_ALTERED_SEARCH_PATH);
+  int error = (int)GetLastError();
+  PyMem_Free(name);
+  return library
+             ? library
+             : PyErr_Format(PyExc_ImportError, "Cannot load pytfc's C library: %S: error %d", path, error);
+}
+
+static void *find_symbol(void *library, const char *name) { return (void *)GetProcAddress(library, name); }
+static bool may_be_main_thread(void) { return true; }
+#else
+#include <dlfcn.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+static void *open_library(PyObject *path) {
+  PyObject *name = PyUnicode_EncodeFSDefault(path);
+  if (!name) return NULL;
+  void *library = dlopen(PyBytes_AsString(name), RTLD_NOW | RTLD_LOCAL);
+  Py_DECREF(name);
+  return library ? library : PyErr_Format(PyExc_ImportError, "Cannot load pytfc's C library: %s", dlerror());
+}
+
+static void *find_symbol(void *library, const char *name) { return dlsym(library, name); }
+static bool may_be_main_thread(void) { return syscall(SYS_gettid) == getpid(); }
+#endif
 
 // cffi assigns returned structs, which a const member (as in TF_WhileParams) would forbid.
 #define const
@@ -29,7 +60,7 @@ static int raise_pending(void *unused) {
 // Runs Python's signal handlers in the middle of a long call. If one raises, as Ctrl-C's does, the call is
 // cancelled, and the exception is raised as soon as the interpreter is back.
 static bool interrupted(void *unused) {
-  if (syscall(SYS_gettid) != getpid() || !Py_IsInitialized()) return false;
+  if (!may_be_main_thread() || !Py_IsInitialized()) return false;
   PyGILState_STATE state = PyGILState_Ensure();
   bool raised = pending_type != NULL;
   if (!raised && PyErr_CheckSignals() < 0) {
@@ -45,13 +76,11 @@ static bool interrupted(void *unused) {
 }
 
 static PyObject *bind(PyObject *module, PyObject *path) {
-  const char *name = PyBytes_AsString(path);
-  if (!name) return NULL;
-  void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
-  if (!library) return PyErr_Format(PyExc_ImportError, "Cannot load pytfc's C library: %s", dlerror());
-#define LOOK_UP(function) bound_##function = (__typeof__(bound_##function))dlsym(library, #function);
+  void *library = open_library(path);
+  if (!library) return NULL;
+#define LOOK_UP(function) bound_##function = (__typeof__(bound_##function))find_symbol(library, #function);
   API_FUNCTIONS(LOOK_UP)
-  if (!bound_TFC_Version) return PyErr_Format(PyExc_ImportError, "%s is not a build of pytfc", name);
+  if (!bound_TFC_Version) return PyErr_Format(PyExc_ImportError, "%S is not a build of pytfc", path);
   if (bound_TFC_SetInterruptCheck) TFC_SetInterruptCheck(interrupted, NULL);
   Py_RETURN_NONE;
 }

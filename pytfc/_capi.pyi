@@ -3,7 +3,7 @@ from typing import Any
 ffi: Any
 lib: Any
 
-def bind(path: bytes, /) -> None:
+def bind(path: str, /) -> None:
     """Loads the core, and points `lib` at its functions."""
 
 def untracked(value: Any, /) -> Any:

@@ -7,7 +7,7 @@ import pytest
 from support import libraries
 
 SOURCE = libraries.ROOT / "c_api"
-SYSTEM_FOLDERS = {SOURCE / "base" / name for name in ("darwin", "linux", "posix", "windows")}
+SYSTEM_FOLDERS = {SOURCE / "base" / name for name in ("compat", "darwin", "linux", "posix", "windows")}
 COMMENT, STRING = r"//.*", r'"(?:\\.|[^"\\\n])*"'
 
 # Each rule has a pattern, and whether to look inside strings.
@@ -19,14 +19,19 @@ RULES = {
         False,
     ),
     "call the system through base/": (
-        r"#include <(unistd|pthread|dlfcn|fcntl|sched|windows|sys/\w+)\.h>",
+        r"#include <(unistd|pthread|dlfcn|fcntl|sched|windows|sys/\w+)\.h>|\bpthread_\w+",
         True,
     ),
     "ask base/, not the preprocessor": (r"\b(_WIN32|__APPLE__|__linux__|__GLIBC__)\b", False),
 }
 EXCEPTIONS = {
-    "call the system through base/": {"base/confinement.c", "modules/grpc/adapter.h"},
-    "ask base/, not the preprocessor": {"base/sync.h"},
+    "call the system through base/": {
+        "base/network.c",
+        "modules/grpc/adapter.h",
+        "modules/grpc/calls.c",
+        "modules/grpc/client.c",
+    },
+    "ask base/, not the preprocessor": {"base/errors.c", "base/network.c", "base/sync.h"},
 }
 
 

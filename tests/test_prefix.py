@@ -41,7 +41,7 @@ def test_pkg_config(prefix, tmp_path):
         env={"PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")},
     )
     run("cc", EXAMPLE, *flags.split(), "-o", tmp_path / "app")
-    assert run(tmp_path / "app", env={"LD_LIBRARY_PATH": str(prefix / "lib")}) == "144\n"
+    assert run(tmp_path / "app") == "144\n"
 
 
 def test_cmake(prefix, tmp_path):

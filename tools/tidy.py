@@ -25,6 +25,8 @@ def main() -> int:
         if path not in built and path.is_relative_to(ROOT / "c_api/modules"):
             print(f"Skipping {path}: its library is not installed (make deps)")
             return True
+        if path not in built and path.is_relative_to(ROOT / "c_api/base"):
+            return True  # It is for another system, whose build takes warnings as errors.
         flags = ["-p", str(WORK / "cmake")] if path in built else ["--", *FLAGS]
         command = [str(CLANG_TIDY), "--quiet", "--extra-arg=-w", str(path), *flags]
         result = subprocess.run(command, capture_output=True, text=True, check=False)

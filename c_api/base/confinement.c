@@ -1,16 +1,13 @@
 // Decides whether a path leads into a folder that the thread may use.
 #include "base/confinement.h"
 
-#include <errno.h>
-#include <limits.h>
-#include <stdlib.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include "base/file.h"
+#include "base/local_files.h"
 #include "base/memory.h"
 
 enum { MAX_LINKS_FOLLOWED = 40 };  // As in Linux.
+
+// As a grant, this stands for every drive and every URL too.
+#define EVERYWHERE "/"
 
 static _Thread_local const Confinement *current;
 
@@ -22,10 +19,14 @@ static Status *resolve_folder(const char *folder, bool allows_urls, char **resul
     TRY_ALLOC(*result = mem_text(folder, folder[size - 1] == '/' ? size - 1 : size));
     return OK;
   }
-  SCOPED(mem_free_scoped) char *resolved = realpath(local_folder, NULL);
-  struct stat facts;
-  if (!resolved || stat(resolved, &facts) != 0) return fail_with_errno(errno, folder);
-  REQUIRE(S_ISDIR(facts.st_mode), "Access to files is given by folder, and '%s' is not one", folder);
+  SCOPED(mem_free_scoped) char *resolved = NULL;
+  if (text_equal(local_folder, EVERYWHERE))
+    TRY_ALLOC(resolved = mem_strdup(EVERYWHERE));
+  else
+    TRY(local_resolve(local_folder, &resolved));
+  FileInfo info;
+  TRY(local_info(resolved, &info));
+  REQUIRE(info.is_directory, "Access to files is given by folder, and '%s' is not one", folder);
   *result = TAKE(resolved);
   return OK;
 }
@@ -75,60 +76,91 @@ void confinement_leave(const Confinement **outer) { current = *outer; }
 bool thread_is_confined(void) { return current; }
 bool thread_may_print(void) { return !current || current->is_relaxed; }
 
-// Both are absolute and tidy. The root may be "" or "/".
+// Both are absolute and tidy. A root may lack its last slash.
 static bool is_within(const char *path, const char *folder) {
-  size_t size = text_equal(folder, "/") ? 0 : strlen(folder);
+  size_t size = strlen(folder) - str_ends_with(str_of(folder), "/");
   return strncmp(path, folder, size) == 0 && (!path[size] || path[size] == '/');
 }
 
+static bool is_granted(const char *place) {
+  VEC_EACH (grant, &current->grants)
+    if (text_equal(*grant, EVERYWHERE) || is_within(place, *grant)) return true;
+  return false;
+}
+
+// Merely to look at a file of another machine would give that machine the user's credentials.
+static bool may_enter_root(const char *root) {
+  if (!str_starts_with(str_of(root), "//") || is_granted(root)) return true;
+  VEC_EACH (grant, &current->grants)
+    if (is_within(*grant, root)) return true;
+  return current->folder && is_within(current->folder, root);
+}
+
 static void go_up(StrBuilder *place) {
-  const char *slash = strrchr(builder_text(place), '/');
-  builder_truncate(place, slash ? (size_t)(slash - place->data) : 0);
+  const char *text = builder_text(place), *slash = strrchr(text, '/');
+  if (slash && place->size > path_root_size(text)) builder_truncate(place, (size_t)(slash - text));
 }
 
 // A path, followed a name at a time as the operating system would.
 typedef struct Route {
-  StrBuilder place;  // Where it has come to, with no link in it.
+  StrBuilder place;  // Where it has come to, with no link in it and no slash at its end.
   int links_followed;
+  char *path;  // As the system reads it.
   bool has_strayed, lacks_memory;
 } Route;
 
-// It stops at the first name that is neither a link, nor in the folder, nor on the way there. So a model
-// cannot learn what exists elsewhere from a path that goes out and comes back.
-static void follow(Route *route, Str path, const char *folder) {
-  if (str_starts_with(path, "/")) builder_truncate(&route->place, 0);
-  while (path.size && !route->has_strayed) {
-    Str name = str_cut(&path, '/');
+static void go_to(Route *route, Str place) {
+  builder_truncate(&route->place, 0);
+  builder_add(&route->place, str_slice(place, 0, place.size - str_ends_with(place, "/")));
+}
+
+// Starts afresh from the path's root, if it has one, and gives the rest of it.
+static Str enter_root(Route *route, const char *path) {
+  size_t size = path_root_size(path);
+  if (size) {
+    go_to(route, (Str){path, size});
+    route->has_strayed |= !may_enter_root(builder_text(&route->place));
+  }
+  return str_of(path + size);
+}
+
+// With a `folder`, it stops at the first name that is neither a link, nor in the folder, nor on the way
+// there. So a model cannot learn what exists elsewhere from a path that goes out and comes back.
+static void follow(Route *route, Str names, const char *folder) {
+  while (names.size && !route->has_strayed) {
+    Str name = str_cut(&names, '/');
     if (str_is(name, "..")) go_up(&route->place);
     if (!name.size || str_is(name, ".") || str_is(name, "..")) continue;
     builder_add_char(&route->place, '/');
     builder_add(&route->place, name);
-    SCOPED(mem_free_scoped) char *target = mem_alloc(PATH_MAX);
-    if (!target || route->place.failed) {
-      route->has_strayed = route->lacks_memory = true;
-      return;
-    }
-    const char *place = route->place.data;
-    ssize_t size = readlink(place, target, PATH_MAX);
-    if (size < 0) {
-      bool is_no_link = errno == EINVAL || errno == ENOENT || errno == ENOTDIR;
-      route->has_strayed = !is_no_link || !(is_within(place, folder) || is_within(folder, place));
-    } else if (size == PATH_MAX || ++route->links_followed > MAX_LINKS_FOLLOWED) {
+    SCOPED(builder_free) StrBuilder target = {0};
+    bool is_known = !route->place.failed && local_read_link(&route->place, &target);
+    route->lacks_memory |= target.failed;
+    const char *place = builder_text(&route->place);
+    if (!is_known || (target.size && ++route->links_followed > MAX_LINKS_FOLLOWED)) {
       route->has_strayed = true;
-    } else {
+    } else if (target.size) {
       go_up(&route->place);
-      follow(route, (Str){target, (size_t)size}, folder);
+      follow(route, enter_root(route, target.data), folder);
+    } else {
+      route->has_strayed = folder && !is_within(place, folder) && !is_within(folder, place);
     }
   }
 }
 
-static void route_free(Route *route) { builder_free(&route->place); }
+static void route_free(Route *route) {
+  builder_free(&route->place);
+  mem_free(route->path);
+}
 
-static Status *route_start(Route *route, const char *local_path) {
-  if (*local_path == '/') return OK;
-  SCOPED(mem_free_scoped) char *start = getcwd(NULL, 0);
-  if (!start) return fail_with_errno(errno, local_path);
-  if (!text_equal(start, "/")) builder_add_text(&route->place, start);
+// Gives the names that are still to be followed.
+static Status *route_start(Route *route, const char *local_path, Str *names) {
+  TRY(local_normalize(local_path, &route->path));
+  *names = enter_root(route, route->path);
+  if (path_root_size(route->path)) return OK;
+  SCOPED(mem_free_scoped) char *working_directory = NULL;
+  TRY(local_resolve(".", &working_directory));
+  go_to(route, str_of(working_directory));
   return OK;
 }
 
@@ -137,15 +169,15 @@ static Status *check_strict_read(const char *path, const char *local_path) {
   REQUIRE_OR(PERMISSION_DENIED, folder, "Confined mode with no folder reads no file, so not '%s'", path);
   SCOPED(route_free) Route route = {.has_strayed = !local_path};
   if (local_path) {
-    TRY(route_start(&route, local_path));
-    follow(&route, str_of(local_path), folder);
+    Str names;
+    TRY(route_start(&route, local_path, &names));
+    follow(&route, names, folder);
   }
   TRY_ALLOC(!route.lacks_memory && !route.place.failed);
   const char *place = builder_text(&route.place);
   REQUIRE_OR(PERMISSION_DENIED, !route.has_strayed && is_within(place, folder),
              "Confined mode reads only within %s, and '%s' leads outside it", folder, path);
-  struct stat facts;
-  REQUIRE_OR(PERMISSION_DENIED, stat(place, &facts) != 0 || S_ISREG(facts.st_mode) || S_ISDIR(facts.st_mode),
+  REQUIRE_OR(PERMISSION_DENIED, !local_is_special(place),
              "Confined mode reads only plain files, and '%s' is not one", path);
   return OK;
 }
@@ -156,14 +188,8 @@ static bool goes_up(Str path) {
   return false;
 }
 
-static bool is_granted(const char *place) {
-  VEC_EACH (grant, &current->grants)
-    if (is_within(place, *grant)) return true;
-  return false;
-}
-
 static bool url_is_allowed(const char *url, const char *readable) {
-  if (is_granted("/")) return true;
+  if (is_granted(EVERYWHERE)) return true;
   if (readable && is_within(url, readable)) return !goes_up(str_of(url + strlen(readable)));
   return is_granted(url) && !goes_up(str_of(url));
 }
@@ -172,8 +198,9 @@ static bool url_is_allowed(const char *url, const char *readable) {
 // other path must end in a grant.
 static Status *local_is_allowed(const char *path, const char *readable, bool *is_allowed) {
   SCOPED(route_free) Route route = {0};
-  TRY(route_start(&route, path));
-  for (Str rest = str_of(path); !route.has_strayed; follow(&route, str_cut(&rest, '/'), "/")) {
+  Str rest;
+  TRY(route_start(&route, path, &rest));
+  for (; !route.has_strayed; follow(&route, str_cut(&rest, '/'), NULL)) {
     const char *place = builder_text(&route.place);
     *is_allowed =
         (readable && is_within(place, readable) && !goes_up(rest)) || (!rest.size && is_granted(place));

@@ -8,7 +8,7 @@
 
 #if defined(__x86_64__)
 #include <nmmintrin.h>
-#define HARDWARE __attribute__((target("sse4.2")))
+#define HARDWARE __attribute__((target("sse4.2,crc32")))
 #define STEP_WORD(state, word) (uint32_t)_mm_crc32_u64(state, word)
 #define STEP_BYTE _mm_crc32_u8
 #elif defined(__aarch64__)

@@ -1,9 +1,9 @@
 #include "base/file.h"
 
-#include <fnmatch.h>
 #include <stdlib.h>
 
 #include "base/confinement.h"
+#include "base/local_files.h"
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/sync.h"
@@ -18,7 +18,7 @@ static size_t scheme_length(const char *path) {
 }
 
 static Str scheme_of(const char *path) {
-  size_t size = scheme_length(path);
+  size_t size = path_root_size(path) ? 0 : scheme_length(path);  // A drive's letter is no scheme.
   return (Str){path, strncmp(path + size, "://", 3) == 0 ? size : 0};
 }
 
@@ -57,6 +57,17 @@ const char *path_if_local(const char *path) {
   Str scheme = scheme_of(path);
   if (!scheme.size) return path;
   return str_is(scheme, local_file_system.scheme) ? path + scheme.size + strlen("://") : NULL;
+}
+
+static bool separates(const char *path, char c) {
+  return path_if_local(path) ? is_path_separator(c) : c == '/';
+}
+
+// Where the last name that starts at or before `end` does.
+static size_t name_start(const char *path, size_t end) {
+  size_t root_size = path_root_size(path);
+  while (end > root_size && !separates(path, path[end - 1])) end--;
+  return end;
 }
 
 // The only way from a path to a file system.
@@ -162,7 +173,7 @@ static Status *add_matching_children(const char *directory, const char *pattern,
   SCOPED(status_free_scoped) Status *status = list_unsorted(*directory ? directory : ".", &names);
   if (status) return status->code == RESOURCE_EXHAUSTED ? TAKE(status) : OK;
   VEC_EACH (name, &names) {
-    if (!text_equal(pattern, *name) && fnmatch(pattern, *name, 0) != 0) continue;
+    if (!text_equal(pattern, *name) && !name_matches(pattern, *name)) continue;
     SCOPED(mem_free_scoped) char *path = path_join(directory, *name);
     TRY_ALLOC(path && path_list_add(matches, str_of(path)));
   }
@@ -176,18 +187,19 @@ Status *file_glob(const char *pattern, PathList *paths) {
     TRY(system->glob(system, pattern, paths));
     return sort_paths(paths), OK;
   }
-  size_t fixed = strcspn(pattern, "*?[\\");
+  size_t fixed = path_root_size(pattern);
+  fixed += strcspn(pattern + fixed, separates(pattern, '\\') ? "*?[" : "*?[\\");
   if (!pattern[fixed]) {
     TRY_ALLOC(!file_exists(pattern) || path_list_add(paths, str_of(pattern)));
     return OK;
   }
-  while (fixed && pattern[fixed - 1] != '/') fixed--;
+  fixed = name_start(pattern, fixed);
   SCOPED(path_list_free) PathList matches = {0};
   TRY_ALLOC(path_list_add(&matches, (Str){pattern, fixed}));
-  for (Str rest = str_of(pattern + fixed); rest.size;) {
-    Str part = str_cut(&rest, '/');
-    if (!part.size) continue;
-    SCOPED(mem_free_scoped) char *part_pattern = mem_text(part.data, part.size);
+  for (const char *part = pattern + fixed, *end; *part; part = end + !!*end) {
+    for (end = part; *end && !separates(pattern, *end);) end++;
+    if (end == part) continue;
+    SCOPED(mem_free_scoped) char *part_pattern = mem_text(part, (size_t)(end - part));
     SCOPED(path_list_free) PathList deeper = {0};
     TRY_ALLOC(part_pattern);
     VEC_EACH (directory, &matches) TRY(add_matching_children(*directory, part_pattern, &deeper));
@@ -259,20 +271,17 @@ static char *finished(StrBuilder *builder) {
 
 char *path_join(const char *directory, const char *name) {
   StrBuilder path = {0};
-  bool needs_slash = *directory && !str_ends_with(str_of(directory), "/");
+  bool needs_slash = *directory && !separates(directory, directory[strlen(directory) - 1]);
   builder_format(&path, "%s%s%s", directory, needs_slash ? "/" : "", name + (*directory && *name == '/'));
   return finished(&path);
 }
 
 Str path_directory(const char *path) {
-  const char *slash = strrchr(path, '/');
-  return (Str){path, slash ? MAX((size_t)(slash - path), 1) : 0};
+  size_t start = name_start(path, strlen(path));
+  return (Str){path, start > path_root_size(path) ? start - 1 : start};
 }
 
-Str path_basename(const char *path) {
-  const char *slash = strrchr(path, '/');
-  return str_of(slash ? slash + 1 : path);
-}
+Str path_basename(const char *path) { return str_of(path + name_start(path, strlen(path))); }
 
 const char *path_after_host(const char *path) {
   size_t size = scheme_of(path).size;

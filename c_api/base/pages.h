@@ -1,4 +1,4 @@
-// What memory.c needs from the system, beyond malloc.
+// What memory.c and stack.c need from the system, beyond malloc.
 #pragma once
 
 #include "base/macros.h"
@@ -10,3 +10,5 @@ size_t resident_bytes(void);
 void *heap_huge(size_t size);
 // Makes malloc give its free pages back to the system.
 void heap_trim(void);
+// The size of the calling thread's stack, and its lowest address. 0 if that cannot be told.
+size_t thread_stack(uintptr_t *lowest);

@@ -3,21 +3,17 @@
 
 #include "base/memory.h"
 
-// TensorFlow's other names, for which there are stubs beside this library. A loaded stub keeps stock
-// TensorFlow from loading, so each is opened only for a plugin that asks for it.
-static const char *const stub_names[] = {"libtensorflow_framework.so.2", "libtensorflow_cc.so.2"};
-
 static Status *check_sole_tensorflow(const char *path, const void *own_version) {
-  for (size_t i = 0; i <= COUNT_OF(stub_names); i++) {
-    void *library = shared_library_loaded(i < COUNT_OF(stub_names) ? stub_names[i] : NULL);
+  for (const char *const *name = stub_libraries;; name++) {
+    void *library = shared_library_loaded(*name);
     bool is_other = shared_library_find(library, "TF_NewKernelBuilder") &&
                     shared_library_find(library, "TF_Version") != own_version;
     REQUIRE_OR(FAILED_PRECONDITION, !is_other,
                "Cannot load %s: another TensorFlow library is loaded in this process, and the plugin's calls "
                "would go to that one",
                path);
+    if (!*name) return OK;
   }
-  return OK;
 }
 
 static Status *open_stub(const char *name) {
@@ -28,21 +24,24 @@ static Status *open_stub(const char *name) {
   return shared_library_open(path, &(void *){0});
 }
 
+// What a bare name stands for is known only to the loader.
+static bool is_bare_name(const char *path) { return !path_directory(path).size; }
+
+// A loaded stub keeps stock TensorFlow from loading, so each is opened only for a plugin that asks for it.
 static Status *open_stubs_for(const char *path) {
-  // What a bare name stands for is known only to the loader.
-  bool is_bare = !strchr(path, '/');
+  bool is_bare = is_bare_name(path);
   SCOPED(path_list_free) PathList needs = {0};
   if (!is_bare) TRY(shared_library_needs(path, &needs));
-  for (size_t i = 0; i < COUNT_OF(stub_names); i++) {
+  for (const char *const *stub = stub_libraries; *stub; stub++) {
     bool is_needed = is_bare;
-    VEC_EACH (name, &needs) is_needed |= text_equal(*name, stub_names[i]);
-    if (is_needed) TRY(open_stub(stub_names[i]));
+    VEC_EACH (name, &needs) is_needed |= text_equal(*name, *stub);
+    if (is_needed) TRY(open_stub(*stub));
   }
   return OK;
 }
 
 void plugin_prepare_for(const char *path) {
-  if (strchr(path, '/')) status_free(open_stubs_for(path));
+  if (!is_bare_name(path)) status_free(open_stubs_for(path));
 }
 
 static const char *undefined_symbol(const Status *status) {

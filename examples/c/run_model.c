@@ -26,7 +26,7 @@ static void check(void) { require(TF_GetCode(status) == TF_OK, TF_Message(status
 
 static double now_ms(void) {
   struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
+  (void)timespec_get(&time, TIME_UTC);
   return (double)time.tv_sec * 1e3 + (double)time.tv_nsec / 1e6;
 }
 

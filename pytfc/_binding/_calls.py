@@ -16,7 +16,7 @@ except ImportError as error:
 
 ffi, lib = _capi.ffi, _capi.lib
 lib.pytfc_add_helpers()
-_capi.bind(os.fsencode(_paths.core_library()))
+_capi.bind(_paths.core_library())
 
 NULL = ffi.NULL
 Pointer = Any

@@ -45,7 +45,8 @@ FILE_OPS = (
 def limit_files(options: Pointer, folders: Folders) -> list[bytes]:
     """Limits a session to its model's files and these folders. Gives their absolute paths."""
     names = map(os.fsdecode, [folders] if isinstance(folders, str | os.PathLike) else folders or ())
-    grants = [c_path(name if is_url(name) or not name else local_path(name).absolute()) for name in names]
+    # "/" grants everything. On Windows, its absolute path would be only one drive.
+    grants = [c_path(n if is_url(n) or n in ("", "/") else local_path(n).absolute()) for n in names]
     call(
         lib.TFC_SessionOptionsLimitFiles, options, [ffi.new("char[]", g) for g in grants] or NULL, len(grants)
     )

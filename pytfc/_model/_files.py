@@ -106,7 +106,8 @@ def _inside(folder: ModelPath) -> ModelPath:
 
 
 def local_path(name: str) -> Path:
-    return Path(name.removeprefix("file://")).expanduser()
+    scheme = r"^file://(/(?=[A-Za-z]:))?" if os.name == "nt" else "^file://"
+    return Path(re.sub(scheme, "", name)).expanduser()
 
 
 def locate(given: str | os.PathLike[str]) -> ModelPath:

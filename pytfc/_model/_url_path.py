@@ -132,4 +132,4 @@ def model_files(folder: ModelPath) -> list[ModelPath]:
 
 
 def is_url(name: str) -> bool:
-    return bool(re.match(r"(?!file:)[\w+.:-]+://", name))
+    return bool(re.match(r"(?!file:|[A-Za-z]:)[\w+.:-]+://", name))

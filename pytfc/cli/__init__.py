@@ -197,7 +197,7 @@ def _commands() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPar
 
     config = command("config", "print what a C program needs to build against the library", has_model=False)
     for flag, about in {
-        "libdir": "the folder of libtensorflow.so.2",
+        "libdir": "the folder of the C library",
         "includedir": "the folder of the headers",
         "cflags": "flags for the compiler",
         "libs": "flags for the linker, with the run-time path",

@@ -30,7 +30,7 @@ def copy_tree(source: Path, prefix: Path) -> None:
 def main(options: argparse.Namespace) -> int:
     source = Path(_paths.LIBRARY_DIR).parent
     prefix = Path(options.prefix).expanduser()
-    core = prefix / "lib/libtensorflow.so.2"
+    core = prefix / "lib" / _paths.CORE_NAME
     if not source.is_dir():
         raise ValueError("pytfc is not built: run `make build`")
     if prefix.resolve().is_relative_to(source.resolve()):

@@ -2,6 +2,7 @@
 
 import argparse
 import signal
+import sys
 
 from pytfc._cluster._server import ClusterSpec, Server, Tls
 
@@ -30,6 +31,8 @@ def main(options: argparse.Namespace) -> int:
     if any(files) and not all(files):
         raise ValueError("TLS needs all of --tls-authority, --tls-certificate and --tls-key")
     tls = Tls(*files) if all(files) else None
+    if sys.platform == "win32":
+        raise ValueError("A server needs the grpc module, which pytfc for Windows lacks")
     signal.pthread_sigmask(signal.SIG_BLOCK, _ENDINGS)
     with Server(
         cluster, threads=options.threads, cpus=options.cpus, tls=tls, insecure=options.insecure

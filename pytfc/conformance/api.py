@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import re
+import sys
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -75,7 +76,9 @@ class Api:
         self.ffi.cdef(_cdef.declarations(_paths.include_dir()) + "void free(void *);")
         self.path = library
         self.lib: Any = self.ffi.dlopen(library)
-        self.free: Callable[[Any], None] = self.ffi.dlopen(None).free
+        self.free: Callable[[Any], None] = self.ffi.dlopen(
+            "ucrtbase.dll" if sys.platform == "win32" else None
+        ).free
         self.called: set[str] = set()
         self.seconds_in_calls = 0.0
         self._declared = frozenset(_cdef.function_names(_paths.include_dir()))

@@ -2,10 +2,10 @@
 
 import contextlib
 import ctypes
-import fcntl
 import os
 import socket
 import struct
+import sys
 from pathlib import Path
 
 _NEW_NETWORK, _NEW_USER = 0x40000000, 0x10000000
@@ -17,6 +17,10 @@ def isolate_network(with_new_user: bool = True) -> bool:
 
     A process without privileges needs a new user namespace for that, and must have only one thread.
     """
+    if sys.platform != "linux":
+        return False
+    import fcntl
+
     unshare = ctypes.CDLL(None).unshare
     user = os.getuid()
     group = os.getgid()

@@ -4,6 +4,7 @@ import itertools
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ def compiled(source: str, *libraries: str) -> str:
     compiler = shutil.which(os.environ.get("CC", "cc"))
     if not compiler:
         raise Skip("A plugin needs a C compiler")
-    path = str(Path.cwd() / f"plugin{next(_numbers)}.so")
+    path = str(Path.cwd() / f"plugin{next(_numbers)}.{'dll' if sys.platform == 'win32' else 'so'}")
     command = [compiler, "-shared", "-fPIC", "-xc", "-", "-xnone", *libraries, "-o", path]
     subprocess.run(command, input=source, text=True, check=True)
     return path

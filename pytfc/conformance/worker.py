@@ -1,24 +1,21 @@
-"""Loads a library once, forks for each case that standard input names, and answers with a line of JSON."""
+"""Loads a library once, runs each case that standard input names, and answers with a line of JSON."""
 
-import ctypes
 import faulthandler
+import functools
 import json
 import os
-import resource
-import select
-import signal
 import sys
 import tempfile
+import threading
 import time
 import traceback
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import IO, Any
 
 from pytfc.conformance import comparison
 from pytfc.conformance.api import Api, CallFailed, MissingSymbol
 from pytfc.conformance.registry import Case, Skip, all_cases
-
-_OUTPUT_LIMIT = 3000
+from pytfc.conformance.runner import CAN_FORK
 
 
 def _describe(error: BaseException) -> str:
@@ -31,7 +28,7 @@ def _describe(error: BaseException) -> str:
     return "\n".join([f"{type(error).__name__}: {error}", *places])
 
 
-def _attempt(api: Api, case: Case) -> tuple[str, str]:
+def _outcome(api: Api, case: Case) -> tuple[str, str]:
     try:
         try:
             case.function(api, *case.arguments)
@@ -49,50 +46,37 @@ def _attempt(api: Api, case: Case) -> tuple[str, str]:
     return "passed", ""
 
 
-def _run_in_child(api: Api, case: Case, folder: Path, alive: int) -> NoReturn:
-    try:
-        os.setpgid(0, 0)
-        output = os.open(folder / "output", os.O_WRONLY | os.O_CREAT)
-        os.dup2(output, 1)
-        os.dup2(output, 2)
-        faulthandler.enable(all_threads=False)
-        (folder / "work").mkdir()
-        os.chdir(folder / "work")
-        os.register_at_fork(after_in_child=lambda: os.close(alive))
-        outcome, detail = _attempt(api, case)
-        (folder / "result").write_text(
-            json.dumps({"outcome": outcome, "detail": detail, "called": sorted(api.called)})
-        )
-        # The leak sanitizer, if it is there, would otherwise wait for an orderly exit.
-        getattr(ctypes.CDLL(None), "__lsan_do_recoverable_leak_check", int)()
-    finally:
-        os._exit(0)
+def _attempt(api: Api, case: Case) -> dict[str, Any]:
+    api.called.clear()
+    outcome, detail = _outcome(api, case)
+    return {"outcome": outcome, "detail": detail, "called": sorted(api.called)}
 
 
-def _run(api: Api, case: Case, folder: Path) -> dict[str, Any]:
-    # The pipe reads as closed when the child ends, however it ends.
-    ended, alive = os.pipe()
-    start = time.monotonic()
-    child = os.fork()
-    if child == 0:
-        _run_in_child(api, case, folder, alive)
-    os.close(alive)
-    hung = not select.select([ended], [], [], case.timeout)[0]
-    os.close(ended)
-    os.killpg(child, signal.SIGKILL)
-    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    result: dict[str, Any]
-    if hung:
-        result = {"outcome": "hung", "detail": f"No answer in {case.timeout} s"}
-    elif (folder / "result").exists():
-        result = json.loads((folder / "result").read_text())
-    else:
-        result = {
-            "outcome": "crashed",
-            "detail": signal.strsignal(-code) if code < 0 else f"Exit code {code}",
-        }
-    output = (folder / "output").read_text(errors="replace")[:_OUTPUT_LIMIT]
-    return {**result, "output": output, "seconds": time.monotonic() - start}
+def _run_here(api: Api, case: Case, folder: str, answers: IO[str]) -> dict[str, Any]:
+    """Where there is no fork. The runner collects the output, and replaces a worker that fails."""
+
+    def give_up() -> None:
+        hung = {"outcome": "hung", "detail": f"No answer in {case.timeout} s", "seconds": case.timeout}
+        print(json.dumps({**hung, "output": ""}), file=answers)
+        os._exit(1)
+
+    start, before, timer = time.monotonic(), Path.cwd(), threading.Timer(case.timeout, give_up)
+    faulthandler.enable(all_threads=False)
+    os.chdir(folder)
+    timer.start()
+    result = _attempt(api, case)
+    timer.cancel()
+    os.chdir(before)
+    return {**result, "output": "", "seconds": time.monotonic() - start}
+
+
+def _run(api: Api, case: Case, answers: IO[str]) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory(prefix="pytfc-case-", ignore_cleanup_errors=not CAN_FORK) as folder:
+        if not CAN_FORK:
+            return _run_here(api, case, folder, answers)
+        from pytfc.conformance import forking
+
+        return forking.run(functools.partial(_attempt, api, case), case.timeout, Path(folder))
 
 
 def _find(request: str) -> Case:
@@ -105,14 +89,13 @@ def main(library: str) -> None:
     # Whatever the library prints must stay out of the answers.
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     try:
         api = Api(library)
     except OSError as error:
         sys.exit(str(error))
+    print("ready", file=answers)
     for line in sys.stdin:
-        with tempfile.TemporaryDirectory(prefix="pytfc-case-") as folder:
-            print(json.dumps(_run(api, _find(line.rstrip("\n")), Path(folder))), file=answers)
+        print(json.dumps(_run(api, _find(line.rstrip("\n")), answers)), file=answers)
 
 
 if __name__ == "__main__":

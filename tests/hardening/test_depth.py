@@ -1,5 +1,6 @@
 """Deep and long programs, on a thread with a small stack. Each runs in a process of its own."""
 
+import os
 import sys
 import threading
 
@@ -137,7 +138,9 @@ CASES = [
 def test_on_a_small_stack(case):
     root = libraries.ROOT
     assert (
-        programs.run(sys.executable, __file__, case.__name__, env={"PYTHONPATH": f"{root}:{root}/tests"})
+        programs.run(
+            sys.executable, __file__, case.__name__, env={"PYTHONPATH": f"{root}{os.pathsep}{root}/tests"}
+        )
         == "done\n"
     )
 

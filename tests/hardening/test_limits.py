@@ -149,9 +149,7 @@ def test_memory_limit():
     source = """
         import pytfc
         from pytfc import ops
-
-        def peak():
-            return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024
+        from pytfc.cli._memory import peak_memory as peak
 
         kept, limit = [ops.Neg(1.0)], peak() + 50_000_000
         pytfc.set_memory_limit(limit)

@@ -1,6 +1,10 @@
 import pytest
 
 from pytfc.cli import main
+from support import libraries
+
+# These need stock TensorFlow itself, which the Python under Wine does not have.
+collect_ignore = ["test_compare.py", "test_old_models.py", "test_saved_objects.py"] * libraries.ON_WINDOWS
 
 
 @pytest.fixture

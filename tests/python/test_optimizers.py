@@ -1,7 +1,6 @@
 """Optimizers and schedules follow Keras step by step, and checkpoints resume them."""
 
 import pickle
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,7 @@ import pytest
 
 import pytfc
 from pytfc import errors, optimizers, schedules
-from support.programs import DIGITS, run
+from support.programs import DIGITS, with_stock
 
 RANDOM = np.random.default_rng(0)
 WEIGHTS = {"kernel": RANDOM.standard_normal((3, 4), "f4"), "bias": RANDOM.standard_normal(4, "f4")}
@@ -71,7 +70,7 @@ def stock(tmp_path_factory):
     jobs["restored"] = ("exchange_checkpoints", str(folder / "ours"), str(folder / "theirs"))
     (folder / "jobs").write_bytes(pickle.dumps(jobs))
     script = Path(__file__).with_name("stock_training.py")
-    run(sys.executable, script, folder / "jobs", env={"KERAS_BACKEND": "tensorflow"})
+    with_stock(script, folder / "jobs")
     return {**pickle.loads((folder / "jobs").read_bytes()), "theirs": folder / "theirs"}
 
 

@@ -4,7 +4,6 @@ import concurrent.futures
 import json
 import pickle
 import re
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,7 @@ import pytest
 import pytfc
 from pytfc import ops
 from pytfc.cli import main
-from support.programs import run
+from support.programs import with_stock
 
 MAKER = Path(__file__).with_name("stock_models.py")
 NAMES = re.findall(r"@maker\ndef (\w+)", MAKER.read_text())
@@ -22,7 +21,7 @@ NAMES = re.findall(r"@maker\ndef (\w+)", MAKER.read_text())
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
-    run(sys.executable, MAKER, folder, env={"KERAS_BACKEND": "tensorflow"})
+    with_stock(MAKER, folder)
     return folder
 
 
@@ -180,12 +179,7 @@ def trained(folder, tmp_path_factory):
             ours[name] = model(inputs)
         jobs["results", name] = ("predict", saved / name, inputs)
     (saved / "jobs").write_bytes(pickle.dumps(jobs))
-    run(
-        sys.executable,
-        MAKER.with_name("stock_training.py"),
-        saved / "jobs",
-        env={"KERAS_BACKEND": "tensorflow"},
-    )
+    with_stock(MAKER.with_name("stock_training.py"), saved / "jobs")
     return ours, pickle.loads((saved / "jobs").read_bytes())
 
 

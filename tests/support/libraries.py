@@ -3,16 +3,19 @@
 import importlib.util
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 INCLUDE = ROOT / "include"
+ON_WINDOWS = sys.platform == "win32"
+CORE_NAME = "tensorflow.dll" if ON_WINDOWS else "libtensorflow.so.2"
 SANITIZER = os.environ.get("PYTFC_SANITIZER")  # Set by tools/sanitize.py.
 
 
 def our_library():
     """$PYTFC_LIBRARY, or else the core that `make build` put in the package."""
-    return Path(os.environ.get("PYTFC_LIBRARY") or ROOT / "pytfc/_native/lib/libtensorflow.so.2").resolve()
+    return Path(os.environ.get("PYTFC_LIBRARY") or ROOT / "pytfc/_native/lib" / CORE_NAME).resolve()
 
 
 def stock_folder():
@@ -35,7 +38,7 @@ def needs_module(name):
     """Skips where the build left the module out, except in CI."""
     import pytest  # The workers of the op tests load this file too.
 
-    absent = not (our_library().parent / f"libpytfc_{name}.so").exists() and not os.environ.get("CI")
+    absent = not any(our_library().parent.glob(f"*pytfc_{name}.*")) and not os.environ.get("CI")
     return pytest.mark.skipif(absent, reason=f"the {name} module is not built: run `make deps`")
 
 
@@ -44,6 +47,12 @@ def unsanitized(test):
     import pytest
 
     return pytest.mark.skipif(bool(SANITIZER), reason="a sanitizer is in the way")(test)
+
+
+def not_on_windows(reason):
+    import pytest
+
+    return pytest.mark.skipif(ON_WINDOWS, reason=reason)
 
 
 def exported(library):

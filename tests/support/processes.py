@@ -13,13 +13,15 @@ from support import libraries
 class Worker:
     def __init__(self, library, module="support.worker", python="", **settings):
         environment = {**os.environ, "PYTHONPATH": str(libraries.ROOT / "tests"), "OPENBLAS_NUM_THREADS": "1"}
-        self.process = subprocess.Popen(
+        self.start = functools.partial(
+            subprocess.Popen,
             [*(python.split() or [sys.executable]), "-m", module, str(library)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=environment | settings,
         )
-        atexit.register(self.process.communicate)
+        self.process = self.start()
+        atexit.register(lambda: self.process.communicate())
 
     def send(self, method, *arguments):
         pickle.dump((method, arguments), self.process.stdin)
@@ -27,7 +29,12 @@ class Worker:
 
     def receive(self):
         """The reply; or a str, if the library crashed or hung."""
-        return pickle.load(self.process.stdout)
+        try:
+            return pickle.load(self.process.stdout)
+        except EOFError:  # A worker under Wine cannot fork.
+            dead, self.process = self.process, self.start()
+            dead.communicate()
+            return f"the process died with status {dead.returncode}"
 
     def ask(self, method, *arguments):
         self.send(method, *arguments)

@@ -21,6 +21,16 @@ def run(*command, env=None, **options):
     return result.stdout
 
 
+def with_stock(script, *arguments):
+    """Runs a script that imports TensorFlow. Under Wine, the host's Python does."""
+    run(
+        os.environ.get("PYTFC_STOCK_PYTHON", sys.executable),
+        script,
+        *arguments,
+        env={"KERAS_BACKEND": "tensorflow"},
+    )
+
+
 def python(source, *arguments, **options):
     return run(sys.executable, "-c", textwrap.dedent(source), *arguments, cwd=libraries.ROOT, **options)
 

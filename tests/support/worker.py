@@ -2,9 +2,9 @@
 
 import contextlib
 import ctypes
+import faulthandler
 import os
 import pickle
-import resource as limits
 import runpy
 import select
 import signal
@@ -314,36 +314,53 @@ class Library:
         )
 
 
+def alarm(seconds):
+    """Ends the process after that long. Zero cancels it."""
+    if sys.platform != "win32":
+        signal.alarm(seconds)
+    elif seconds:
+        faulthandler.dump_traceback_later(seconds, exit=True)
+    else:
+        faulthandler.cancel_dump_traceback_later()
+
+
 def serve(library, requests, replies):
     with contextlib.suppress(EOFError):
         while True:
             method, arguments = pickle.load(requests)
-            signal.alarm(SECONDS_FOR_A_REQUEST)
+            alarm(SECONDS_FOR_A_REQUEST)
             with library.cleanup:
                 reply = getattr(library, method)(*arguments)
-            signal.alarm(0)
+            alarm(0)
             pickle.dump(reply, replies)
             replies.flush()
 
 
-def main(path, library_class=Library):
-    """Serves from a forked child, so that a crash or a hang does not cost another load of the library."""
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
+def fork_until_the_end(replies):
+    """Returns in each child, so that a crash or a hang does not cost another load of the library."""
+    import resource as limits
+
     limits.setrlimit(limits.RLIMIT_CORE, (0, 0))
-    cdef = runpy.run_path(libraries.ROOT / "pytfc/_binding/_cdef.py")
-    ffi.cdef(cdef["declarations"](libraries.INCLUDE))
-    lib = ffi.dlopen(path)
-    for op_library in filter(None, os.environ.get("PYTFC_OP_LIBRARIES", "").split(os.pathsep)):
-        ctypes.CDLL(op_library, ctypes.RTLD_GLOBAL)
     hang_up = select.poll()
     hang_up.register(sys.stdin, select.POLLHUP)
     while child := os.fork():
         status = os.waitpid(child, 0)[1]
         if not status or hang_up.poll(0):  # Stock may crash as it exits.
-            return
+            sys.exit()
         pickle.dump(f"the process died with status {os.waitstatus_to_exitcode(status)}", replies)
         replies.flush()
+
+
+def main(path, library_class=Library):
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    cdef = runpy.run_path(libraries.ROOT / "pytfc/_binding/_cdef.py")
+    ffi.cdef(cdef["declarations"](libraries.INCLUDE))
+    lib = ffi.dlopen(path)
+    for op_library in filter(None, os.environ.get("PYTFC_OP_LIBRARIES", "").split(os.pathsep)):
+        ctypes.CDLL(op_library, ctypes.RTLD_GLOBAL)
+    if sys.platform != "win32":
+        fork_until_the_end(replies)
     library = library_class(lib)
     serve(library, sys.stdin.buffer, replies)
     if library.context:

@@ -5,6 +5,8 @@
 
 enum { LONGEST_NAME = 255 };
 
+const char *const stub_libraries[] = {"libtensorflow_framework.so.2", "libtensorflow_cc.so.2", NULL};
+
 static Status *read_segment(File *file, const Elf64_Ehdr *header, int index, Elf64_Phdr *segment) {
   return file_read_at(file, header->e_phoff + (uint64_t)index * sizeof *segment, segment, sizeof *segment);
 }

@@ -2,6 +2,9 @@
 #include "base/c_locale.h"
 
 #include <locale.h>
+#ifdef __APPLE__
+#include <xlocale.h>
+#endif
 
 #include "base/sync.h"
 

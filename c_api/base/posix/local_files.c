@@ -1,148 +1,86 @@
-// The file system of this machine.
+// Files through POSIX's calls.
 #include "base/local_files.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/memory.h"
 
-enum { WRITE_BUFFER_SIZE = 64 << 10 };
+#ifdef __APPLE__
+#define st_mtim st_mtimespec
+#endif
 
-typedef struct LocalFile {
-  File base;
-  int descriptor;
-  StrBuilder pending;
-  char path[];
-} LocalFile;
-
-static const char *local(const char *path) { return strncmp(path, "file://", 7) == 0 ? path + 7 : path; }
 static Status *outcome(int result, const char *path) {
   return result < 0 ? fail_with_errno(errno, path) : OK;
 }
 
-static Status *open_file(const FileSystem *system, const char *path, FileMode mode, File **result) {
-  static const int flags[] = {[FILE_READ] = O_RDONLY,
+bool is_path_separator(char c) { return c == '/'; }
+size_t path_root_size(const char *path) { return *path == '/'; }
+bool name_matches(const char *pattern, const char *name) { return fnmatch(pattern, name, 0) == 0; }
+
+Status *local_open(const char *path, FileMode mode, int *descriptor) {
+  // Without O_NONBLOCK, opening a pipe to read would wait for a writer.
+  static const int flags[] = {[FILE_READ] = O_RDONLY | O_NONBLOCK,
                               [FILE_WRITE] = O_WRONLY | O_CREAT | O_TRUNC,
                               [FILE_APPEND] = O_WRONLY | O_CREAT | O_APPEND};
-  size_t path_size = strlen(path) + 1;
-  SCOPED(mem_free_scoped) LocalFile *file = mem_zeroed(1, sizeof *file + path_size);
-  TRY_ALLOC(file);
-  file->base.system = system;
-  memcpy(file->path, path, path_size);
-  // Without O_NONBLOCK, opening a pipe to read would wait for a writer.
-  file->descriptor = open(local(path), flags[mode] | O_CLOEXEC | (mode == FILE_READ ? O_NONBLOCK : 0), 0666);
-  TRY(outcome(file->descriptor, path));
-  *result = &TAKE(file)->base;
-  return OK;
+  *descriptor = open(path, flags[mode] | O_CLOEXEC, 0666);
+  return outcome(*descriptor, path);
 }
 
-static Status *read_at(File *base, uint64_t offset, void *data, size_t size, size_t *got) {
-  LocalFile *file = (LocalFile *)base;
-  for (*got = 0; *got < size;) {
-    ssize_t count = pread(file->descriptor, (char *)data + *got, size - *got, (off_t)(offset + *got));
-    if (count == 0) break;
-    if (count < 0 && errno != EINTR) return fail_with_errno(errno, file->path);
-    *got += (size_t)MAX(count, 0);
+Status *local_read(LocalFile file, uint64_t offset, void *data, size_t size, size_t *count) {
+  for (;;) {
+    ssize_t result = pread(file.descriptor, data, size, (off_t)offset);
+    *count = (size_t)MAX(result, 0);
+    if (result >= 0 || errno != EINTR) return outcome((int)result, file.path);
   }
-  return OK;
 }
 
-static Status *write_through(LocalFile *file, Str bytes) {
-  while (bytes.size) {
-    ssize_t count = write(file->descriptor, bytes.data, bytes.size);
-    if (count < 0 && errno != EINTR) return fail_with_errno(errno, file->path);
-    bytes = str_slice(bytes, (size_t)MAX(count, 0), bytes.size);
-  }
-  return OK;
+Status *local_write(LocalFile file, Str bytes, size_t *count) {
+  ssize_t result = write(file.descriptor, bytes.data, bytes.size);
+  *count = (size_t)MAX(result, 0);
+  return result < 0 && errno != EINTR ? fail_with_errno(errno, file.path) : OK;
 }
 
-static Status *flush_file(File *base) {
-  LocalFile *file = (LocalFile *)base;
-  Status *status = write_through(file, builder_str(&file->pending));
-  builder_truncate(&file->pending, 0);
-  return status;
+Status *local_sync(LocalFile file) {
+#ifdef F_FULLFSYNC
+  if (fcntl(file.descriptor, F_FULLFSYNC) == 0) return OK;  // macOS's fsync leaves the disk's cache alone.
+#endif
+  return outcome(fsync(file.descriptor), file.path);
 }
 
-static Status *append(File *base, Str bytes) {
-  LocalFile *file = (LocalFile *)base;
-  if (file->pending.size + bytes.size > WRITE_BUFFER_SIZE) TRY(flush_file(base));
-  if (bytes.size > WRITE_BUFFER_SIZE) return write_through(file, bytes);
-  builder_add(&file->pending, bytes);
-  TRY_ALLOC(!file->pending.failed);
-  return OK;
-}
+Status *local_close(LocalFile file) { return outcome(close(file.descriptor), file.path); }
 
-static Status *sync_file(File *base) {
-  LocalFile *file = (LocalFile *)base;
-  TRY(flush_file(base));
-  return outcome(fsync(file->descriptor), file->path);
-}
-
-static Status *close_file(File *base) {
-  SCOPED(mem_free_scoped) LocalFile *file = (LocalFile *)base;
-  Status *status = flush_file(base);
-  builder_free(&file->pending);
-  int closed = close(file->descriptor);
-  return status ? status : outcome(closed, file->path);
-}
-
-static Status *describe(const FileSystem *system, const char *path, FileInfo *info) {
+Status *local_info(const char *path, FileInfo *info) {
   struct stat facts;
-  TRY(outcome(stat(local(path), &facts), path));
+  TRY(outcome(stat(path, &facts), path));
   *info = (FileInfo){facts.st_size, facts.st_mtim.tv_sec * 1000000000 + facts.st_mtim.tv_nsec,
                      S_ISDIR(facts.st_mode)};
   return OK;
 }
 
-static Status *remove_file(const FileSystem *system, const char *path) {
-  return outcome(unlink(local(path)), path);
-}
-
-static Status *rename_file(const FileSystem *system, const char *from, const char *to) {
-  return outcome(rename(local(from), local(to)), from);
-}
-
-static Status *make_directory(const FileSystem *system, const char *path) {
-  return outcome(mkdir(local(path), 0755), path);
-}
-
-static Status *remove_directory(const FileSystem *system, const char *path) {
-  return outcome(rmdir(local(path)), path);
-}
+Status *local_remove(const char *path) { return outcome(unlink(path), path); }
+Status *local_rename(const char *from, const char *to) { return outcome(rename(from, to), from); }
+Status *local_make_directory(const char *path) { return outcome(mkdir(path, 0755), path); }
+Status *local_remove_directory(const char *path) { return outcome(rmdir(path), path); }
 
 DEFINE_SCOPED(DIR, closedir)
 
-static Status *list(const FileSystem *system, const char *path, PathList *names) {
-  SCOPED(closedir_scoped) DIR *directory = opendir(local(path));
+Status *local_list(const char *path, PathList *names) {
+  SCOPED(closedir_scoped) DIR *directory = opendir(path);
   if (!directory) return fail_with_errno(errno, path);
   for (const struct dirent *entry; (entry = readdir(directory));)
     if (!text_equal(entry->d_name, ".") && !text_equal(entry->d_name, ".."))
       TRY_ALLOC(path_list_add(names, str_of(entry->d_name)));
   return OK;
 }
-
-const FileSystem local_file_system = {
-    .scheme = "file",
-    .open = open_file,
-    .read_at = read_at,
-    .append = append,
-    .flush = flush_file,
-    .sync = sync_file,
-    .close = close_file,
-    .info = describe,
-    .remove = remove_file,
-    .rename = rename_file,
-    .make_directory = make_directory,
-    .remove_directory = remove_directory,
-    .list = list,
-};
 
 static bool is_file_at(int descriptor, const char *path) {
   struct stat opened, named;
@@ -194,7 +132,28 @@ void local_sync_directory(const char *path) {
   close(directory);
 }
 
-char *local_real_path(const char *path) { return realpath(path, NULL); }
+Status *local_resolve(const char *path, char **real) {
+  *real = realpath(path, NULL);
+  return *real ? OK : fail_with_errno(errno, path);
+}
+
+Status *local_normalize(const char *path, char **normal) {
+  TRY_ALLOC(*normal = mem_strdup(path));
+  return OK;
+}
+
+bool local_read_link(StrBuilder *place, StrBuilder *target) {
+  char *room = builder_extend(target, PATH_MAX);
+  if (!room) return false;
+  ssize_t size = readlink(place->data, room, PATH_MAX);
+  builder_truncate(target, (size_t)MAX(size, 0));
+  return size < 0 ? errno == EINVAL || errno == ENOENT || errno == ENOTDIR : size < PATH_MAX;
+}
+
+bool local_is_special(const char *path) {
+  struct stat facts;
+  return stat(path, &facts) == 0 && !S_ISREG(facts.st_mode) && !S_ISDIR(facts.st_mode);
+}
 
 bool local_is_replaceable(const char *path) {
   struct stat facts;

@@ -1,18 +1,20 @@
-// Clocks, futexes and threads on Linux.
+// Clocks and threads.
 #include "base/sync.h"
 
-#include <limits.h>
-#include <linux/futex.h>
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/random.h>
-#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "base/float_mode.h"
 
-enum { NS_PER_MS = 1000000, NS_PER_SECOND = 1000000000 };
+#ifdef __APPLE__
+#define CLOCK_MONOTONIC_COARSE CLOCK_MONOTONIC
+#endif
+
+enum { NS_PER_SECOND = 1000000000, DEFAULT_STACK_SIZE = 8 << 20 };
 
 static int64_t read_clock(clockid_t clock) {
   struct timespec now;
@@ -23,48 +25,6 @@ static int64_t read_clock(clockid_t clock) {
 int64_t monotonic_ns(void) { return read_clock(CLOCK_MONOTONIC); }
 int64_t coarse_monotonic_ns(void) { return read_clock(CLOCK_MONOTONIC_COARSE); }
 int64_t wall_clock_ns(void) { return read_clock(CLOCK_REALTIME); }
-
-int64_t deadline_after_ms(int64_t milliseconds) {
-  int64_t deadline;
-  bool finite = milliseconds > 0 && CHECKED_MUL(milliseconds, NS_PER_MS, &deadline) &&
-                CHECKED_ADD(deadline, monotonic_ns(), &deadline);
-  return finite ? deadline : NO_DEADLINE;
-}
-
-void futex_wait(atomic_uint *word, unsigned expected, int64_t deadline_ns) {
-  struct timespec deadline = {deadline_ns / NS_PER_SECOND, deadline_ns % NS_PER_SECOND};
-  syscall(SYS_futex, word, FUTEX_WAIT_BITSET_PRIVATE, expected, deadline_ns == NO_DEADLINE ? NULL : &deadline,
-          NULL, FUTEX_BITSET_MATCH_ANY);
-}
-
-void sleep_until(int64_t deadline_ns) {
-  atomic_uint unchanging = 0;
-  while (monotonic_ns() < deadline_ns) futex_wait(&unchanging, 0, deadline_ns);
-}
-
-void futex_wake_all(atomic_uint *word) {
-  syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
-}
-
-bool condition_wait(Condition *condition, Mutex *mutex, int64_t deadline_ns) {
-  condition->sleepers++;
-  unsigned sequence = condition->sequence;
-  mutex_unlock(mutex);
-  futex_wait(&condition->sequence, sequence, deadline_ns);
-  mutex_lock(mutex);
-  condition->sleepers--;
-  return deadline_ns == NO_DEADLINE || monotonic_ns() < deadline_ns;
-}
-
-void condition_broadcast(Condition *condition) {
-  condition->sequence++;
-  if (condition->sleepers) futex_wake_all(&condition->sequence);
-}
-
-void condition_wake_one(Condition *condition) {
-  condition->sequence++;
-  if (condition->sleepers) syscall(SYS_futex, &condition->sequence, FUTEX_WAKE_PRIVATE, 1);
-}
 
 // A blocked fault would end the process without its crash handler, and a blocked timer would hide our threads
 // from a profiler.
@@ -80,6 +40,9 @@ static sigset_t blocked_signals(void) {
 Status *thread_start(Thread *thread, size_t stack_size, void *(*function)(void *), void *argument) {
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
+#ifdef __APPLE__
+  if (!stack_size) stack_size = DEFAULT_STACK_SIZE;  // Its own default is 512 KB.
+#endif
   if (stack_size) pthread_attr_setstacksize(&attributes, stack_size);
   CLIENT_FLOAT_MODE;  // The thread inherits this, and the mask.
   sigset_t blocked = blocked_signals(), before;
@@ -101,6 +64,10 @@ void on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(voi
 
 uint64_t random_seed(void) {
   uint64_t seed;
+#ifdef __APPLE__
+  if (getentropy(&seed, sizeof seed) == 0) return seed;
+#else
   if (getrandom(&seed, sizeof seed, GRND_NONBLOCK) == sizeof seed) return seed;
+#endif
   return (uint64_t)wall_clock_ns() * 0x9e3779b97f4a7c15u + (uint64_t)getpid();
 }

@@ -1,12 +1,8 @@
-// Shared libraries through dlopen, the temporary folder, and free ports.
+// Shared libraries through dlopen, and the temporary folder.
 #include "base/system.h"
 
-#include <arpa/inet.h>
 #include <dlfcn.h>
-#include <netinet/in.h>
 #include <stdlib.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 #include "base/memory.h"
 
@@ -20,6 +16,7 @@ Status *shared_library_open(const char *path, void **library) {
   return *library ? OK : loader_error(path);
 }
 
+#ifdef RTLD_DEEPBIND
 static bool stock_is_loaded(void) {
   void *framework = shared_library_loaded("libtensorflow_framework.so.2");
   return framework && !dlsym(framework, "TFC_Version");
@@ -38,6 +35,12 @@ Status *shared_library_open_apart(const char *path, void **library, bool *binds_
   *library = dlopen(path, RTLD_NOW | RTLD_LOCAL | (beside_stock && !*binds_to_stock ? RTLD_DEEPBIND : 0));
   return *library ? OK : loader_error(path);
 }
+#else
+Status *shared_library_open_apart(const char *path, void **library, bool *binds_to_stock) {
+  *binds_to_stock = false;
+  return shared_library_open(path, library);
+}
+#endif
 
 Status *shared_library_symbol(void *library, const char *name, void **symbol) {
   *symbol = dlsym(library, name);
@@ -69,27 +72,4 @@ const char *temporary_directory(void) {
     if (path && succeeded(file_info(path, &info)) && info.is_directory) return path;
   }
   return "/tmp";
-}
-
-bool host_is_loopback(Str host) {
-  char text[INET6_ADDRSTRLEN] = "";
-  struct in_addr v4;
-  struct in6_addr v6;
-  if (str_starts_with(host, "[") && str_ends_with(host, "]")) host = str_slice(host, 1, host.size - 1);
-  if (host.size >= sizeof text) return false;
-  memcpy(text, host.data, host.size);
-  if (inet_pton(AF_INET, text, &v4) == 1) return ntohl(v4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-  if (inet_pton(AF_INET6, text, &v6) == 1) return IN6_IS_ADDR_LOOPBACK(&v6);
-  return strcasecmp(text, "localhost") == 0;
-}
-
-int unused_port(void) {
-  int descriptor = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-  if (descriptor < 0) return -1;
-  struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-  socklen_t size = sizeof address;
-  bool bound = bind(descriptor, (struct sockaddr *)&address, size) == 0 &&
-               getsockname(descriptor, (struct sockaddr *)&address, &size) == 0;
-  close(descriptor);
-  return bound ? ntohs(address.sin_port) : -1;
 }

@@ -200,7 +200,9 @@ static Status *try_to_send(Link *link, const PbQueueItem *item, Reply *reply, Pe
   TRY(network_peer(link->network, link->task->address, &peer));
   if (!link->stream) TRY(grpc->stream_open(peer->channel, EAGER_SERVICE "StreamingEnqueue", &link->stream));
   TRY(write_request(link, item, reply, &request));
+  link->is_sending = true;
   *is_sent = grpc->send(link->stream, &(RpcMessage){builder_str(&request)}, peer_wait_poller(wait));
+  link->is_sending = false;
   if (!*is_sent && !link->send_failure) link->send_failure = peer_wait_check(wait);
   reply->is_unwatched &= *is_sent;
   LOCK(&link->mutex);
@@ -232,18 +234,9 @@ Status *link_send(Link *link, const PbQueueItem *item, int num_outputs, const St
   }
 }
 
-static bool mutex_try_lock(Mutex *mutex) { return pthread_mutex_trylock(mutex) == 0; }
-
 static bool has_releases_to_send(Link *link) {
   LOCK(&link->mutex);
   return link->releases.count && link->num_outstanding < MAX_OUTSTANDING;
-}
-
-// A long send to a worker that is busy must not delay the keep-alive calls.
-static bool is_sending(Link *link) {
-  if (!mutex_try_lock(&link->send_mutex)) return true;
-  mutex_unlock(&link->send_mutex);
-  return false;
 }
 
 static void do_upkeep(void *context, const Stop *stopping) {
@@ -258,7 +251,7 @@ static void do_upkeep(void *context, const Stop *stopping) {
       link->last_keep_alive_ns = now;
   }
   SCOPED(object_release_scoped) Reply *reply = NULL;
-  if (has_releases_to_send(link) && !is_sending(link))
+  if (has_releases_to_send(link) && !link->is_sending)
     status_free(link_send(link, NULL, 0, stopping, &reply));
 }
 

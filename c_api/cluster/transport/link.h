@@ -49,6 +49,7 @@ struct Link {
 
   Mutex send_mutex;  // Taken before `mutex`. Guards `stream`.
   RpcCall *stream;
+  atomic_bool is_sending;        // A long send to a worker that is busy must not delay the keep-alive calls.
   Status *_Atomic send_failure;  // Why a sender has cancelled the stream, or NULL.
   Mutex mutex;                   // Guards what follows.
   Condition changed;

@@ -11,8 +11,8 @@ static void destroy_network(Object *object) {
   Network *network = (Network *)object;
   MAP_EACH (entry, &network->channels) network->grpc->channel_free(((Peer *)entry->value)->channel);
   map_free(&network->channels);
-  if (network->tls.private_key)
-    explicit_bzero((char *)network->tls.private_key, strlen(network->tls.private_key));
+  // The compiler would drop a memset of what is about to be freed.
+  for (volatile char *key = (char *)network->tls.private_key; key && *key; key++) *key = 0;
   arena_free(&network->arena);
 }
 

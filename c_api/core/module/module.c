@@ -14,7 +14,7 @@ static Status *open_module(Module *module) {
   SCOPED(mem_free_scoped) char *directory = own_library_directory();
   SCOPED(builder_free) StrBuilder path = {0};
   TRY_ALLOC(directory);
-  builder_format(&path, "%s/libpytfc_%s.so", directory, module->name);
+  builder_format(&path, "%s/" MODULE_FILE_NAME, directory, module->name);
   TRY_ALLOC(!path.failed);
   void *library = NULL, *entry = NULL;
   TRY(shared_library_open_apart(path.data, &library, &module->binds_to_stock));
@@ -29,9 +29,10 @@ static Status *open_module(Module *module) {
 Status *module_load(Module *module, void *table_pointer) {
   Status *status = module->table ? OK : open_module(module);
   if (status && status->code == NOT_FOUND)
-    return status_recode(status_prefix(status, "This needs the %s module. Install %s, and build again. ",
-                                       module->name, module->packages),
-                         UNIMPLEMENTED);
+    return status_recode(
+        status_prefix(status, "This needs the %s module, which is built where %s can be had. ", module->name,
+                      module->packages),
+        UNIMPLEMENTED);
   *(const void **)table_pointer = module->table;
   return status;
 }

@@ -1,11 +1,10 @@
 // What the client's and the server's halves of the module share.
 #pragma once
 
-#include <grpc/grpc.h>
-#include <grpc/grpc_security.h>
 #include <pthread.h>
 
 #include "core/module/grpc.h"
+#include "modules/grpc/versions.h"
 
 extern const ModuleHost *host;
 

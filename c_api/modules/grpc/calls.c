@@ -1,6 +1,5 @@
 // The module's entry, and what a call can do on either side.
 #include <grpc/byte_buffer_reader.h>
-#include <grpc/support/log.h>
 
 #include "modules/grpc/adapter.h"
 
@@ -178,15 +177,12 @@ static Status *receive(RpcCall *call, CancelCheck poll, StrBuilder *message, boo
   return call->code ? status_of_call(call) : host->fail(UNAVAILABLE, "The peer closed the stream");
 }
 
-static void log_nothing(gpr_log_func_args *arguments) {}
-
 GrpcModule module = {{MODULE_VERSION}, .send = send_message,   .receive = receive,
                      .cancel = cancel, .call_free = call_free, .is_cancelled = is_cancelled};
 
 const ModuleHeader *pytfc_module_entry(const ModuleHost *given) {
   host = given;
   if (given->version != MODULE_VERSION) return NULL;
-  gpr_set_log_function(log_nothing);
   grpc_init();
   fill_client_half();
   fill_server_half();

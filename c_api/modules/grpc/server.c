@@ -50,7 +50,8 @@ static Status *listener_new(const char *address, const Tls *tls, RpcListener **l
   made->queue = grpc_completion_queue_create_for_pluck(NULL);
   grpc_server_register_completion_queue(made->server, made->queue, NULL);
   grpc_server_credentials *credentials = credentials_for(tls);
-  *port = grpc_server_add_http2_port(made->server, address, credentials);
+  // TLS that could not be set up must not pass for plain text.
+  *port = tls->authority && !credentials ? 0 : grpc_server_add_http2_port(made->server, address, credentials);
   grpc_server_credentials_release(credentials);
   if (*port) return *listener = made, OK;
   listener_stop(made);

@@ -1,8 +1,8 @@
 // The BLAS routines in which LAPACK spends most of its time, for real numbers.
 //
 // The reference BLAS is ten times slower than the core's product, and a tuned one is ten times the core's
-// size. So the module defines these itself. The loader finds them before those of the libraries that it
-// links.
+// size. So the module defines these itself. They are hidden, so only the LAPACK that is linked into the
+// module calls them.
 #pragma once
 
 #include "core/module/linalg.h"
@@ -24,7 +24,6 @@ typedef void Symv(Char, Int, const double *, const double *, Int, const double *
                   double *, Int, size_t);
 typedef void Ger(Int, Int, const double *, const double *, Int, const double *, Int, double *, Int);
 
-#pragma GCC visibility push(default)
 Gemm dgemm_;
 Syrk dsyrk_;
 Syr2k dsyr2k_;
@@ -32,6 +31,5 @@ Trsm dtrsm_, dtrmm_;
 Gemv dgemv_;
 Symv dsymv_;
 Ger dger_;
-#pragma GCC visibility pop
 
 void lend_product(AddProduct product);

@@ -1,5 +1,1 @@
-if(CMAKE_CXX_COMPILER)
-  add_module(sentencepiece HEADERS sentencepiece_processor.h LIBRARIES sentencepiece)
-else()
-  message(STATUS "Leaving out the sentencepiece module, which needs a C++ compiler")
-endif()
+add_module(sentencepiece HEADERS sentencepiece_processor.h LIBRARIES sentencepiece)

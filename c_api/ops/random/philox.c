@@ -48,7 +48,7 @@ Philox philox_from_seeds(const Tensor *seeds) {
 static uint64_t process_salt;
 
 static void change_salt(void) { process_salt = random_seed(); }
-static void watch_forks(void) { pthread_atfork(NULL, NULL, change_salt); }
+static void watch_forks(void) { on_fork(NULL, NULL, change_salt); }
 
 Status *prepare_stream(Kernel *kernel, void *state) {
   static Once once;

@@ -1,6 +1,7 @@
 """Defining ops (ops.h), and loading them from libraries."""
 
 import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -16,7 +17,7 @@ from pytfc.conformance.plugins import (
     plugin,
     register_kernel,
 )
-from pytfc.conformance.registry import case
+from pytfc.conformance.registry import Skip, case
 from pytfc.dtypes import DType
 from pytfc.errors import Code
 
@@ -265,6 +266,8 @@ def library_with_a_mistake_registers_nothing(c: Api) -> None:
     stock="accepts the first, has hardware devices, and has a C++ API",
 )
 def unusable_library_says_why(c: Api, library: tuple[str, Code, str]) -> None:
+    if sys.platform == "win32" and library[0].startswith("extern"):
+        raise Skip("a DLL cannot leave a symbol undefined")
     with c.fails(library[1], library[2]):
         c.TF_LoadPluggableDeviceLibrary(compiled(library[0]))
 

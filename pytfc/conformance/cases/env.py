@@ -2,6 +2,7 @@
 
 import os
 import socket
+import sys
 import threading
 import time
 from pathlib import Path
@@ -130,7 +131,7 @@ def thread(c: Api) -> None:
 
 @case()
 def shared_library(c: Api) -> None:
-    library = c.TF_LoadSharedLibrary("libm.so.6")
+    library = c.TF_LoadSharedLibrary("ucrtbase.dll" if sys.platform == "win32" else "libm.so.6")
     assert c.ffi.cast("double (*)(double)", c.TF_GetSymbolFromLibrary(library, "sqrt"))(9) == 3
     with c.fails(None):
         c.TF_GetSymbolFromLibrary(library, "no_such_symbol")

@@ -1,6 +1,7 @@
 """Running graphs."""
 
 import os
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -22,7 +23,7 @@ from pytfc.conformance.helpers import (
     shape,
     tensor_value,
 )
-from pytfc.conformance.registry import case
+from pytfc.conformance.registry import Skip, case
 from pytfc.errors import Code
 
 
@@ -377,6 +378,8 @@ def many_threads_run_at_once(c: Api) -> None:
 
 @case(stock="starts two threads")
 def one_thread_means_the_callers(c: Api) -> None:
+    if sys.platform != "linux":
+        raise Skip("threads are counted in /proc")
     before = len(list(Path("/proc/self/task").iterdir()))
     graph = Graph(c)
     x = graph.placeholder()
@@ -387,6 +390,8 @@ def one_thread_means_the_callers(c: Api) -> None:
 
 @case(stock="hangs", timeout=5)
 def forked_child_runs_its_parents_session(c: Api) -> None:
+    if sys.platform == "win32":
+        raise Skip("Windows has no fork")
     graph = Graph(c)
     x = graph.placeholder()
     total = graph.op("Sum", graph.op("MatMul", x, x), graph.const([0, 1]))

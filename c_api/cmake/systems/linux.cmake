@@ -1,8 +1,20 @@
-# The names and symbol versions under which programs know TensorFlow's library, and the installation.
+set(base_folders posix linux)
+find_package(Threads REQUIRED)
+set_target_properties(tensorflow PROPERTIES SOVERSION 2)
+target_link_libraries(tensorflow PRIVATE m Threads::Threads ${CMAKE_DL_LIBS})
+target_link_options(tensorflow PRIVATE LINKER:-Bsymbolic LINKER:-z,nodelete LINKER:--gc-sections)
+if(NOT CMAKE_C_FLAGS MATCHES "sanitize")
+  set(complete_link LINKER:--no-undefined)
+endif()
+target_link_options(tensorflow PRIVATE ${complete_link})
+set(module_libraries m Threads::Threads)
+set(module_link_options ${complete_link} LINKER:--exclude-libs,ALL)
+
+# The names and symbol versions under which programs know TensorFlow's library.
 #
 # The core's symbols have no version. A program that asks for one is satisfied as long as the file that it
 # names has that version node, so the core and the stubs all carry the two nodes, empty.
-set(package_dir ${CMAKE_CURRENT_LIST_DIR}/package)
+set(package_dir ${PROJECT_SOURCE_DIR}/cmake/package)
 set(other_names tensorflow_cc tensorflow_framework)
 
 foreach(name ${other_names})
@@ -19,11 +31,3 @@ foreach(name tensorflow ${other_names})
   target_link_options(${name} PRIVATE LINKER:--version-script=${package_dir}/versions.map)
   set_property(TARGET ${name} APPEND PROPERTY LINK_DEPENDS ${package_dir}/versions.map)
 endforeach()
-
-configure_file(${package_dir}/tensorflow.pc.in tensorflow.pc @ONLY)
-
-# The whole folder: the core, its other names, and whichever optional modules were built beside it.
-install(DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/ DESTINATION lib USE_SOURCE_PERMISSIONS)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/../include/ DESTINATION include)
-install(FILES ${PROJECT_BINARY_DIR}/tensorflow.pc DESTINATION lib/pkgconfig)
-install(FILES ${package_dir}/tensorflow-config.cmake DESTINATION lib/cmake/tensorflow)

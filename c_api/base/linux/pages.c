@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <malloc.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -51,4 +52,15 @@ void mem_discard(void *memory, size_t size) {
   size_t page = page_size();
   size_t before = -(uintptr_t)memory & (page - 1);
   if (size >= before + page) madvise((char *)memory + before, (size - before) & -page, MADV_DONTNEED);
+}
+
+size_t thread_stack(uintptr_t *lowest) {
+  pthread_attr_t attributes;
+  void *address = NULL;
+  size_t size = 0;
+  if (pthread_getattr_np(pthread_self(), &attributes) != 0) return 0;
+  pthread_attr_getstack(&attributes, &address, &size);
+  pthread_attr_destroy(&attributes);
+  *lowest = (uintptr_t)address;
+  return size;
 }

@@ -17,13 +17,17 @@ static Code code_of_errno(int error_number) {
       {PERMISSION_DENIED, {EPERM, EACCES, EROFS}},
       {FAILED_PRECONDITION,
        {ENOTEMPTY, EISDIR, ENOTDIR, EADDRINUSE, EBADF, EBUSY, ECHILD, ENOTCONN, EPIPE, ETXTBSY}},
-      {RESOURCE_EXHAUSTED, {ENOSPC, EDQUOT, EMFILE, EMLINK, ENFILE, ENOBUFS, ENODATA, ENOMEM, EUSERS}},
+      {RESOURCE_EXHAUSTED, {ENOSPC, EMFILE, EMLINK, ENFILE, ENOBUFS, ENODATA, ENOMEM}},
       {OUT_OF_RANGE, {EFBIG, EOVERFLOW, ERANGE}},
       {UNIMPLEMENTED, {ENOSYS, ENOTSUP, EAFNOSUPPORT, EPROTONOSUPPORT, EXDEV}},
       {UNAVAILABLE,
        {EAGAIN, ECONNREFUSED, ECONNABORTED, ECONNRESET, EINTR, EHOSTUNREACH, ENETDOWN, ENETUNREACH, ENOLCK}},
-      {ABORTED, {EDEADLK, ESTALE}},
+      {ABORTED, {EDEADLK}},
       {CANCELLED, {ECANCELED}},
+#ifndef _WIN32
+      {RESOURCE_EXHAUSTED, {EDQUOT, EUSERS}},
+      {ABORTED, {ESTALE}},
+#endif
   };
   for (size_t g = 0; g < COUNT_OF(groups); g++)
     for (const int *number = groups[g].numbers; *number; number++)
@@ -32,6 +36,5 @@ static Code code_of_errno(int error_number) {
 }
 
 Status *fail_with_errno(int error_number, const char *context) {
-  char text[128];
-  return fail(code_of_errno(error_number), "%s; %s", context, strerror_r(error_number, text, sizeof text));
+  return fail(code_of_errno(error_number), "%s; %s", context, strerror(error_number));
 }

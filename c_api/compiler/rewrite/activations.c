@@ -54,53 +54,55 @@ static Value *emit_reshaped_softmax(Builder *b, Match *match) {
   return fits && ir_keeps_axes(reshaped->producer) ? ir_softmax(b, x) : NULL;
 }
 
-#define RAMP MAP(RELU6, ADD(X, NUMBER(3)))
-#define TWICE_NORMAL_CDF                                \
-  ONE_OF(ADD(NUMBER(1), MAP(ERF, TIMES(X, M_SQRT1_2))), \
-         MAP(ERFC, ONE_OF(TIMES(NEG(X), M_SQRT1_2), NEG(TIMES(X, M_SQRT1_2)), TIMES(X, -M_SQRT1_2))))
+DEFINE_PATTERN(ramp, MAP(RELU6, ADD(X, NUMBER(3))));
+DEFINE_PATTERN(over_root_2, TIMES(X, M_SQRT1_2));
+DEFINE_PATTERN(negated_over_root_2, ONE_OF(TIMES(NEG(X), M_SQRT1_2), NEG(over_root_2), TIMES(X, -M_SQRT1_2)));
+DEFINE_PATTERN(twice_normal_cdf,
+               ONE_OF(ADD(NUMBER(1), MAP(ERF, over_root_2)), MAP(ERFC, negated_over_root_2)));
 
 #define ROOT_OF_2_OVER_PI NUMBER(0.7978845608)
 #define CUBIC NUMBER(0.044715)
-#define TANH_ARGUMENT                                                \
-  ONE_OF(                                                            \
-      MUL(ROOT_OF_2_OVER_PI, ADD(X, MUL(CUBIC, MUL(MUL(X, X), X)))), \
-      MUL(MUL(ROOT_OF_2_OVER_PI, X), ADD(NUMBER(1), ONE_OF(MUL(MUL(CUBIC, X), X), MUL(CUBIC, MUL(X, X))))))
+DEFINE_PATTERN(cubic_term, MUL(CUBIC, MUL(MUL(X, X), X)));
+DEFINE_PATTERN(square_term, ONE_OF(MUL(MUL(CUBIC, X), X), MUL(CUBIC, MUL(X, X))));
+DEFINE_PATTERN(tanh_argument, ONE_OF(MUL(ROOT_OF_2_OVER_PI, ADD(X, cubic_term)),
+                                     MUL(MUL(ROOT_OF_2_OVER_PI, X), ADD(NUMBER(1), square_term))));
+DEFINE_PATTERN(twice_tanh_cdf, ADD(NUMBER(1), MAP(TANH, tanh_argument)));
 
-#define NEGATIVE_PART MUL(ANY(NAME_SLOPE), MAP(RELU, NEG(X)))
+DEFINE_PATTERN(negative_part, MUL(ANY(NAME_SLOPE), MAP(RELU, NEG(X))));
 #define SLOPED MUL(ANY(NAME_SLOPE), X)
-#define LARGEST ONE_OF(REDUCE(MAX, X), MAP(MAX, REDUCE(MAX, X), NUMBER(-INFINITY)))
-#define SHIFTED NAMED(NAME_SHIFTED, SUB(X, LARGEST))
+DEFINE_PATTERN(largest, ONE_OF(REDUCE(MAX, X), MAP(MAX, REDUCE(MAX, X), NUMBER(-INFINITY))));
+DEFINE_PATTERN(shifted, NAMED(NAME_SHIFTED, SUB(X, largest)));
 
 // JAX keeps the exponential's argument from growing, for the gradient's sake.
 #define IS_POSITIVE NAMED(NAME_IS_POSITIVE, MAP(LESS, NUMBER(0), X))
-#define SATURATING MAP(EXPM1, MAP(SELECT, IS_POSITIVE, NUMBER(0), X))
+DEFINE_PATTERN(saturating, MAP(EXPM1, MAP(SELECT, IS_POSITIVE, NUMBER(0), X)));
 // As logaddexp(x, 0) has it.
-#define DIFFERENCE NAMED(NAME_SHIFTED, SUB(X, NUMBER(0)))
-#define SOFT_RELU ADD(MAP(RELU, X), MAP(LOG1P, MAP(EXP, NEG(MAP(ABS, DIFFERENCE)))))
+DEFINE_PATTERN(difference, NAMED(NAME_SHIFTED, SUB(X, NUMBER(0))));
+DEFINE_PATTERN(soft_relu, ADD(MAP(RELU, X), MAP(LOG1P, MAP(EXP, NEG(MAP(ABS, difference))))));
 
 const Rule activation_rules[] = {
     {"relu", MAP(MAX, X, NUMBER(0)), emit_relu},
     {"relu6", MAP(MIN, MAP(RELU, X), NUMBER(6)), emit_relu6},
-    {"elu", MAP(SELECT, IS_POSITIVE, X, SATURATING), emit_elu},
-    {"selu", MUL(NUMBER(1.0507009874), MAP(SELECT, IS_POSITIVE, X, MUL(NUMBER(1.6732632424), SATURATING))),
+    {"elu", MAP(SELECT, IS_POSITIVE, X, saturating), emit_elu},
+    {"selu", MUL(NUMBER(1.0507009874), MAP(SELECT, IS_POSITIVE, X, MUL(NUMBER(1.6732632424), saturating))),
      emit_selu},
-    {"softplus", MAP(SELECT, MAP(NOT_EQUAL, DIFFERENCE, DIFFERENCE), ADD(X, NUMBER(0)), SOFT_RELU),
+    {"softplus", MAP(SELECT, MAP(NOT_EQUAL, difference, difference), ADD(X, NUMBER(0)), soft_relu),
      emit_softplus},
     {"sigmoid", DIV(NUMBER(1), ADD(NUMBER(1), MAP(EXP, NEG(X)))), emit_sigmoid},
     {"swish", MUL(X, MAP(SIGMOID, X)), emit_swish},
-    {"hard_swish", ONE_OF(MUL(X, TIMES(RAMP, 1.0 / 6)), TIMES(MUL(X, RAMP), 1.0 / 6)), emit_hard_swish},
-    {"gelu", PRODUCT_OF_THREE(NUMBER(0.5), X, TWICE_NORMAL_CDF), emit_gelu},
-    {"gelu", DIV(MUL(X, TWICE_NORMAL_CDF), NUMBER(2)), emit_gelu},
-    {"gelu", MUL(X, ADD(NUMBER(0.5), MUL(NUMBER(0.5), MAP(ERF, TIMES(X, M_SQRT1_2))))), emit_gelu},
-    {"gelu_tanh", PRODUCT_OF_THREE(NUMBER(0.5), X, ADD(NUMBER(1), MAP(TANH, TANH_ARGUMENT))), emit_gelu_tanh},
-    {"prelu", ONE_OF(ADD(MAP(RELU, X), NEGATIVE_PART), SUB(MAP(RELU, X), NEGATIVE_PART)), emit_prelu},
+    {"hard_swish", ONE_OF(MUL(X, TIMES(ramp, 1.0 / 6)), TIMES(MUL(X, ramp), 1.0 / 6)), emit_hard_swish},
+    {"gelu", PRODUCT_OF_THREE(NUMBER(0.5), X, twice_normal_cdf), emit_gelu},
+    {"gelu", DIV(MUL(X, twice_normal_cdf), NUMBER(2)), emit_gelu},
+    {"gelu", MUL(X, ADD(NUMBER(0.5), MUL(NUMBER(0.5), MAP(ERF, over_root_2)))), emit_gelu},
+    {"gelu_tanh", PRODUCT_OF_THREE(NUMBER(0.5), X, twice_tanh_cdf), emit_gelu_tanh},
+    {"prelu", ONE_OF(ADD(MAP(RELU, X), negative_part), SUB(MAP(RELU, X), negative_part)), emit_prelu},
     {"prelu", MAP(SELECT, ONE_OF(MAP(LESS, NUMBER(0), X), MAP(LESS_EQUAL, NUMBER(0), X)), X, SLOPED),
      emit_prelu},
     {"prelu", MAP(SELECT, ONE_OF(MAP(LESS, X, NUMBER(0)), MAP(LESS_EQUAL, X, NUMBER(0))), SLOPED, X),
      emit_prelu},
-    {"softmax", DIV(NAMED(NAME_POWERS, MAP(EXP, SUB(X, LARGEST))), REDUCE(SUM, ANY(NAME_POWERS))),
+    {"softmax", DIV(NAMED(NAME_POWERS, MAP(EXP, SUB(X, largest))), REDUCE(SUM, ANY(NAME_POWERS))),
      emit_softmax},
-    {"log_softmax", SUB(SHIFTED, MAP(LOG, REDUCE(SUM, MAP(EXP, SHIFTED)))), emit_log_softmax},
+    {"log_softmax", SUB(shifted, MAP(LOG, REDUCE(SUM, MAP(EXP, shifted)))), emit_log_softmax},
     {"permuted_softmax", INSTR(SOFTMAX, INSTR(PERMUTE, X)), emit_permuted_softmax},
     {"reshaped_softmax", INSTR(SOFTMAX, INSTR(RESHAPE, X)), emit_reshaped_softmax},
     {0},

@@ -61,31 +61,33 @@ static Value *emit_reshaped_norm(Builder *b, Match *match) {
   return NULL;
 }
 
-#define MEAN NAMED(NAME_MEAN, REDUCE(MEAN, X))
-#define CENTRED NAMED(NAME_CENTRED, SUB(X, MEAN))
-#define MEAN_SQUARE REDUCE(MEAN, MUL(X, X))
-#define RAW_VARIANCE SUB(MEAN_SQUARE, MUL(MEAN, ANY(NAME_MEAN)))
-#define VARIANCE ONE_OF(REDUCE(MEAN, MUL(CENTRED, ANY(NAME_CENTRED))), RAW_VARIANCE, MAP(RELU, RAW_VARIANCE))
+DEFINE_PATTERN(mean, NAMED(NAME_MEAN, REDUCE(MEAN, X)));
+DEFINE_PATTERN(centred, NAMED(NAME_CENTRED, SUB(X, mean)));
+DEFINE_PATTERN(mean_square, REDUCE(MEAN, MUL(X, X)));
+DEFINE_PATTERN(raw_variance, SUB(mean_square, MUL(mean, ANY(NAME_MEAN))));
+DEFINE_PATTERN(variance,
+               ONE_OF(REDUCE(MEAN, MUL(centred, ANY(NAME_CENTRED))), raw_variance, MAP(RELU, raw_variance)));
 
-#define DEVIATION(variance) MAP(SQRT, ADD(variance, SCALAR(NAME_EPSILON)))
-#define INVERSE(variance)                                                                      \
-  ONE_OF(MAP(RSQRT, ADD(variance, SCALAR(NAME_EPSILON))), DIV(NUMBER(1), DEVIATION(variance)), \
-         MAP(RECIPROCAL, DEVIATION(variance)))
-#define FACTOR(variance) \
-  NAMED(NAME_FACTOR, ONE_OF(INVERSE(variance), MUL(INVERSE(variance), ANY(NAME_GAMMA))))
-#define NORMALISED(x, variance) ONE_OF(MUL(x, FACTOR(variance)), DIV(x, DEVIATION(variance)))
+#define GUARDED(spread) ADD(spread, SCALAR(NAME_EPSILON))
+#define INVERSE(spread, root) ONE_OF(MAP(RSQRT, GUARDED(spread)), DIV(NUMBER(1), root), MAP(RECIPROCAL, root))
+#define FACTOR(inverse) NAMED(NAME_FACTOR, ONE_OF(inverse, MUL(inverse, ANY(NAME_GAMMA))))
+DEFINE_PATTERN(deviation, MAP(SQRT, GUARDED(variance)));
+DEFINE_PATTERN(inverse_deviation, INVERSE(variance, deviation));
+DEFINE_PATTERN(layer_factor, FACTOR(inverse_deviation));
+DEFINE_PATTERN(rms, MAP(SQRT, GUARDED(mean_square)));
+DEFINE_PATTERN(inverse_rms, INVERSE(mean_square, rms));
+DEFINE_PATTERN(rms_factor, FACTOR(inverse_rms));
 
 // As tf.nn.batch_normalization has it: x * factor + (beta - mean * factor).
-#define NEGATIVE_SHIFT MUL(NEG(MEAN), ANY(NAME_FACTOR))
-#define SHIFT                                                                                   \
-  ONE_OF(SUB(ANY(NAME_BETA), MUL(MEAN, ANY(NAME_FACTOR))), ADD(NEGATIVE_SHIFT, ANY(NAME_BETA)), \
-         NEGATIVE_SHIFT)
+DEFINE_PATTERN(negative_shift, MUL(NEG(mean), ANY(NAME_FACTOR)));
+DEFINE_PATTERN(layer_shift, ONE_OF(SUB(ANY(NAME_BETA), MUL(mean, ANY(NAME_FACTOR))),
+                                   ADD(negative_shift, ANY(NAME_BETA)), negative_shift));
 
 const Rule norm_rules[] = {
     {"mean", DIV(REDUCE(SUM, X), ANY(NAME_COUNT)), emit_mean},
-    {"layer_norm", NORMALISED(CENTRED, VARIANCE), emit_norm},
-    {"layer_norm", ADD(MUL(X, FACTOR(VARIANCE)), SHIFT), emit_norm},
-    {"rms_norm", NORMALISED(X, MEAN_SQUARE), emit_norm},
+    {"layer_norm", ONE_OF(MUL(centred, layer_factor), DIV(centred, deviation)), emit_norm},
+    {"layer_norm", ADD(MUL(X, layer_factor), layer_shift), emit_norm},
+    {"rms_norm", ONE_OF(MUL(X, rms_factor), DIV(X, rms)), emit_norm},
     {"norm_plus_zero", ADD(NAMED(NAME_NORM, INSTR(NORM, X)), NUMBER(0)), emit_same_norm},
     {"reshaped_norm", INSTR(RESHAPE, NAMED(NAME_NORM, INSTR(NORM, X))), emit_reshaped_norm},
     {0},

@@ -41,6 +41,10 @@ typedef struct Pattern {
 #define REDUCE(op, operand) PATTERN(REDUCE, REDUCE_##op, operand)
 #define INSTR(opcode, ...) PATTERN(INSTR, IR_##opcode, __VA_ARGS__)
 
+// Gives a part of a pattern a name in C. That also keeps the braces from nesting deeply, which costs the
+// linter four times as long for each level.
+#define DEFINE_PATTERN(name, pattern) static const Pattern name[] = {{PATTERN_ONE_OF, .parts = {pattern}}}
+
 #define ADD(a, b) MAP(ADD, a, b)
 #define SUB(a, b) MAP(SUB, a, b)
 #define MUL(a, b) MAP(MUL, a, b)

@@ -1,3 +1,5 @@
+"""The libraries under test, and the settings that every test runs with."""
+
 import os
 
 import pytest

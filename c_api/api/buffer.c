@@ -1,3 +1,4 @@
+// TF_Buffer, which passes serialized messages to and from a client.
 #include "api/objects.h"
 
 static void free_data(void *data, size_t length) { mem_free(data); }

@@ -101,7 +101,12 @@ void TFE_ContextSetServerDefWithTimeoutAndRetries(TFE_Context *ctx, int keep_ali
                                                   size_t proto_len, int64_t init_timeout_in_ms, int retries,
                                                   TF_Status *status, bool clear_existing_contexts) {
   join(client_connect, ctx, proto, proto_len,
-       (JoinOptions){{0}, keep_alive_secs, init_timeout_in_ms, retries, clear_existing_contexts}, status);
+       (JoinOptions){.server_def = {0},
+                     .keep_alive_secs = keep_alive_secs,
+                     .timeout_ms = init_timeout_in_ms,
+                     .retries = retries,
+                     .clears_other_contexts = clear_existing_contexts},
+       status);
 }
 
 void TFE_ContextSetServerDefWithTimeout(TFE_Context *ctx, int keep_alive_secs, const void *proto,

@@ -1,3 +1,4 @@
+// TF_Status, and how the library's own statuses reach a client through it.
 #include "api/objects.h"
 
 static void drop_payloads(TF_Status *status) {
@@ -63,7 +64,10 @@ void TF_SetPayload(TF_Status *s, const char *key, const char *value) {
     SWAP(payload->value, own_value);
     return;
   }
-  if (VEC_PUSH(&s->payloads, (StatusPayload){own_key, own_value})) own_key = own_value = NULL;
+  if (VEC_PUSH(&s->payloads, (StatusPayload){own_key, own_value})) {
+    own_key = NULL;
+    own_value = NULL;
+  }
 }
 
 void TF_ForEachPayload(const TF_Status *status, TF_PayloadVisitor visitor, void *capture) {

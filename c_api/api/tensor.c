@@ -1,3 +1,4 @@
+// TF_Tensor, over the library's memory or over a client's.
 #include "api/objects.h"
 #include "core/tensor/tensor_proto.h"
 
@@ -90,7 +91,11 @@ static TF_Tensor *publish(Status *status, Tensor *tensor, size_t length) {
 TF_Tensor *TF_NewTensor(TF_DataType dtype, const int64_t *dims, int num_dims, void *data, size_t len,
                         void (*deallocator)(void *data, size_t len, void *arg), void *deallocator_arg) {
   Tensor tensor = {0};
-  ClientMemory memory = {data, len, deallocator, deallocator_arg, ALIGNMENT};
+  ClientMemory memory = {.data = data,
+                         .length = len,
+                         .deallocator = deallocator,
+                         .argument = deallocator_arg,
+                         .alignment = ALIGNMENT};
   return publish(tensor_over_client(&tensor, dtype, dims, num_dims, &memory), &tensor, len);
 }
 

@@ -1,3 +1,4 @@
+// The exported calls for TF_TString, the cell of a string tensor.
 #include "api/objects.h"
 #include "tf_c_api/tstring_inline.h"
 

@@ -7,13 +7,13 @@
 #include "core/op/run_time_checks.h"
 
 // What a failed rule is shown of an input when it is asked again.
-typedef enum View {
+typedef enum Disclosure {
   VIEW_VALUE = 'v',
   VIEW_CONSTANT = 'c',
   VIEW_SHAPE = 's',
   VIEW_RANK = 'r',
   VIEW_NOTHING = '-'
-} View;
+} Disclosure;
 
 typedef struct BuildChecks {
   const char *op;
@@ -56,7 +56,7 @@ static Status *check_input_ranks(const Node *node, const OpContext *ctx, Str ran
   return OK;
 }
 
-static Tensor seen_as(const Tensor *tensor, View view) {
+static Tensor seen_as(const Tensor *tensor, Disclosure view) {
   if (view == VIEW_VALUE) return *tensor;
   Tensor seen = {.dtype = tensor->dtype, .shape = view == VIEW_NOTHING ? UNKNOWN_SHAPE : tensor->shape};
   for (int axis = 0; view == VIEW_RANK && axis < seen.shape.rank; axis++) seen.shape.dims[axis] = UNKNOWN;
@@ -71,7 +71,7 @@ static Status *restrict_inputs(const Node *node, OpContext *ctx, const char *vie
   int input = 0;
   for (int arg = 0; arg < node->def->num_inputs; arg++) {
     for (int end = input + input_count(node, arg); input < end; input++) {
-      View view = (View)views[arg];
+      Disclosure view = (Disclosure)views[arg];
       if (view == VIEW_CONSTANT) view = IN(input)->data ? VIEW_VALUE : VIEW_NOTHING;
       seen[input] = seen_as(IN(input), view);
       inputs[input] = &seen[input];

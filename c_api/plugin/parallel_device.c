@@ -235,7 +235,10 @@ static void close_device(CustomDevice *base) {
   executor_release(TAKE(device->synchronous));
 }
 
-static const CustomDeviceType parallel_type = {execute, copy_in, copy_out, refuse_packing,
+static const CustomDeviceType parallel_type = {.execute = execute,
+                                               .copy_in = copy_in,
+                                               .copy_out = copy_out,
+                                               .pack = refuse_packing,
                                                .close = close_device};
 
 static Status *find_component(Context *context, const char *name, const DeviceName **found) {

@@ -1,3 +1,5 @@
+"""Fixtures for tests that start the tasks of a cluster."""
+
 import ctypes
 import os
 

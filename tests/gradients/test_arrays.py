@@ -1,3 +1,5 @@
+"""Gradients of the ops that move, slice, join and scatter elements."""
+
 import numpy as np
 import pytest
 

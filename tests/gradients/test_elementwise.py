@@ -1,3 +1,5 @@
+"""Gradients of elementwise ops."""
+
 import numpy as np
 import pytest
 

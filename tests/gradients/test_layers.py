@@ -1,3 +1,5 @@
+"""Gradients of the layers of neural networks."""
+
 import itertools
 
 import numpy as np

@@ -1,3 +1,5 @@
+"""Gradients of reductions."""
+
 import itertools
 
 import numpy as np

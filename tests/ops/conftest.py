@@ -1,3 +1,5 @@
+"""Runs op tests on each instruction set, and reports their differences from stock."""
+
 import zlib
 
 import pytest

@@ -1,3 +1,5 @@
+"""A fixture that runs the `pytfc` command in the test's own process."""
+
 import pytest
 
 from pytfc.cli import main

@@ -1,3 +1,5 @@
+"""Gives each test a fresh graph of stock's, in either style of control flow."""
+
 import zlib
 
 import pytest

@@ -1,3 +1,4 @@
+// TFE_TensorHandle: making an eager tensor, and reading its type, shape, device and elements.
 #include "api/eager/eager.h"
 #include "autodiff/eager/recorder.h"
 #include "cluster/cluster.h"

@@ -109,8 +109,9 @@ static Status *export_held(const OpContext *ctx, TF_ShapeAndTypeList ***result) 
   Status *status = OK;
   for (int i = 0; !status && i < ctx->num_outputs; i++) {
     const Hints *hints = &ctx->output_hints[i];
-    if (hints->held_dtype)
-      status = set_item(lists[i] = TF_NewShapeAndTypeList(1), 0, hints->held_dtype, &hints->held_shape);
+    if (!hints->held_dtype) continue;
+    lists[i] = TF_NewShapeAndTypeList(1);
+    status = set_item(lists[i], 0, hints->held_dtype, &hints->held_shape);
   }
   if (status) TF_DeleteShapeAndTypeListArray(TAKE(lists), ctx->num_outputs);
   *result = lists;
@@ -133,14 +134,14 @@ static Status *infer(TFE_Op *op, const Known *known, TF_ShapeAndTypeList **outpu
   SCOPED(arena_free) Arena arena = {0};
   const Tensor **inputs = ARENA_NEW(&arena, const Tensor *, count);
   const Hints **hints = ARENA_NEW(&arena, const Hints *, count);
-  OpContext ctx = {op->op.function ? NULL : kernel_find(str_of(op->op.def->name)),
-                   &attrs,
-                   count,
-                   num_outputs,
-                   inputs,
-                   ARENA_NEW(&arena, Tensor, num_outputs),
-                   hints,
-                   ARENA_NEW(&arena, Hints, num_outputs)};
+  OpContext ctx = {.op = op->op.function ? NULL : kernel_find(str_of(op->op.def->name)),
+                   .attrs = &attrs,
+                   .num_inputs = count,
+                   .num_outputs = num_outputs,
+                   .inputs = inputs,
+                   .outputs = ARENA_NEW(&arena, Tensor, num_outputs),
+                   .input_hints = hints,
+                   .output_hints = ARENA_NEW(&arena, Hints, num_outputs)};
   TRY_ALLOC(inputs && hints && ctx.outputs && ctx.output_hints);
   for (int i = 0; i < count; i++) {
     TRY_ALLOC((inputs[i] = ARENA_NEW(&arena, Tensor, 1)) && (hints[i] = ARENA_NEW(&arena, Hints, 1)));

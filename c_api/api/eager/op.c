@@ -18,7 +18,8 @@ static Status *new_op(TFE_Context *ctx, const char *name, TFE_Op **op) {
   made->error = OK;
   made->handles = made->few_handles;
   made->groups = made->few_groups;
-  made->count = made->num_groups = 0;
+  made->count = 0;
+  made->num_groups = 0;
   made->capacity = FEW_INPUTS;
   *op = TAKE(made);
   return OK;
@@ -184,7 +185,10 @@ static Status *run_flat(const TFE_Op *op, Handle *const *handles, int count, con
   const OpDef *def = op->op.def;
   int few[2 * FEW_INPUTS], *groups = few;
   SCOPED(mem_free_scoped) int *many = NULL;
-  if (def->num_inputs > (int)COUNT_OF(few)) TRY_ALLOC(groups = many = NEW_ARRAY(int, def->num_inputs));
+  if (def->num_inputs > (int)COUNT_OF(few)) {
+    TRY_ALLOC(many = NEW_ARRAY(int, def->num_inputs));
+    groups = many;
+  }
   for (int i = 0; i < def->num_inputs; i++) {
     bool is_list = def->inputs[i].number_attr || def->inputs[i].type_list_attr;
     groups[i] = is_list && list_lengths ? *list_lengths++ : SINGLE_INPUT;

@@ -230,7 +230,9 @@ void TF_ExecutionContextRegisterFunction(TF_ExecutionContext *ctx, TF_AbstractFu
 
 TF_AbstractOp *TF_NewAbstractOp(TF_ExecutionContext *ctx) {
   TF_AbstractOp *op = ctx ? NEW(TF_AbstractOp) : NULL;
-  if (op) ref_acquire(&(op->context = ctx)->refs);
+  if (!op) return NULL;
+  op->context = ctx;
+  ref_acquire(&ctx->refs);
   return op;
 }
 

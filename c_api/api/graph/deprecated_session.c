@@ -66,7 +66,8 @@ static Status *resolve(Session *session, Names feeds, Names fetches, Names targe
   REQUIRE_OR(FAILED_PRECONDITION, graph->nodes.count, "The session has no graph: call TF_ExtendGraph first");
   Node **nodes = ARENA_NEW(arena, Node *, targets.count);
   TRY_ALLOC(nodes);
-  *request = (Request){NULL, NULL, nodes, feeds.count, fetches.count, targets.count};
+  *request = (Request){
+      .targets = nodes, .num_feeds = feeds.count, .num_fetches = fetches.count, .num_targets = targets.count};
   for (int i = 0; i < targets.count; i++) {
     REQUIRE_GIVEN(targets.names[i]);
     nodes[i] = graph_find(graph, tensor_name_split(str_of(targets.names[i]), &(int){0}));
@@ -89,7 +90,11 @@ void TF_Run(TF_DeprecatedSession *session, const TF_Buffer *run_options, const c
             const char **target_oper_names, int ntargets, TF_Buffer *run_metadata, TF_Status *status) {
   report(status, run_by_name(session, (Names){input_names, ninputs}, (Names){output_names, noutputs},
                              (Names){target_oper_names, ntargets},
-                             (ClientRun){{0}, inputs, outputs, run_options, run_metadata}));
+                             (ClientRun){.request = {0},
+                                         .input_values = inputs,
+                                         .output_values = outputs,
+                                         .options = run_options,
+                                         .metadata = run_metadata}));
 }
 
 void TF_PRunSetup(TF_DeprecatedSession *session, const char **input_names, int ninputs,
@@ -109,5 +114,8 @@ void TF_PRun(TF_DeprecatedSession *session, const char *handle, const char **inp
              const char **target_oper_names, int ntargets, TF_Status *status) {
   report(status, run_by_name(session, (Names){input_names, ninputs}, (Names){output_names, noutputs},
                              (Names){target_oper_names, ntargets},
-                             (ClientRun){{0}, inputs, outputs, .handle = handle ? handle : ""}));
+                             (ClientRun){.request = {0},
+                                         .input_values = inputs,
+                                         .output_values = outputs,
+                                         .handle = handle ? handle : ""}));
 }

@@ -140,16 +140,23 @@ Status *client_begin_partial(Session *session, const Request *request, const cha
 
 static Request request_of(const TF_Output *inputs, int ninputs, const TF_Output *outputs, int noutputs,
                           const TF_Operation *const *targets, int ntargets) {
-  return (Request){
-      (const Port *)inputs, (const Port *)outputs, (Node *const *)targets, ninputs, noutputs, ntargets};
+  return (Request){.feeds = (const Port *)inputs,
+                   .fetches = (const Port *)outputs,
+                   .targets = (Node *const *)targets,
+                   .num_feeds = ninputs,
+                   .num_fetches = noutputs,
+                   .num_targets = ntargets};
 }
 
 void TF_SessionRun(TF_Session *session, const TF_Buffer *run_options, const TF_Output *inputs,
                    TF_Tensor *const *input_values, int ninputs, const TF_Output *outputs,
                    TF_Tensor **output_values, int noutputs, const TF_Operation *const *target_opers,
                    int ntargets, TF_Buffer *run_metadata, TF_Status *status) {
-  ClientRun run = {request_of(inputs, ninputs, outputs, noutputs, target_opers, ntargets), input_values,
-                   output_values, run_options, run_metadata};
+  ClientRun run = {.request = request_of(inputs, ninputs, outputs, noutputs, target_opers, ntargets),
+                   .input_values = input_values,
+                   .output_values = output_values,
+                   .options = run_options,
+                   .metadata = run_metadata};
   report(status, client_run((Session *)session, &run));
 }
 
@@ -184,8 +191,10 @@ void TF_SessionPRun(TF_Session *session, const char *handle, const TF_Output *in
                     TF_Tensor *const *input_values, int ninputs, const TF_Output *outputs,
                     TF_Tensor **output_values, int noutputs, const TF_Operation *const *target_opers,
                     int ntargets, TF_Status *status) {
-  ClientRun run = {request_of(inputs, ninputs, outputs, noutputs, target_opers, ntargets), input_values,
-                   output_values, .handle = handle ? handle : ""};
+  ClientRun run = {.request = request_of(inputs, ninputs, outputs, noutputs, target_opers, ntargets),
+                   .input_values = input_values,
+                   .output_values = output_values,
+                   .handle = handle ? handle : ""};
   report(status, client_run((Session *)session, &run));
 }
 

@@ -82,7 +82,12 @@ static void close_device(CustomDevice *device) {
   if (client->functions.delete_device) client->functions.delete_device(client->info);
 }
 
-static const CustomDeviceType client_type = {execute, copy_in, copy_out, pack, choose, close_device};
+static const CustomDeviceType client_type = {.execute = execute,
+                                             .copy_in = copy_in,
+                                             .copy_out = copy_out,
+                                             .pack = pack,
+                                             .choose = choose,
+                                             .close = close_device};
 
 static Status *check_version(int version, const char *type) {
   REQUIRE(version == TFE_CUSTOM_DEVICE_VERSION, "The %s has version %d, but this library needs version %d",

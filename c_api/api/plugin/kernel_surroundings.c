@@ -51,7 +51,8 @@ static Status *input_range(const TF_OpKernelContext *ctx, const char *name, TF_I
 
 void TF_InputRange(TF_OpKernelContext *ctx, const char *name, TF_InputRange_Args *args) {
   if (!args) return;
-  args->start = args->stop = -1;
+  args->start = -1;
+  args->stop = -1;
   report(args->status, input_range(ctx, name, args));
 }
 

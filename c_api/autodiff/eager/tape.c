@@ -80,28 +80,28 @@ typedef struct Total {
   bool is_source;
 } Total;
 
-typedef struct Pass {
+typedef struct TapeBackprop {
   Context *context;
   Arena arena;
   Map totals;  // By id.
-} Pass;
+} TapeBackprop;
 
-static void pass_free(Pass *pass) {
+static void pass_free(TapeBackprop *pass) {
   MAP_EACH (entry, &pass->totals) handle_release(((Total *)entry->value)->gradient);
   map_free(&pass->totals);
   arena_free(&pass->arena);
 }
 
-static Total *total_of(const Pass *pass, uint64_t id) { return map_get(&pass->totals, id_key(&id)); }
+static Total *total_of(const TapeBackprop *pass, uint64_t id) { return map_get(&pass->totals, id_key(&id)); }
 
-static Status *add_total(Pass *pass, uint64_t id, bool is_source) {
+static Status *add_total(TapeBackprop *pass, uint64_t id, bool is_source) {
   if (total_of(pass, id)) return OK;
   Total *total = arena_copy(&pass->arena, &(Total){id, NULL, is_source}, sizeof *total);
   TRY_ALLOC(total && map_put(&pass->totals, id_key(&total->id), total));
   return OK;
 }
 
-static Status *add_gradient(const Pass *pass, Total *total, Handle *gradient) {
+static Status *add_gradient(const TapeBackprop *pass, Total *total, Handle *gradient) {
   Handle *sum = NULL;
   if (total->gradient) TRY(handle_sum(pass->context, total->gradient, gradient, &sum));
   handle_release(total->gradient);
@@ -109,11 +109,11 @@ static Status *add_gradient(const Pass *pass, Total *total, Handle *gradient) {
   return OK;
 }
 
-static bool is_wanted(const Pass *pass, const Operand *input) {
+static bool is_wanted(const TapeBackprop *pass, const Operand *input) {
   return input->is_tracked && total_of(pass, input->id);
 }
 
-static Status *find_dependents(Pass *pass, const Tape *tape, Handle *const *sources, int count) {
+static Status *find_dependents(TapeBackprop *pass, const Tape *tape, Handle *const *sources, int count) {
   for (int i = 0; i < count; i++) {
     uint64_t id = handle_id(sources[i]);
     if (map_get(&tape->tracked, id_key(&id))) TRY(add_total(pass, id, true));
@@ -128,7 +128,7 @@ static Status *find_dependents(Pass *pass, const Tape *tape, Handle *const *sour
   return OK;
 }
 
-static Status *step_back(Pass *pass, Entry *entry) {
+static Status *step_back(TapeBackprop *pass, Entry *entry) {
   SCOPED(handles_free) Handles gradients = {0};
   SCOPED(mem_free_scoped) bool *wants = NEW_ARRAY(bool, entry->num_inputs);
   TRY_ALLOC(wants);
@@ -164,7 +164,7 @@ static Status *check_targets(Handle *const *targets, Handle *const *seeds, int c
   return OK;
 }
 
-static Status *seed_targets(Pass *pass, Handle *const *targets, Handle *const *seeds, int count) {
+static Status *seed_targets(TapeBackprop *pass, Handle *const *targets, Handle *const *seeds, int count) {
   for (int i = 0; i < count; i++) {
     Total *total = total_of(pass, handle_id(targets[i]));
     SCOPED(handle_release_scoped) Handle *seed = seeds && seeds[i] ? handle_share(seeds[i]) : NULL;
@@ -175,7 +175,7 @@ static Status *seed_targets(Pass *pass, Handle *const *targets, Handle *const *s
 }
 
 // A persistent tape that is still recording grows meanwhile.
-static Status *go_backward(Pass *pass, Tape *tape) {
+static Status *go_backward(TapeBackprop *pass, Tape *tape) {
   for (size_t i = tape->entries.count; i-- > 0;) {
     TRY(step_back(pass, tape->entries.items[i]));
     if (tape->is_spent) object_release(VEC_POP(&tape->entries));
@@ -188,7 +188,7 @@ Status *tape_gradient(Tape *tape, Handle *const *targets, Handle *const *seeds, 
   REQUIRE_OR(FAILED_PRECONDITION, !tape->is_spent,
              "The tape is spent: one that is not persistent gives a single set of gradients");
   TRY(check_targets(targets, seeds, num_targets));
-  SCOPED(pass_free) Pass pass = {tape->context};
+  SCOPED(pass_free) TapeBackprop pass = {tape->context};
   TRY(find_dependents(&pass, tape, sources, num_sources));
   tape->is_spent = !tape->is_persistent;
   Status *status = seed_targets(&pass, targets, seeds, num_targets);

@@ -51,34 +51,35 @@ void dependence_spread(const Dependence *dependence, const Derivation *derivatio
   }
 }
 
-typedef struct Term {
+typedef struct Contribution {
   Sym *sym;
-  struct Term *next;
-} Term;
+  struct Contribution *next;
+} Contribution;
 
 typedef struct Backprop {
   GraphEmitter *emitter;
   Dependence dependence;
-  Term **terms;  // By port.
+  Contribution **terms;  // By port.
 } Backprop;
 
 static Status *add_term(Backprop *backprop, Port port, Sym *sym) {
-  Term **terms = &backprop->terms[port_number(&backprop->dependence, port)];
-  TRY_ALLOC(*terms = arena_copy(&backprop->emitter->emitter.arena, &(Term){sym, *terms}, sizeof(Term)));
+  Contribution **terms = &backprop->terms[port_number(&backprop->dependence, port)];
+  TRY_ALLOC(*terms = arena_copy(&backprop->emitter->emitter.arena, &(Contribution){sym, *terms},
+                                sizeof(Contribution)));
   return OK;
 }
 
 // NULL if it has none.
 static Sym *gradient_of(Backprop *backprop, Port port) {
   Grad *g = &(Grad){&backprop->emitter->emitter};
-  Term *first = backprop->terms[port_number(&backprop->dependence, port)];
+  Contribution *first = backprop->terms[port_number(&backprop->dependence, port)];
   int count = 0;
-  for (const Term *term = first; term; term = term->next) count++;
+  for (const Contribution *term = first; term; term = term->next) count++;
   Sym **syms = count > 1 ? SYMS(count) : NULL;
   if (!syms) return first ? first->sym : NULL;
   int place = count;
-  for (const Term *term = first; term; term = term->next) syms[--place] = term->sym;
-  *first = (Term){sum_of(g, syms, count)};
+  for (const Contribution *term = first; term; term = term->next) syms[--place] = term->sym;
+  *first = (Contribution){sum_of(g, syms, count)};
   return first->sym;
 }
 
@@ -198,7 +199,8 @@ Status *graph_gradients(GraphEmitter *emitter, const Port *ys, Sym *const *seeds
     TRY(find_dependents(&backprop, &roots, xs, num_xs, &order));
     TRY(rewrite_last_loops(&backprop, &roots, &has_changed));
   }
-  TRY_ALLOC(backprop.terms = ARENA_NEW(&emitter->emitter.arena, Term *, backprop.dependence.num_ports));
+  TRY_ALLOC(backprop.terms =
+                ARENA_NEW(&emitter->emitter.arena, Contribution *, backprop.dependence.num_ports));
   TRY(add_seeds(&backprop, ys, seeds, num_ys));
   while (order.count) TRY(derive_node(&backprop, VEC_POP(&order)));
   emitter->device = NULL;

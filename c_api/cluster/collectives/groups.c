@@ -148,7 +148,8 @@ static Status *complete_group(Groups *groups, const Collective *collective, cons
                                     .collective_type = (int32_t)collective->kind,
                                     .device = &device};
   if (groups->leader == groups->spec->self) return lead_group(groups, &request, stop, group);
-  SCOPED(rpc_free) Rpc rpc = {groups->network, groups->leader, stop, .awaits_start = true};
+  SCOPED(rpc_free)
+  Rpc rpc = {.network = groups->network, .task = groups->leader, .stop = stop, .awaits_start = true};
   PbCompleteGroupResponse reply = {0};
   TRY(RPC_ASK(&rpc, WORKER_SERVICE "CompleteGroup", CompleteGroupRequest, &request, CompleteGroupResponse,
               &reply));
@@ -201,8 +202,11 @@ static Status *complete_instance(MemberRun *run) {
   const Collective *collective = run->collective;
   Groups *groups = run->groups;
   bool is_source = collective->kind == COLLECTIVE_BROADCAST && collective->input, is_known;
-  Instance wanted = {collective->key, (int)collective->kind, is_source ? run->rank : NO_SOURCE,
-                     collective->output->dtype, collective->output->shape};
+  Instance wanted = {.key = collective->key,
+                     .kind = (int)collective->kind,
+                     .source_rank = is_source ? run->rank : NO_SOURCE,
+                     .dtype = collective->output->dtype,
+                     .shape = collective->output->shape};
   TRY(join_instance(groups, run->group, &wanted, run->rank, run->stop, &run->source_rank, &is_known));
   if (is_known) return OK;
   SCOPED(rpc_free) Rpc rpc = {groups->network, groups->leader, run->stop};
@@ -234,7 +238,10 @@ static Status *take_part(Groups *groups, const Collective *collective, const Sto
   REQUIRE(groups->leader, "The collective group leader %.*s is not in the cluster",
           STR_ARGS(groups->spec->experimental.collective_group_leader));
   TRY(complete_group(groups, collective, stop, &group));
-  MemberRun run = {groups, group, collective, rank_of_device(group, str_of(collective->device->name->text)),
+  MemberRun run = {.groups = groups,
+                   .group = group,
+                   .collective = collective,
+                   .rank = rank_of_device(group, str_of(collective->device->name->text)),
                    .stop = stop};
   REQUIRE_OR(INTERNAL, run.rank >= 0, "%s is not a member of collective group %d",
              collective->device->name->text, group->key);

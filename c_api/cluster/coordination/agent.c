@@ -73,7 +73,8 @@ static void send_heartbeat(void *context, const Stop *stopping) {
 // A leader answers INTERNAL between opening its port and beginning to lead.
 static Status *register_task(Agent *agent, const Stop *stop) {
   for (;;) {
-    SCOPED(rpc_free) Rpc rpc = {agent->network, agent->leader, stop, .awaits_start = true};
+    SCOPED(rpc_free)
+    Rpc rpc = {.network = agent->network, .task = agent->leader, .stop = stop, .awaits_start = true};
     PbLeaderResponse reply = {0};
     Status *status =
         RPC_ASK(&rpc, COORDINATION_SERVICE "RegisterTask", RegisterTaskRequest,

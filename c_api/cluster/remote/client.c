@@ -105,7 +105,9 @@ static Status *add_link(Change *change, const ClusterTask *task) {
   View *view = change->view;
   SCOPED(object_release_scoped) Link *link = object_share(staying_link(change, task));
   if (!link) {
-    SCOPED(rpc_free) Rpc rpc = {change->cluster->network, task, &change->stop, .awaits_start = true};
+    SCOPED(rpc_free)
+    Rpc rpc = {
+        .network = change->cluster->network, .task = task, .stop = &change->stop, .awaits_start = true};
     PbDeviceList list = {0};
     TRY(rpc_get_devices(&rpc, &list));
     TRY(link_new(rpc.network, view->spec, task, view->context_id, change->context->runtime.config.timeout_ms,

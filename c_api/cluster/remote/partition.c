@@ -265,7 +265,8 @@ Status *partition_function(const View *view, FunctionLibrary *library, const Nod
                                   destroy_partitions};
   SCOPED(object_release_scoped) PartitionedFunction *made = object_new(&type);
   TRY_ALLOC(made);
-  SCOPED(partitioner_free) Partitioner partitioner = {view, library, made, .fallback = place};
+  SCOPED(partitioner_free)
+  Partitioner partitioner = {.view = view, .library = library, .result = made, .fallback = place};
   Status *status = function_body_parse(function_encoded(call->function), call->def, library, &call->attrs,
                                        &partitioner.body, &(bool){0});
   made->graph = partitioner.body.graph;

@@ -25,7 +25,12 @@ static Status *send_item(Dispatch *dispatch, const PbQueueItem *item, int64_t op
   TRY(dispatch->waits ? link_call(link, item, 1, &dispatch->stop, &reply)
                       : link_send(link, item, count, &dispatch->stop, &reply));
   for (int i = 0; i < count; i++)
-    TRY(remote_handle_new(&(RemoteTensor){.link = link, reply, op_id, i, types[i], dispatch->place.device},
+    TRY(remote_handle_new(&(RemoteTensor){.link = link,
+                                          .producer = reply,
+                                          .op_id = op_id,
+                                          .index = i,
+                                          .dtype = types[i],
+                                          .device = dispatch->place.device},
                           &results[i]));
   return OK;
 }

@@ -41,10 +41,12 @@ static Status *find_input(const Work *work, const PbOperationInput *input, Handl
   Place place = status && device_spec_parse(name->device, &home) ? view_place(work->view, &home) : (Place){0};
   if (!place.link || !dtype_is_valid((DType)name->dtype)) return status;
   status_free(status);
-  return remote_handle_new(
-      &(RemoteTensor){
-          .link = place.link, NULL, name->op_id, name->output_num, (DType)name->dtype, place.device},
-      handle);
+  return remote_handle_new(&(RemoteTensor){.link = place.link,
+                                           .op_id = name->op_id,
+                                           .index = name->output_num,
+                                           .dtype = (DType)name->dtype,
+                                           .device = place.device},
+                           handle);
 }
 
 static Inputs inputs_of(const Work *work) { return (Inputs){work->handles, NULL, work->num_inputs}; }

@@ -55,13 +55,21 @@ static Weights prepare(WeightsSource source, const float *data, float *packed) {
   if (packed) pack_weights(packed, &source, PACKED_PANELS, 1);
   if (packed) return packed_weights(packed, &source, PACKED_PANELS);
   bool has_rows = source.column_step == 1 && source.columns >= ISA_PICK(product_loops)->lanes;
-  return (Weights){has_rows ? PLAIN_ROWS : PLAIN_COLUMNS, data, source.depth, source.columns,
-                   has_rows ? source.row_step : source.column_step};
+  return (Weights){.layout = has_rows ? PLAIN_ROWS : PLAIN_COLUMNS,
+                   .data = data,
+                   .depth = source.depth,
+                   .columns = source.columns,
+                   .stride = has_rows ? source.row_step : source.column_step};
 }
 
 static void multiply(const float *left, RowAxis rows, int64_t depth, Weights right, Output output) {
   static const Segment whole_row = {0, 0};
-  product_run(&(Product){left, {{1}, {1}, {1}, rows}, {&whole_row, 1, depth, 1}, right, output}, 1);
+  product_run(&(Product){.left = left,
+                         .rows = {{1}, {1}, {1}, rows},
+                         .segments = {&whole_row, 1, depth, 1},
+                         .weights = right,
+                         .output = output},
+              1);
 }
 
 // --- Skipping what is masked ---
@@ -165,7 +173,12 @@ static void attend(void *context, int64_t begin, int64_t end, int worker) {
 }
 
 static WeightsSource source_of(const AttentionPart *part, int64_t depth, int64_t columns) {
-  return (WeightsSource){NULL, 1, depth, columns, 0, part->row_step, part->column_step};
+  return (WeightsSource){.count = 1,
+                         .depth = depth,
+                         .columns = columns,
+                         .matrix_step = 0,
+                         .row_step = part->row_step,
+                         .column_step = part->column_step};
 }
 
 // The floats that it takes once it is packed, or 0 if it need not be.

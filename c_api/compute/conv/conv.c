@@ -312,12 +312,12 @@ static void multiply_phases(const Conv *conv, const Images *images, const Filter
     for (int64_t y = 0; y < MIN(h->stride, h->input); y++)
       for (int64_t x = 0; x < MIN(w->stride, w->input); x++) {
         Product product = {
-            gradient,
-            {{batch, images->image_step, window_inputs(&conv->window)},
-             {ceil_div(d->input - z, d->stride), images->steps[0], d->stride * h->input * w->input},
-             {ceil_div(h->input - y, h->stride), images->steps[1], h->stride * w->input},
-             {ceil_div(w->input - x, w->stride), images->steps[2], w->stride}},
-            phase_segments(conv, images, (int64_t[]){z, y, x}, segments),
+            .left = gradient,
+            .rows = {{batch, images->image_step, window_inputs(&conv->window)},
+                     {ceil_div(d->input - z, d->stride), images->steps[0], d->stride * h->input * w->input},
+                     {ceil_div(h->input - y, h->stride), images->steps[1], h->stride * w->input},
+                     {ceil_div(w->input - x, w->stride), images->steps[2], w->stride}},
+            .segments = phase_segments(conv, images, (int64_t[]){z, y, x}, segments),
             .output = output_at(output, (z * h->input + y) * w->input + x, 0)};
         multiply_groups(&product, filter);
       }
@@ -382,7 +382,13 @@ typedef struct FilterJob {
 } FilterJob;
 
 static WeightsSource gradient_source(const Conv *conv, const float *gradient, int64_t pixels) {
-  return (WeightsSource){gradient, 1, pixels, conv->group_outputs, 0, conv_outputs(conv), 1};
+  return (WeightsSource){.data = gradient,
+                         .count = 1,
+                         .depth = pixels,
+                         .columns = conv->group_outputs,
+                         .matrix_step = 0,
+                         .row_step = conv_outputs(conv),
+                         .column_step = 1};
 }
 
 static void sum_filter_parts(void *context, int64_t begin, int64_t end, int worker) {
@@ -400,7 +406,11 @@ static void sum_filter_parts(void *context, int64_t begin, int64_t end, int work
       for (int64_t i = 0; i < lines; i++) segments[i].k = i * all->length;
       product.left += group * conv->group_inputs;
       product.segments = (Segments){segments, lines, all->length, all->step};
-      product.weights = (Weights){PLAIN_ROWS, gradient, source.depth, source.columns, outputs};
+      product.weights = (Weights){.layout = PLAIN_ROWS,
+                                  .data = gradient,
+                                  .depth = source.depth,
+                                  .columns = source.columns,
+                                  .stride = outputs};
       if (job->packed) {
         WeightsSource earlier = gradient_source(conv, NULL, first * all->length);
         float *packed = job->packed + packed_size(&earlier, PACKED_PANELS);

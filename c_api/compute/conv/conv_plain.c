@@ -13,9 +13,9 @@ typedef struct Job {
 } Job;
 
 // `count` outputs from `output` on meet inputs a stride apart from `input` on.
-typedef struct Meeting {
+typedef struct TapRun {
   int64_t input, tap, output, count;
-} Meeting;
+} TapRun;
 
 // With one channel a group there is no matrix to speak of.
 static void add_double_channels(void *const *at, const int64_t *steps, ConvPart wanted, int64_t count,
@@ -28,29 +28,37 @@ static void add_double_channels(void *const *at, const int64_t *steps, ConvPart 
   }
 }
 
-static void add_meeting(const Job *job, Meeting meeting) {
+static void add_run(const Job *job, TapRun run) {
   const Conv *conv = job->conv;
   int64_t size = (int64_t)scalar_size(job->scalar), ins = conv->group_inputs, outs = conv->group_outputs;
   int64_t outputs = conv_outputs(conv), step = conv_inputs(conv) * conv->window.axes[WIDTH_AXIS].stride;
-  char *x = (char *)job->parts[CONV_INPUT] + meeting.input * conv_inputs(conv) * size;
-  char *f = (char *)job->parts[CONV_FILTER] + meeting.tap * ins * outputs * size;
-  char *y = (char *)job->parts[CONV_OUTPUT] + meeting.output * outputs * size;
+  char *x = (char *)job->parts[CONV_INPUT] + run.input * conv_inputs(conv) * size;
+  char *f = (char *)job->parts[CONV_FILTER] + run.tap * ins * outputs * size;
+  char *y = (char *)job->parts[CONV_OUTPUT] + run.output * outputs * size;
   if (ins == 1 && outs == 1 && job->scalar == SCALAR_DOUBLE) {
-    add_double_channels((void *[]){x, f, y}, (int64_t[]){step, 0, outputs}, job->wanted, meeting.count,
-                        outputs);
+    add_double_channels((void *[]){x, f, y}, (int64_t[]){step, 0, outputs}, job->wanted, run.count, outputs);
     return;
   }
   for (int64_t group = 0; group < conv->groups;
        group++, x += ins * size, f += outs * size, y += outs * size) {
     if (job->wanted == CONV_OUTPUT)
-      matmul_add_stoppably(job->scalar, &(Matmul){meeting.count, ins, outs, {x, step, 1}, {f, outputs, 1}}, y,
-                           outputs, 1, false);
+      matmul_add_stoppably(
+          job->scalar,
+          &(Matmul){
+              .rows = run.count, .depth = ins, .columns = outs, .a = {x, step, 1}, .b = {f, outputs, 1}},
+          y, outputs, 1, false);
     else if (job->wanted == CONV_INPUT)
-      matmul_add_stoppably(job->scalar, &(Matmul){meeting.count, outs, ins, {y, outputs, 1}, {f, 1, outputs}},
-                           x, step, 1, false);
+      matmul_add_stoppably(
+          job->scalar,
+          &(Matmul){
+              .rows = run.count, .depth = outs, .columns = ins, .a = {y, outputs, 1}, .b = {f, 1, outputs}},
+          x, step, 1, false);
     else
-      matmul_add_stoppably(job->scalar, &(Matmul){ins, meeting.count, outs, {x, 1, step}, {y, outputs, 1}}, f,
-                           outputs, 1, false);
+      matmul_add_stoppably(
+          job->scalar,
+          &(Matmul){
+              .rows = ins, .depth = run.count, .columns = outs, .a = {x, 1, step}, .b = {y, outputs, 1}},
+          f, outputs, 1, false);
   }
 }
 
@@ -66,9 +74,8 @@ static void add_lines(const Job *job, Interval lines, Interval taps) {
           Interval inside = axis_outputs_inside(w, x);
           if (tap < taps.begin || tap >= taps.end || inside.begin == inside.end) continue;
           if (work_should_stop()) return;
-          add_meeting(
-              job, (Meeting){window_input_line(window, line, z, y) + axis_input_at(w, inside.begin, x), tap,
-                             index * w->output + inside.begin, inside.end - inside.begin});
+          add_run(job, (TapRun){window_input_line(window, line, z, y) + axis_input_at(w, inside.begin, x),
+                                tap, index * w->output + inside.begin, inside.end - inside.begin});
         }
   }
 }

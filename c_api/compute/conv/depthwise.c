@@ -27,16 +27,16 @@ static DepthwiseLine forward_line(const Job *job, int64_t index) {
   int64_t channels = job->channels;
   Line line = window_line(job->window, index);
   Interval taps = axis_taps_inside(h, line.y);
-  DepthwiseLine work = {job->input,
-                        job->filter,
-                        taps.end - taps.begin,
-                        h->dilation * w->input * channels,
-                        w->taps * channels,
-                        channels,
-                        *w,
-                        job->output,
-                        index * w->output,
-                        w->dilation == 1 && job->fetches_ahead};
+  DepthwiseLine work = {.input = job->input,
+                        .filter = job->filter,
+                        .tap_lines = taps.end - taps.begin,
+                        .input_step = h->dilation * w->input * channels,
+                        .filter_step = w->taps * channels,
+                        .channels = channels,
+                        .axis = *w,
+                        .output = job->output,
+                        .first_pixel = index * w->output,
+                        .fetches_ahead = w->dilation == 1 && job->fetches_ahead};
   if (work.tap_lines) {
     work.input += window_input_line(job->window, line, 0, taps.begin) * channels;
     work.filter += taps.begin * work.filter_step;
@@ -56,8 +56,13 @@ static void forward_lines(void *context, int64_t begin, int64_t end, int worker)
 
 void depthwise_lines(const Window *window, int64_t channels, const float *input, const float *filter,
                      const Output *output, bool fetches_ahead) {
-  forward_lines(&(Job){window, channels, input, filter, .output = output, .fetches_ahead = fetches_ahead}, 0,
-                window_lines(window), 0);
+  forward_lines(&(Job){.window = window,
+                       .channels = channels,
+                       .input = input,
+                       .filter = filter,
+                       .output = output,
+                       .fetches_ahead = fetches_ahead},
+                0, window_lines(window), 0);
 }
 
 bool depthwise_forward(const Host *host, const Conv *conv, const float *input, const float *filter,
@@ -71,7 +76,11 @@ bool depthwise_forward(const Host *host, const Conv *conv, const float *input, c
       for (int64_t copy = 0; copy < copies; copy++) repeated[i * copies + copy] = input[i];
     input = repeated;
   }
-  Job job = {&conv->window, conv_outputs(conv), input, filter, .output = output};
+  Job job = {.window = &conv->window,
+             .channels = conv_outputs(conv),
+             .input = input,
+             .filter = filter,
+             .output = output};
   job.fetches_ahead = conv->window.batch * window_inputs(&conv->window) * job.channels > CACHED_FLOATS;
   parallel_for(host->threads, window_lines(job.window), line_cycles(&job), forward_lines, &job);
   return true;
@@ -83,15 +92,15 @@ static void backward_lines(void *context, int64_t begin, int64_t end, int worker
   int64_t line_floats = w->output * job->channels, tap_floats = w->taps * job->channels;
   for (int64_t index = begin; index < end && !work_should_stop(); index++) {
     Readers r = axis_readers(h, index % h->input);
-    DepthwiseLine work = {job->gradient + (index / h->input * h->output + r.output) * line_floats,
-                          job->filter + r.tap * tap_floats,
-                          r.count,
-                          r.output_step * line_floats,
-                          r.tap_step * tap_floats,
-                          job->channels,
-                          *w,
-                          job->output,
-                          index * w->input};
+    DepthwiseLine work = {.input = job->gradient + (index / h->input * h->output + r.output) * line_floats,
+                          .filter = job->filter + r.tap * tap_floats,
+                          .tap_lines = r.count,
+                          .input_step = r.output_step * line_floats,
+                          .filter_step = r.tap_step * tap_floats,
+                          .channels = job->channels,
+                          .axis = *w,
+                          .output = job->output,
+                          .first_pixel = index * w->input};
     ISA_PICK(depthwise_loops)->backward(&work);
   }
 }
@@ -109,7 +118,8 @@ bool depthwise_backward(const Host *host, const Conv *conv, const float *gradien
     Conv forward = reversed_conv(conv);
     return depthwise_forward(host, &forward, gradient, reversed, output);
   }
-  Job job = {window, channels, NULL, filter, gradient, output};
+  Job job = {
+      .window = window, .channels = channels, .filter = filter, .gradient = gradient, .output = output};
   parallel_for(host->threads, window->batch * window->axes[HEIGHT_AXIS].input, line_cycles(&job),
                backward_lines, &job);
   return true;
@@ -144,7 +154,7 @@ static void sum_filter_parts(void *context, int64_t begin, int64_t end, int work
 bool depthwise_filter_gradient(const Host *host, const Conv *conv, const float *input, const float *gradient,
                                float *filter_gradient) {
   enum { MOST_PARTS = 16 };
-  Job job = {&conv->window, conv->groups, input, NULL, gradient};
+  Job job = {.window = &conv->window, .channels = conv->groups, .input = input, .gradient = gradient};
   int64_t size = window_taps(job.window) * job.channels, lines = window_lines(job.window);
   job.parts = MIN(MOST_PARTS, ceil_div(lines, 4));
   job.sums = HOST_SCRATCH(host, float, job.parts *size);

@@ -74,9 +74,11 @@ typedef struct Job {
 } Job;
 
 static void next_tile(const Job *job, WinogradTile *tile) {
-  if ((tile->x += WINOGRAD_OUTPUT) < job->tiles_across * WINOGRAD_OUTPUT) return;
+  tile->x += WINOGRAD_OUTPUT;
+  if (tile->x < job->tiles_across * WINOGRAD_OUTPUT) return;
   tile->x = 0;
-  if ((tile->y += WINOGRAD_OUTPUT) < job->tiles_down * WINOGRAD_OUTPUT) return;
+  tile->y += WINOGRAD_OUTPUT;
+  if (tile->y < job->tiles_down * WINOGRAD_OUTPUT) return;
   tile->y = 0;
   tile->image++;
 }

@@ -10,7 +10,13 @@
 enum { FEW_ROWS = 12, FEW_DOT_ROWS = 4, L1_FLOATS = 6 << 10, PRODUCTS_PER_POLL = 16 };
 
 static WeightsSource source_of(const Matmul *m) {
-  return (WeightsSource){m->b.data, 1, m->depth, m->columns, 0, m->b.row_step, m->b.column_step};
+  return (WeightsSource){.data = m->b.data,
+                         .count = 1,
+                         .depth = m->depth,
+                         .columns = m->columns,
+                         .matrix_step = 0,
+                         .row_step = m->b.row_step,
+                         .column_step = m->b.column_step};
 }
 
 typedef struct Method {
@@ -18,7 +24,7 @@ typedef struct Method {
   bool packs;
 } Method;
 
-// Packing pays when the result is kept, or used for many rows.
+// PackingRequest pays when the result is kept, or used for many rows.
 static Method choose_method(const Matmul *m, bool constant) {
   int lanes = ISA_PICK(product_loops)->lanes;
   bool can_dot = m->a.column_step == 1, has_columns = m->b.row_step == 1;
@@ -46,21 +52,21 @@ static Product product_of(const Matmul *m, Method method, const float *weights, 
       .output = *output};
 }
 
-typedef struct Packing {
+typedef struct PackingRequest {
   WeightsSource source;
   WeightsLayout layout;
   int threads;
-} Packing;
+} PackingRequest;
 
 static void pack(void *context, const void *weights, void *into) {
-  Packing *packing = context;
+  PackingRequest *packing = context;
   packing->source.data = weights;
   pack_weights(into, &packing->source, packing->layout, packing->threads);
 }
 
 static const float *prepare_weights(const Host *host, const Matmul *m, Method method) {
   if (!method.packs) return m->b.data ? m->b.data : host->read(host);
-  Packing packing = {source_of(m), method.layout, host->threads};
+  PackingRequest packing = {source_of(m), method.layout, host->threads};
   int64_t size = packed_size(&packing.source, method.layout);
   if (host->keep) {
     WeightsKey key = packing_key(&packing.source, method.layout, 1);
@@ -120,7 +126,11 @@ bool matmul_floats_batch(const Host *host, const Matmul *m, const Batch *batch, 
   // Whole products go to threads if they share out evenly enough.
   bool shares_batch = batch->count % host->threads == 0 || batch->count >= 4 * (int64_t)host->threads;
   int threads = shares_batch ? threads_worth_using(host->threads, cycles * (double)batch->count) : 1;
-  BatchJob job = {m, batch, output, method, .inner_threads = shares_batch ? 1 : host->threads};
+  BatchJob job = {.matmul = m,
+                  .batch = batch,
+                  .output = output,
+                  .method = method,
+                  .inner_threads = shares_batch ? 1 : host->threads};
   if (method.packs) {
     job.packed_size = round_up(packed_size(&source, method.layout), ALIGNMENT / sizeof(float));
     job.packed = HOST_SCRATCH(host, float, job.packed_size *threads);

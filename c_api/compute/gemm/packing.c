@@ -1,4 +1,4 @@
-// Packing the right operand of a product, and getting it back.
+// PackingJob the right operand of a product, and getting it back.
 #include <string.h>
 
 #include "base/memory.h"
@@ -27,13 +27,13 @@ int64_t packed_size(const WeightsSource *source, WeightsLayout layout) {
 
 enum { PACKED_ROWS = 16 };  // Read side by side, so that both the reads and the writes are in long runs.
 
-typedef struct Packing {
+typedef struct PackingJob {
   float *packed;
   const WeightsSource *source;
-} Packing;
+} PackingJob;
 
 static void pack_row_bands(void *context, int64_t begin, int64_t end, int worker) {
-  const Packing *packing = context;
+  const PackingJob *packing = context;
   const WeightsSource *s = packing->source;
   const ProductLoops *loops = ISA_PICK(product_loops);
   int64_t bands = ceil_div(s->depth, PACKED_ROWS);
@@ -50,7 +50,7 @@ static void pack_row_bands(void *context, int64_t begin, int64_t end, int worker
 }
 
 static void pack_transposed_panels(void *context, int64_t begin, int64_t end, int worker) {
-  const Packing *packing = context;
+  const PackingJob *packing = context;
   const WeightsSource *s = packing->source;
   const ProductLoops *loops = ISA_PICK(product_loops);
   for (int64_t panel = begin; panel < end; panel++) {
@@ -89,12 +89,12 @@ void pack_weights(float *packed, const WeightsSource *s, WeightsLayout layout, i
     pack_pairs(packed, s);
   } else if (s->column_step == 1) {
     parallel_for(threads, s->count * ceil_div(s->depth, PACKED_ROWS), (double)s->columns * PACKED_ROWS * 0.4,
-                 pack_row_bands, &(Packing){packed, s});
+                 pack_row_bands, &(PackingJob){packed, s});
   } else {
     const ProductLoops *loops = ISA_PICK(product_loops);
     parallel_for(threads, panel_count(loops, s->columns),
                  (double)(s->count * s->depth) * loops->panel_width * 0.6, pack_transposed_panels,
-                 &(Packing){packed, s});
+                 &(PackingJob){packed, s});
   }
 }
 

@@ -10,7 +10,7 @@
 
 enum { GROUP_LINES = 8, GROUP_POINTS = 1 << 17, ROOT_BLOCK = 32, SKEW = 40 };
 
-typedef struct Plan {
+typedef struct FftPlan {
   const Fft *fft;
   int64_t size;  // The length at which passes are made.
   int64_t lines, group;
@@ -19,7 +19,7 @@ typedef struct Plan {
   Split turns;            // Only for a real input that is taken as half as many complex points.
   double *work;           // Four parts for each worker.
   int64_t part;
-} Plan;
+} FftPlan;
 
 static int64_t first_radix(int64_t length) {
   if (length % 4 == 0) return 4;
@@ -29,8 +29,11 @@ static int64_t first_radix(int64_t length) {
 }
 
 static bool has_small_factors(int64_t length) {
-  for (int64_t radix; length > 1; length /= radix)
-    if (!(radix = first_radix(length))) return false;
+  while (length > 1) {
+    int64_t radix = first_radix(length);
+    if (!radix) return false;
+    length /= radix;
+  }
   return true;
 }
 
@@ -69,10 +72,14 @@ static void fill_roots(Split roots, int64_t count, int64_t size) {
 }
 
 // The result ends in `data`, which may have changed places with `spare`.
-static void transform(const Plan *plan, int64_t lines, Split *data, Split *spare) {
+static void transform(const FftPlan *plan, int64_t lines, Split *data, Split *spare) {
   for (int64_t done = 1; done < plan->size;) {
     int64_t radix = first_radix(plan->size / done);
-    ISA_PICK(fft_loops)->pass(&(FftPass){radix, plan->size / done / radix, done * lines, plan->roots, done},
+    ISA_PICK(fft_loops)->pass(&(FftPass){.radix = radix,
+                                         .count = plan->size / done / radix,
+                                         .run = done * lines,
+                                         .roots = plan->roots,
+                                         .root_step = done},
                               *data, *spare);
     SWAP(*data, *spare);
     done *= radix;
@@ -94,7 +101,7 @@ static void clear(Split data, int64_t begin, int64_t end) {
   memset(data.imaginary + begin, 0, (size_t)(end - begin) * sizeof(double));
 }
 
-static void transform_by_convolution(const Plan *plan, int64_t lines, Split *data, Split *spare) {
+static void transform_by_convolution(const FftPlan *plan, int64_t lines, Split *data, Split *spare) {
   modulate(*data, plan->chirp, plan->fft->length, lines, 1, 1);
   transform(plan, lines, data, spare);
   modulate(*data, plan->response, plan->size, lines, 1, -1);
@@ -102,7 +109,7 @@ static void transform_by_convolution(const Plan *plan, int64_t lines, Split *dat
   modulate(*data, plan->chirp, plan->fft->length, lines, -1, 1);
 }
 
-static void prepare_convolution(const Plan *plan) {
+static void prepare_convolution(const FftPlan *plan) {
   int64_t length = plan->fft->length, size = plan->size;
   Split data = {plan->work, plan->work + plan->part},
         spare = {data.real + 2 * plan->part, data.real + 3 * plan->part};
@@ -193,7 +200,7 @@ static void mirror(Split data, int64_t length, int64_t lines) {
 }
 
 static void transform_groups(void *context, int64_t begin, int64_t end, int worker) {
-  const Plan *plan = context;
+  const FftPlan *plan = context;
   const Fft *fft = plan->fft;
   double *work = plan->work + 4 * plan->part * worker;
   Split data = {work, work + plan->part}, spare = {work + 2 * plan->part, work + 3 * plan->part};
@@ -231,16 +238,21 @@ bool fft_run(const Host *host, const Fft *fft) {
   Split turns = {0};
   if (folds(fft)) {
     folded.length /= 2;
-    folded.input = (FftArray){fft->input.data, fft->input.is_double, false, fft->input.length / 2,
-                              fft->input.stored / 2};
+    folded.input = (FftArray){.data = fft->input.data,
+                              .is_double = fft->input.is_double,
+                              .is_real = false,
+                              .length = fft->input.length / 2,
+                              .stored = fft->input.stored / 2};
     if (!allocate_split(host, folded.length + 1, &turns)) return false;
     fill_roots(turns, folded.length + 1, fft->length);
     turns.imaginary[folded.length] = 0;
     fft = &folded;
   }
   bool direct = has_small_factors(fft->length);
-  Plan plan = {fft, direct ? fft->length : convenient_size(2 * fft->length - 1), fft->outer * fft->inner,
-               .turns = turns};
+  FftPlan plan = {.fft = fft,
+                  .size = direct ? fft->length : convenient_size(2 * fft->length - 1),
+                  .lines = fft->outer * fft->inner,
+                  .turns = turns};
   plan.group = MIN(plan.lines, MAX(1, MIN(GROUP_LINES, GROUP_POINTS / plan.size)));
   plan.part =
       round_up((plan.size + 1) * plan.group, 8) + SKEW;  // So that the parts fall in different cache sets.

@@ -192,7 +192,8 @@ void device_set_borrow(DeviceSet *set, const DeviceSet *other) {
 Device *device_set_find(const DeviceSet *set, const DeviceSpec *spec) {
   DeviceSpec wanted = *spec;
   if (str_is(spec->job, "localhost") && spec->task <= 0)
-    wanted = (DeviceSpec){{0}, spec->type, spec->replica, -1, spec->index};
+    wanted = (DeviceSpec){
+        .job = {0}, .type = spec->type, .replica = spec->replica, .task = -1, .index = spec->index};
   for (int i = 0; i < set->count; i++)
     if (device_spec_matches(&wanted, &set->devices[i]->name->spec)) return set->devices[i];
   return NULL;

@@ -66,7 +66,11 @@ Status *attr_new(Str name, AttrKind kind, const void *values, int64_t count, con
   Attr *made = mem_alloc(size);
   TRY_ALLOC(made);
   char *cursor = (char *)(made + 1) + values_size;
-  *made = (Attr){1, stash(&cursor, name), kind, count != NOT_A_LIST, 0, {made + 1}};
+  *made = (Attr){.refs = 1,
+                 .name = stash(&cursor, name),
+                 .kind = kind,
+                 .is_list = count != NOT_A_LIST,
+                 .values = made + 1};
   Status *status = fill_values(made, values, length, cursor);
   if (status)
     attr_release(made);

@@ -239,8 +239,14 @@ Status *op_evaluate(const OpKernel *op, const Attrs *attrs, const Tensor *const 
   KERNEL_FLOAT_MODE;
   SCOPED(kernel_release_scoped) Kernel *kernel = NULL;
   TRY(kernel_new(op, op->name, attrs, NULL, &kernel));
-  OpContext ctx = {op,     attrs,   num_inputs,       num_outputs,
-                   inputs, outputs, .kernel = kernel, .run = run ? run : &(RunState){.threads = 1}};
+  OpContext ctx = {.op = op,
+                   .attrs = attrs,
+                   .num_inputs = num_inputs,
+                   .num_outputs = num_outputs,
+                   .inputs = inputs,
+                   .outputs = outputs,
+                   .kernel = kernel,
+                   .run = run ? run : &(RunState){.threads = 1}};
   TRY(op_infer(&ctx));
   return op_run(&ctx);
 }

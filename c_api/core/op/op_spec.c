@@ -142,7 +142,8 @@ Status *op_spec_add_arg(PbOpDef *op, bool is_input, Str spec, Arena *arena) {
     type = take_word(&rest);
   }
   REQUIRE(!rest.size, "Extra '%.*s' unparsed at the end of \"%.*s\"", STR_ARGS(rest), STR_ARGS(spec));
-  if ((arg->type = (int32_t)dtype_named(type))) return OK;
+  arg->type = (int32_t)dtype_named(type);
+  if (arg->type) return OK;
   VEC_EACH (attr, &op->attr) {
     if (!str_equal(attr->name, type)) continue;
     *(str_is(attr->type, "type") ? &arg->type_attr : &arg->type_list_attr) = type;

@@ -73,7 +73,13 @@ Buffer *buffer_new_weights(size_t size, DType cell_type) { return make_buffer(si
 Buffer *buffer_borrow(void *data, size_t size, Deallocator deallocator, void *argument) {
   Buffer *buffer = mem_alloc(sizeof *buffer);
   if (buffer)
-    *buffer = (Buffer){1, BUFFER_BORROWED | BUFFER_EXPOSED, data, size, DT_INVALID, deallocator, argument};
+    *buffer = (Buffer){.refs = 1,
+                       .flags = BUFFER_BORROWED | BUFFER_EXPOSED,
+                       .data = data,
+                       .size = size,
+                       .cell_type = DT_INVALID,
+                       .deallocator = deallocator,
+                       .deallocator_argument = argument};
   return buffer;
 }
 

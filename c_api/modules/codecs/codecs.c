@@ -35,8 +35,14 @@ static Status *decompress(Str compressed, bool is_gzip, StrBuilder *bytes) {
   return host->fail(DATA_LOSS, "Cannot decompress the data: %s", stream.msg ? stream.msg : "it is cut short");
 }
 
-const CodecsModule table = {{MODULE_VERSION}, decode_jpeg, decode_png, decode_gif,
-                            decode_webp,      encode_jpeg, encode_png, decompress};
+const CodecsModule table = {.header = {MODULE_VERSION},
+                            .decode_jpeg = decode_jpeg,
+                            .decode_png = decode_png,
+                            .decode_gif = decode_gif,
+                            .decode_webp = decode_webp,
+                            .encode_jpeg = encode_jpeg,
+                            .encode_png = encode_png,
+                            .decompress = decompress};
 
 const ModuleHeader *pytfc_module_entry(const ModuleHost *given) {
   host = given;

@@ -159,7 +159,10 @@ static void write_image(j_compress_ptr codec, const Picture *picture, const Jpeg
   codec->Y_density = (UINT16)options->y_density;
   jpeg_set_quality(codec, options->quality, TRUE);
   if (options->progressive) jpeg_simple_progression(codec);
-  if (!options->downsamples_chroma) codec->comp_info[0].h_samp_factor = codec->comp_info[0].v_samp_factor = 1;
+  if (!options->downsamples_chroma) {
+    codec->comp_info[0].h_samp_factor = 1;
+    codec->comp_info[0].v_samp_factor = 1;
+  }
   jpeg_start_compress(codec, TRUE);
   if (options->xmp.size) write_xmp(codec, options->xmp);
   for (int64_t y = 0; y < picture->height; y++)

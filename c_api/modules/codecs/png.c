@@ -4,14 +4,14 @@
 
 #include "modules/codecs/codecs.h"
 
-typedef struct Session {
+typedef struct Codec {
   png_structp png;
   png_infop info;
   Status *failure;
-} Session;
+} Codec;
 
 static void escape(png_structp png, const char *message) {
-  Session *session = png_get_error_ptr(png);
+  Codec *session = png_get_error_ptr(png);
   session->failure = host->fail(INVALID_ARGUMENT, "Invalid PNG image: %s", message);
   png_longjmp(png, 1);
 }
@@ -22,7 +22,7 @@ static void read_bytes(png_structp png, png_bytep into, size_t size) {
   if (take_bytes(png_get_io_ptr(png), into, size) < size) png_error(png, "the file is cut short");
 }
 
-static void choose_transforms(const Session *s, Picture *picture) {
+static void choose_transforms(const Codec *s, Picture *picture) {
   int type = png_get_color_type(s->png, s->info);
   bool has_transparency = png_get_valid(s->png, s->info, PNG_INFO_tRNS);
   if (!picture->channels)
@@ -51,7 +51,7 @@ static void widen_samples(const Picture *picture) {
   }
 }
 
-static Status *read_image(const Session *s, Canvas *canvas) {
+static Status *read_image(const Codec *s, Canvas *canvas) {
   Picture *picture = &canvas->picture;
   png_read_info(s->png, s->info);
   picture->frames = 1;
@@ -70,14 +70,14 @@ static Status *read_image(const Session *s, Canvas *canvas) {
   return OK;
 }
 
-static Status *read_guarded(Session *s, Str *file, Canvas *canvas) {
+static Status *read_guarded(Codec *s, Str *file, Canvas *canvas) {
   if (setjmp(png_jmpbuf(s->png))) return s->failure;
   png_set_read_fn(s->png, file, read_bytes);
   return read_image(s, canvas);
 }
 
 Status *decode_png(Str file, Canvas *canvas) {
-  Session s = {png_create_read_struct(PNG_LIBPNG_VER_STRING, &s, escape, ignore_warning)};
+  Codec s = {png_create_read_struct(PNG_LIBPNG_VER_STRING, &s, escape, ignore_warning)};
   s.info = png_create_info_struct(s.png);
   Status *status = s.info ? read_guarded(&s, &file, canvas) : host->out_of_memory();
   png_destroy_read_struct(&s.png, &s.info, NULL);
@@ -89,7 +89,7 @@ static void write_bytes(png_structp png, png_bytep bytes, size_t size) {
 }
 static void flush_nothing(png_structp png) {}
 
-static void write_image(const Session *s, const Picture *picture, int compression) {
+static void write_image(const Codec *s, const Picture *picture, int compression) {
   static const int types[] = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GRAY_ALPHA, PNG_COLOR_TYPE_RGB,
                               PNG_COLOR_TYPE_RGB_ALPHA};
   png_set_compression_level(s->png, compression);
@@ -102,7 +102,7 @@ static void write_image(const Session *s, const Picture *picture, int compressio
   png_write_end(s->png, NULL);
 }
 
-static Status *write_guarded(Session *s, const Picture *picture, int compression, StrBuilder *file) {
+static Status *write_guarded(Codec *s, const Picture *picture, int compression, StrBuilder *file) {
   if (setjmp(png_jmpbuf(s->png))) return s->failure;
   png_set_write_fn(s->png, file, write_bytes, flush_nothing);
   write_image(s, picture, compression);
@@ -110,7 +110,7 @@ static Status *write_guarded(Session *s, const Picture *picture, int compression
 }
 
 Status *encode_png(const Picture *picture, int compression, StrBuilder *file) {
-  Session s = {png_create_write_struct(PNG_LIBPNG_VER_STRING, &s, escape, ignore_warning)};
+  Codec s = {png_create_write_struct(PNG_LIBPNG_VER_STRING, &s, escape, ignore_warning)};
   s.info = png_create_info_struct(s.png);
   Status *status = s.info ? write_guarded(&s, picture, compression, file) : host->out_of_memory();
   png_destroy_write_struct(&s.png, &s.info);

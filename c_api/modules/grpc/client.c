@@ -81,7 +81,8 @@ static Status *call_once(RpcChannel *channel, const char *method, const RpcMessa
 }
 
 static Status *stream_open(RpcChannel *channel, const char *method, RpcCall **call) {
-  if (!(*call = call_start(channel, method))) return host->out_of_memory();
+  *call = call_start(channel, method);
+  if (!*call) return host->out_of_memory();
   grpc_op op = receive_status(*call);
   await_end(*call, &op);
   return OK;

@@ -208,7 +208,10 @@ static Status *svd(DenseMatrix *a, double *values, DenseMatrix *u, DenseMatrix *
   int64_t shorter = MIN(a->rows, a->columns), longer = MAX(a->rows, a->columns);
   Char job = !u ? "N" : u->columns == a->rows && v_adjoint->rows == a->columns ? "A" : "S";
   int64_t reals = shorter * (u ? MAX(5 * shorter + 7, 2 * (longer + shorter) + 1) : 7);
-  if (!u) u = v_adjoint = a;  // Neither is touched then.
+  if (!u) {  // Neither is touched then.
+    u = a;
+    v_adjoint = a;
+  }
   SCOPED(work_free) Work w = {0};
   if (!work_begin(&w, a->is_complex ? reals : 0, 8 * shorter)) return host->out_of_memory();
   do {

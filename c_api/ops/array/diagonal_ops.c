@@ -15,7 +15,8 @@ static Status *read_band(OpContext *ctx, int index, Band *band) {
   *band = (Band){.is_known = index >= ctx->num_inputs};
   if (band->is_known) return OK;
   TRY(require_rank_between(ctx, index, 0, 1));
-  if (!(band->is_known = value_is_known(ctx, index))) return OK;
+  band->is_known = value_is_known(ctx, index);
+  if (!band->is_known) return OK;
   int64_t count = tensor_count(IN(index));
   REQUIRE(count == 1 || count == 2, "diag_index must have only one or two elements, received %jd elements.",
           count);
@@ -113,14 +114,18 @@ static Status *run_set_band(OpContext *ctx) {
 static Status *choose_size(OpContext *ctx, Band band, int64_t *size) {
   int64_t longest = tensor_dim(IN(0), -1),
           least[] = {dim_add(longest, MAX(-band.upper, 0)), dim_add(longest, MAX(band.lower, 0))};
-  size[0] = size[1] = UNKNOWN;
+  size[0] = UNKNOWN;
+  size[1] = UNKNOWN;
   if (ctx->num_inputs > 1 && (!value_is_known(ctx, 2) || !value_is_known(ctx, 3))) return OK;
   for (int i = 0; i < 2 && ctx->num_inputs > 1; i++) {
     size[i] = tensor_int(IN(2 + i), 0);
     REQUIRE(size[i] == UNKNOWN || size[i] >= MAX(least[i], 0), "The number of %s is too small.",
             i ? "columns" : "rows");
   }
-  if (size[0] == UNKNOWN && size[1] == UNKNOWN) size[0] = size[1] = MAX(least[0], least[1]);
+  if (size[0] == UNKNOWN && size[1] == UNKNOWN) {
+    size[0] = MAX(least[0], least[1]);
+    size[1] = size[0];
+  }
   for (int i = 0; i < 2; i++)
     if (size[i] == UNKNOWN) size[i] = least[i];
   REQUIRE(longest == UNKNOWN || size[0] == least[0] || size[1] == least[1],

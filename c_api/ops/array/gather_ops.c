@@ -14,7 +14,8 @@ static Status *read_axes(OpContext *ctx, const Shape *params, Axes *axes) {
   REQUIRE_AT_RUN_TIME(batch_dims >= -index_rank && batch_dims <= index_rank,
                       "Expected batch_dims in the range [%d, %d], but got %jd", -index_rank, index_rank,
                       batch_dims);
-  axes->axis = axes->batch_dims = checked_axis(batch_dims, index_rank);
+  axes->batch_dims = checked_axis(batch_dims, index_rank);
+  axes->axis = axes->batch_dims;
   REQUIRE(axes->batch_dims < params->rank, "params must be at least %d dimensional", axes->batch_dims + 1);
   if (ctx->num_inputs > 2) TRY(axis_from_input(ctx, 2, params->rank, &axes->axis));
   REQUIRE_AT_RUN_TIME(axes->axis == UNKNOWN || axes->axis >= axes->batch_dims,
@@ -42,12 +43,12 @@ static Status *gather_from(OpContext *ctx, const Tensor *params) {
   const Shape *shape = &params->shape;
   Axes axes;
   TRY(read_axes(ctx, shape, &axes));
-  Gather gather = {shape_product(shape, 0, axes.batch_dims),
-                   shape_product(shape, axes.batch_dims, axes.axis),
-                   shape->dims[axes.axis],
-                   shape_product(shape, axes.axis + 1, shape->rank),
-                   op_indices(ctx, IN(1)),
-                   shape_product(IN_SHAPE(1), axes.batch_dims, tensor_rank(IN(1)))};
+  Gather gather = {.batches = shape_product(shape, 0, axes.batch_dims),
+                   .outer = shape_product(shape, axes.batch_dims, axes.axis),
+                   .rows = shape->dims[axes.axis],
+                   .width = shape_product(shape, axes.axis + 1, shape->rank),
+                   .indices = op_indices(ctx, IN(1)),
+                   .count = shape_product(IN_SHAPE(1), axes.batch_dims, tensor_rank(IN(1)))};
   TRY_ALLOC(gather.indices);
   TRY(require_in_range(gather.indices, tensor_count(IN(1)), gather.rows, "indices"));
   return gather_slices(ctx->run->threads, params->dtype, OUT(0)->data, params->data, &gather);

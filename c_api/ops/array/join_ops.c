@@ -47,7 +47,7 @@ static void join_bands(void *context, int64_t begin, int64_t end, int worker) {
 static Status *join_rows(OpContext *ctx, int first, int count, int64_t rows) {
   enum { BAND_BYTES = 32 << 10, FEWEST_BAND_ROWS = 8 };
   int64_t row_bytes = (int64_t)tensor_bytes(OUT(0)) / rows;
-  Join join = {ctx, first, count, rows, BAND_BYTES / row_bytes};
+  Join join = {.ctx = ctx, .first = first, .count = count, .rows = rows, .band = BAND_BYTES / row_bytes};
   if (join.band < FEWEST_BAND_ROWS || rows <= join.band || !dtype_is_plain(OUT(0)->dtype))
     return join_band(&join, 0, rows, ctx->run->threads);
   parallel_for(ctx->run->threads, rows, (double)row_bytes / 8, join_bands, &join);

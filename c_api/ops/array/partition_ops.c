@@ -48,8 +48,11 @@ static Status *run_stitch(OpContext *ctx) {
   const Tensor *out = OUT(0);
   TRY(clear_elements(ctx->run->threads, out->dtype, out->data, tensor_count(out)));
   for (int part = 0, parts = ctx->num_inputs / 2; part < parts; part++) {
-    Scatter scatter = {SCATTER_ASSIGN, tensor_dim(out, 0), row_width(out), op_indices(ctx, IN(part)),
-                       tensor_count(IN(part))};
+    Scatter scatter = {.op = SCATTER_ASSIGN,
+                       .rows = tensor_dim(out, 0),
+                       .width = row_width(out),
+                       .indices = op_indices(ctx, IN(part)),
+                       .count = tensor_count(IN(part))};
     TRY_ALLOC(scatter.indices);
     TRY(scatter_rows(ctx->run->threads, out->dtype, out->data, IN(parts + part)->data, &scatter));
   }

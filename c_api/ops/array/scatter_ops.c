@@ -34,8 +34,9 @@ static Status *scatter_by_coordinates(OpContext *ctx, const Tensor *target, cons
                                       const Tensor *updates) {
   Addressing addressing = by_coordinates(&indices->shape);
   int depth = (int)addressing.depth;
-  Scatter scatter = {ctx->op->variant, shape_product(&target->shape, 0, depth),
-                     shape_product(&target->shape, depth, tensor_rank(target)),
+  Scatter scatter = {.op = ctx->op->variant,
+                     .rows = shape_product(&target->shape, 0, depth),
+                     .width = shape_product(&target->shape, depth, tensor_rank(target)),
                      .count = shape_product(&indices->shape, 0, addressing.index_axes)};
   TRY(flatten_indices(ctx, indices, scatter.count, depth, &target->shape, &scatter.indices));
   return scatter_rows(ctx->run->threads, target->dtype, target->data, updates->data, &scatter);
@@ -98,7 +99,11 @@ static Status *run_wrapped_rows(OpContext *ctx) {
   if (!tensor_count(OUT(0))) return OK;
   int64_t *indices = SCRATCH(int64_t, tensor_count(IN(1)));
   TRY_ALLOC(indices);
-  Scatter scatter = {ctx->op->variant, tensor_dim(IN(0), 0), row_width(IN(0)), indices, tensor_count(IN(1))};
+  Scatter scatter = {.op = ctx->op->variant,
+                     .rows = tensor_dim(IN(0), 0),
+                     .width = row_width(IN(0)),
+                     .indices = indices,
+                     .count = tensor_count(IN(1))};
   for (int64_t i = 0; i < scatter.count; i++)
     indices[i] = (tensor_int(IN(1), i) % scatter.rows + scatter.rows) % scatter.rows;
   return scatter_rows(ctx->run->threads, OUT(0)->dtype, OUT(0)->data, IN(2)->data, &scatter);
@@ -112,8 +117,12 @@ static Status *run_variable_rows(OpContext *ctx) {
   const Tensor *target = update.values[0], *updates = IN(2);
   TRY(check_updates(&target->shape, IN_SHAPE(1), tensor_rank(updates) ? &updates->shape : &UNKNOWN_SHAPE,
                     by_rows(IN_SHAPE(1))));
-  Scatter scatter = {ctx->op->variant,       tensor_dim(target, 0), row_width(target),
-                     op_indices(ctx, IN(1)), tensor_count(IN(1)),   !tensor_rank(updates)};
+  Scatter scatter = {.op = ctx->op->variant,
+                     .rows = tensor_dim(target, 0),
+                     .width = row_width(target),
+                     .indices = op_indices(ctx, IN(1)),
+                     .count = tensor_count(IN(1)),
+                     .repeats_update = !tensor_rank(updates)};
   TRY_ALLOC(scatter.indices);
   TRY(require_in_range(scatter.indices, scatter.count, scatter.rows, "indices"));
   if (scatter.op == BINARY_DIV && dtype_in(updates->dtype, INTEGER_TYPES))

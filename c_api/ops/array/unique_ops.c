@@ -133,9 +133,13 @@ static Status *run_unique(OpContext *ctx) {
   TRY(classify(ctx, &rows, around.length, &classes));
   OUT_SHAPE(0)->dims[axis] = classes.count;
   TRY(op_alloc(ctx, 0, OUT_SHAPE(0)));
-  TRY(gather_slices(
-      ctx->run->threads, rows.dtype, OUT(0)->data, IN(0)->data,
-      &(Gather){1, around.outer, around.length, around.inner, classes.first_rows, classes.count}));
+  TRY(gather_slices(ctx->run->threads, rows.dtype, OUT(0)->data, IN(0)->data,
+                    &(Gather){.batches = 1,
+                              .outer = around.outer,
+                              .rows = around.length,
+                              .width = around.inner,
+                              .indices = classes.first_rows,
+                              .count = classes.count}));
   TRY(op_output_ints(ctx, 1, &SHAPE(around.length), classes.of_row));
   return ctx->num_outputs > 2 ? output_counts(ctx, &classes, around.length) : OK;
 }

@@ -109,16 +109,16 @@ static Status *run_collective(OpContext *ctx) {
           MAX_GROUP_SIZE, size);
   if (role == GATHER) OUT_SHAPE(0)->dims[0] = dim_multiply(tensor_dim(IN(0), 0), size);
   TRY(op_alloc(ctx, 0, OUT_SHAPE(0)));
-  Collective collective = {role == REDUCE   ? COLLECTIVE_REDUCE
-                           : role == GATHER ? COLLECTIVE_GATHER
-                                            : COLLECTIVE_BROADCAST,
-                           {(int32_t)group_setting(ctx, 1), (int32_t)group_setting(ctx, 2)},
-                           (int)size,
-                           ctx->kernel->device,
-                           role == RECEIVE ? NULL : IN(0),
-                           OUT(0),
-                           role == REDUCE ? merge_loop(ctx) : NULL,
-                           attr_is(ctx->attrs, "final_op", "Div") ? average : NULL};
+  Collective collective = {.kind = role == REDUCE   ? COLLECTIVE_REDUCE
+                                   : role == GATHER ? COLLECTIVE_GATHER
+                                                    : COLLECTIVE_BROADCAST,
+                           .key = {(int32_t)group_setting(ctx, 1), (int32_t)group_setting(ctx, 2)},
+                           .size = (int)size,
+                           .device = ctx->kernel->device,
+                           .input = role == RECEIVE ? NULL : IN(0),
+                           .output = OUT(0),
+                           .merge = role == REDUCE ? merge_loop(ctx) : NULL,
+                           .finish = attr_is(ctx->attrs, "final_op", "Div") ? average : NULL};
   double timeout_ms = MIN(attr_float(ctx->attrs, "timeout_seconds") * 1000.0, (double)INT32_MAX);
   Stop stop = {NULL, deadline_after_ms(timeout_ms > 0 ? (int64_t)timeout_ms + 1 : 0), ctx->run->stop};
   SCOPED(object_release_scoped) CollectiveTransport *transport = collectives_transport(ctx->run->collectives);

@@ -6,7 +6,7 @@
 enum { BLOCK = 512, SHORT_ROW = 64, PIECE = 4096, BLOCK_BYTES = BLOCK * sizeof(float) };
 _Static_assert(SHORT_ROW * sizeof(TString) <= BLOCK_BYTES, "a block holds a short row of any type");
 
-typedef struct Mapping {
+typedef struct ElementwiseJob {
   SpanLoop loop;
   const void *parameters;
   const Tensor *out, *const *inputs;
@@ -16,17 +16,17 @@ typedef struct Mapping {
   atomic_bool failed;
   int64_t piece, pieces;  // The work is cut into pieces of this many elements of a row, or short rows.
   Walk walk;              // Of the inputs; the output is dense.
-} Mapping;
+} ElementwiseJob;
 
 // Blocks are on the stack, which may be small, so they hold fewer of the wider elements.
-static int64_t block_length(const Mapping *mapping) {
+static int64_t block_length(const ElementwiseJob *mapping) {
   size_t widest = sizeof(float);
   for (int i = 0; i < mapping->num_inputs; i++) widest = MAX(widest, dtype_size(mapping->inputs[i]->dtype));
   return (int64_t)(BLOCK_BYTES / widest);
 }
 
 // Feeds the loop in blocks, where halves are widened and single elements spelt out.
-static bool run_in_blocks(const Mapping *mapping, const Span *whole) {
+static bool run_in_blocks(const ElementwiseJob *mapping, const Span *whole) {
   _Alignas(ALIGNMENT) char blocks[MAX_OPERANDS][BLOCK_BYTES];
   float results[BLOCK];
   DType out_dtype = mapping->out->dtype;
@@ -56,7 +56,7 @@ static bool run_in_blocks(const Mapping *mapping, const Span *whole) {
   return ok;
 }
 
-static void run_span(Mapping *mapping, Span *span) {
+static void run_span(ElementwiseJob *mapping, Span *span) {
   span->dtype = mapping->dtype;
   span->parameters = mapping->parameters;
   bool is_ready = !mapping->widens;
@@ -66,7 +66,7 @@ static void run_span(Mapping *mapping, Span *span) {
 
 // Every input is either as large as the output or a single element, whose step is in the walk's first row.
 static void map_flat(void *context, int64_t begin, int64_t end, int worker) {
-  Mapping *mapping = context;
+  ElementwiseJob *mapping = context;
   Span span;
   span.out = tensor_at(mapping->out, begin);
   span.count = end - begin;
@@ -78,7 +78,7 @@ static void map_flat(void *context, int64_t begin, int64_t end, int worker) {
 }
 
 static void map_long_rows(void *context, int64_t begin, int64_t end, int worker) {
-  Mapping *mapping = context;
+  ElementwiseJob *mapping = context;
   int last = mapping->walk.rank - 1;
   int64_t width = mapping->walk.dims[last], row = begin / mapping->pieces, piece = begin % mapping->pieces;
   Span span;
@@ -103,7 +103,7 @@ static void map_long_rows(void *context, int64_t begin, int64_t end, int worker)
 // Short rows go to the loop many at a time, with each input that repeats spelt out in a block. The block
 // only borrows what its elements own.
 static void map_short_rows(void *context, int64_t begin, int64_t end, int worker) {
-  Mapping *mapping = context;
+  ElementwiseJob *mapping = context;
   const Walk *walk = &mapping->walk;
   int last = walk->rank - 1;
   int64_t width = walk->dims[last];
@@ -137,7 +137,7 @@ static void map_short_rows(void *context, int64_t begin, int64_t end, int worker
   }
 }
 
-static void map_broadcast(int threads, Mapping *mapping, double cycles) {
+static void map_broadcast(int threads, ElementwiseJob *mapping, double cycles) {
   const Shape *shapes[MAX_OPERANDS];
   for (int i = 0; i < mapping->num_inputs; i++) shapes[i] = &mapping->inputs[i]->shape;
   walk_broadcast(&mapping->walk, &mapping->out->shape, shapes, mapping->num_inputs);
@@ -157,7 +157,7 @@ static void map_broadcast(int threads, Mapping *mapping, double cycles) {
 Status *map_tensors(int threads, const Elementwise *op, const void *parameters, const Tensor *out,
                     const Tensor *const *inputs, int num_inputs) {
   DType dtype = inputs[num_inputs - 1]->dtype;
-  Mapping mapping;  // Its walk is large, and seldom needed.
+  ElementwiseJob mapping;  // Its walk is large, and seldom needed.
   mapping.widens = dtype_in(dtype, HALF_TYPES) && !op->loops[dtype] && op->loops[DT_FLOAT];
   mapping.dtype = mapping.widens ? DT_FLOAT : dtype;
   mapping.loop = op->loops[mapping.dtype] ? op->loops[mapping.dtype] : op->other_types;

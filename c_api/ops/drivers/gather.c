@@ -125,13 +125,13 @@ Status *scatter_rows(int threads, DType dtype, void *out, const void *updates, c
   REQUIRE_OR(NOT_FOUND,
              combine || scatter->op == SCATTER_ASSIGN || (dtype == DT_STRING && scatter->op == BINARY_ADD),
              "No OpKernel was registered for type %s", dtype_name(dtype));
-  Scattering job = {*scatter,
-                    combine,
-                    dtype == DT_FLOAT && scatter->op == BINARY_ADD,
-                    bytes,
-                    scatter->repeats_update ? 0 : bytes,
-                    out,
-                    updates};
+  Scattering job = {.scatter = *scatter,
+                    .combine = combine,
+                    .adds_floats = dtype == DT_FLOAT && scatter->op == BINARY_ADD,
+                    .bytes = bytes,
+                    .update_stride = scatter->repeats_update ? 0 : bytes,
+                    .out = out,
+                    .updates = updates};
   if (!bytes || !scatter->rows) return OK;
   if (!dtype_is_plain(dtype)) return scatter_owning(&job, dtype);
   threads = scatter->width < SHORTEST_SHARED_ROW

@@ -49,16 +49,16 @@ static const FoldLoop fold_loops[][DTYPE_COUNT] = {
 };
 
 // One pass takes [outer, length, inner] to [outer, blocks, inner].
-typedef struct Pass {
+typedef struct ReducePass {
   BinaryOp op;
   DType dtype;
   int64_t size;  // Of an element.
   char *out;
   const char *in;
   int64_t length, inner, block, blocks, pieces;
-} Pass;
+} ReducePass;
 
-static void fold_rows(const Pass *pass, void *out, const void *in, int64_t rows, int64_t width) {
+static void fold_rows(const ReducePass *pass, void *out, const void *in, int64_t rows, int64_t width) {
   if (pass->dtype != DT_FLOAT || pass->op == BINARY_MUL || width < LANES) {
     fold_loops[pass->op][pass->dtype](out, in, rows, width);
     return;
@@ -70,7 +70,7 @@ static void fold_rows(const Pass *pass, void *out, const void *in, int64_t rows,
 }
 
 static void reduce_rows(void *context, int64_t begin, int64_t end, int worker) {
-  const Pass *pass = context;
+  const ReducePass *pass = context;
   if (pass->blocks == 1) {
     fold_rows(pass, pass->out + begin * pass->size, pass->in + begin * pass->length * pass->size, end - begin,
               pass->length);
@@ -84,7 +84,7 @@ static void reduce_rows(void *context, int64_t begin, int64_t end, int worker) {
   }
 }
 
-static void fold_columns(const Pass *pass, void *out, const char *in, int64_t rows, int64_t width,
+static void fold_columns(const ReducePass *pass, void *out, const char *in, int64_t rows, int64_t width,
                          int64_t stride) {
   if (pass->dtype == DT_FLOAT && pass->op == BINARY_ADD) {
     floats_sum_columns(out, (const float *)in, rows, width, stride);
@@ -97,7 +97,7 @@ static void fold_columns(const Pass *pass, void *out, const char *in, int64_t ro
 }
 
 // Narrow rows are first taken several at a time, as one wide row.
-static void fold_narrow_columns(const Pass *pass, void *out, const char *in, int64_t rows) {
+static void fold_narrow_columns(const ReducePass *pass, void *out, const char *in, int64_t rows) {
   Complex128 joined[JOINED_WIDTH];
   int64_t group = JOINED_WIDTH / pass->inner, width = group * pass->inner, groups = rows / group;
   fold_columns(pass, joined, in, groups, width, width);
@@ -107,7 +107,7 @@ static void fold_narrow_columns(const Pass *pass, void *out, const char *in, int
 }
 
 static void reduce_columns(void *context, int64_t begin, int64_t end, int worker) {
-  const Pass *pass = context;
+  const ReducePass *pass = context;
   for (int64_t item = begin; item < end; item++) {
     int64_t column = item % pass->pieces * COLUMN_PIECE, out_row = item / pass->pieces;
     int64_t first = out_row % pass->blocks * pass->block, rows = MIN(pass->block, pass->length - first);
@@ -156,9 +156,16 @@ Status *reduce_axes(OpContext *ctx, BinaryOp op, DType dtype, void *out, const v
   if (axis < 0) return copy_elements(dtype, out, in, kept);
 
   int64_t outer = shape_product(&groups, 0, axis), inner = shape_product(&groups, axis + 1, groups.rank);
-  Pass pass = {op, storage_type(dtype), (int64_t)dtype_size(dtype), out, in, groups.dims[axis], inner};
+  ReducePass pass = {.op = op,
+                     .dtype = storage_type(dtype),
+                     .size = (int64_t)dtype_size(dtype),
+                     .out = out,
+                     .in = in,
+                     .length = groups.dims[axis],
+                     .inner = inner};
   pass.block = inner == 1 ? ROW_BLOCK : inner < NARROW ? COLUMN_BLOCK * (JOINED_WIDTH / inner) : COLUMN_BLOCK;
-  pass.blocks = groups.dims[axis] = ceil_div(pass.length, pass.block);
+  pass.blocks = ceil_div(pass.length, pass.block);
+  groups.dims[axis] = pass.blocks;
   pass.pieces = ceil_div(inner, COLUMN_PIECE);
   int64_t left = outer * pass.blocks * inner;
   if (left > kept) TRY_ALLOC(pass.out = op_scratch(ctx, left, dtype_size(dtype)));

@@ -25,7 +25,11 @@ Status *decode_bmp(Str file, Canvas *canvas) {
   REQUIRE(start >= 0 && width > 0 && height, "The BMP file's header is damaged");
   Picture *picture = &canvas->picture;
   REQUIRE(picture->channels != 1, "channels must be 0, 3 or 4 for a BMP file");
-  *picture = (Picture){1, llabs(height), width, picture->channels ? picture->channels : stored, 1};
+  *picture = (Picture){.frames = 1,
+                       .height = llabs(height),
+                       .width = width,
+                       .channels = picture->channels ? picture->channels : stored,
+                       .sample_bytes = 1};
 
   int64_t stride = round_up(width * stored, 4), room = (int64_t)file.size - start - width * stored;
   REQUIRE(room >= 0 && room / stride >= picture->height - 1, "The BMP file is cut short: it has %zu bytes",

@@ -175,10 +175,14 @@ static Status *shape_encode_png(OpContext *ctx) {
 }
 
 static JpegWriting jpeg_options(const Attrs *attrs) {
-  return (JpegWriting){(int)attr_int(attrs, "quality"),      (int)attr_int(attrs, "x_density"),
-                       (int)attr_int(attrs, "y_density"),    attr_bool(attrs, "progressive"),
-                       attr_bool(attrs, "optimize_size"),    attr_bool(attrs, "chroma_downsampling"),
-                       attr_is(attrs, "density_unit", "cm"), attr_str(attrs, "xmp_metadata")};
+  return (JpegWriting){.quality = (int)attr_int(attrs, "quality"),
+                       .x_density = (int)attr_int(attrs, "x_density"),
+                       .y_density = (int)attr_int(attrs, "y_density"),
+                       .progressive = attr_bool(attrs, "progressive"),
+                       .optimizes = attr_bool(attrs, "optimize_size"),
+                       .downsamples_chroma = attr_bool(attrs, "chroma_downsampling"),
+                       .in_centimetres = attr_is(attrs, "density_unit", "cm"),
+                       .xmp = attr_str(attrs, "xmp_metadata")};
 }
 
 static Status *set_output(OpContext *ctx, int64_t index, const StrBuilder *bytes) {
@@ -189,8 +193,11 @@ static Status *set_output(OpContext *ctx, int64_t index, const StrBuilder *bytes
 static Status *run_encode(OpContext *ctx) {
   const CodecsModule *codecs = NULL;
   TRY(codecs_module_load(&codecs));
-  Picture picture = {1, tensor_dim(IN(0), -3), tensor_dim(IN(0), -2), (int)tensor_dim(IN(0), -1),
-                     (int)dtype_size(IN(0)->dtype)};
+  Picture picture = {.frames = 1,
+                     .height = tensor_dim(IN(0), -3),
+                     .width = tensor_dim(IN(0), -2),
+                     .channels = (int)tensor_dim(IN(0), -1),
+                     .sample_bytes = (int)dtype_size(IN(0)->dtype)};
   int64_t size = picture.height * picture.width * picture.channels;
   REQUIRE(size <= LARGEST_IMAGE, "An image of shape %s is past the limit of %d samples",
           SHAPE_TEXT(IN_SHAPE(0)), LARGEST_IMAGE);

@@ -72,13 +72,13 @@ typedef struct Cropping {
 } Cropping;
 
 static Status *plan_crops(OpContext *ctx, int boxes, const Shape *images, const Shape *crops, Cropping *c) {
-  *c = (Cropping){IN(boxes)->data,
-                  op_indices(ctx, IN(boxes + 1)),
-                  crops->dims[0],
-                  crops->dims[3],
-                  {images->dims[1], images->dims[2]},
-                  {crops->dims[1], crops->dims[2]},
-                  attr_is(ctx->attrs, "method", "nearest")};
+  *c = (Cropping){.boxes = IN(boxes)->data,
+                  .indices = op_indices(ctx, IN(boxes + 1)),
+                  .count = crops->dims[0],
+                  .channels = crops->dims[3],
+                  .image_sides = {images->dims[1], images->dims[2]},
+                  .crop_sides = {crops->dims[1], crops->dims[2]},
+                  .nearest = attr_is(ctx->attrs, "method", "nearest")};
   TRY_ALLOC(c->indices);
   for (int64_t i = 0; i < 4 * c->count; i++) REQUIRE(isfinite(c->boxes[i]), "Box %jd is not finite", i / 4);
   return status_recode(require_in_range(c->indices, c->count, images->dims[0], "box_index"), OUT_OF_RANGE);
@@ -113,8 +113,11 @@ static void crop_lines(void *context, int64_t begin, int64_t end, int worker) {
     if (line == begin || line % height == 0) {  // The columns inside the image are one run.
       for (first = 0; first < width && !locate(c, box, 1, first, columns);) first++;
       for (count = 0; first + count < width && locate(c, box, 1, first + count, columns + count);) count++;
-      blender = (Blender){
-          columns, count, c->channels, c->image_sides[1] * c->channels, {lines, lines + width * c->channels}};
+      blender = (Blender){.columns = columns,
+                          .width = count,
+                          .channels = c->channels,
+                          .line_floats = c->image_sides[1] * c->channels,
+                          .blended = {lines, lines + width * c->channels}};
     }
     float *out = c->crops + line * width * c->channels;
     bool inside = locate(c, box, 0, line % height, &row);

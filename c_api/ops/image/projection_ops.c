@@ -103,13 +103,13 @@ static void project_lines(void *context, int64_t begin, int64_t end, int worker)
 static Status *run_projection(OpContext *ctx) {
   DType own = OUT(0)->dtype;
   bool blends = attr_is(ctx->attrs, "interpolation", "BILINEAR");
-  Projection p = {ctx,
-                  fill_mode(ctx->attrs),
-                  blends,
-                  blends ? DT_FLOAT : own,
+  Projection p = {.ctx = ctx,
+                  .mode = fill_mode(ctx->attrs),
+                  .blends = blends,
+                  .dtype = blends ? DT_FLOAT : own,
                   .height = tensor_dim(IN(0), 1),
-                  tensor_dim(IN(0), 2),
-                  tensor_dim(IN(0), 3)};
+                  .width = tensor_dim(IN(0), 2),
+                  .channels = tensor_dim(IN(0), 3)};
   size_t size = dtype_size(p.dtype);
   int64_t count = tensor_count(OUT(0)), value = 0;
   char *fill = op_scratch(ctx, p.channels, size);

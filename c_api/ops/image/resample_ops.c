@@ -206,12 +206,12 @@ static Status *run_resample(OpContext *ctx) {
   TRY(make_terms(ctx, 1, &across));
   int threads = ctx->run->threads;
   int64_t channels = tensor_dim(OUT(0), 3), count = tensor_count(OUT(0));
-  Resampling r = {&down,
-                  &across,
-                  channels,
-                  op_converted(ctx, IN(0), DT_FLOAT),
-                  SCRATCH(float, (across.original * channels * threads)),
-                  OUT(0)->dtype == DT_FLOAT ? OUT(0)->data : SCRATCH(float, count)};
+  Resampling r = {.down = &down,
+                  .across = &across,
+                  .channels = channels,
+                  .images = op_converted(ctx, IN(0), DT_FLOAT),
+                  .lines = SCRATCH(float, (across.original * channels * threads)),
+                  .out = OUT(0)->dtype == DT_FLOAT ? OUT(0)->data : SCRATCH(float, count)};
   TRY_ALLOC(r.images && r.lines && r.out);
   parallel_for(threads, tensor_dim(OUT(0), 0) * down.resized,
                (double)across.items.count * (4 + (double)channels / 4), resample_lines, &r);

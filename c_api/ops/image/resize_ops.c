@@ -34,8 +34,11 @@ typedef struct Resize {
 } Resize;
 
 static Status *plan_resize(OpContext *ctx, const Tensor *original, const Tensor *resized, Resize *r) {
-  *r = (Resize){original, resized, .height = tensor_dim(resized, 1), tensor_dim(resized, 2),
-                tensor_dim(resized, 3)};
+  *r = (Resize){.original = original,
+                .resized = resized,
+                .height = tensor_dim(resized, 1),
+                .width = tensor_dim(resized, 2),
+                .channels = tensor_dim(resized, 3)};
   r->rows = axis_blends(ctx, tensor_dim(original, 1), r->height);
   r->columns = axis_blends(ctx, tensor_dim(original, 2), r->width);
   TRY_ALLOC(r->rows && r->columns);
@@ -51,8 +54,11 @@ static void blend_lines(void *context, int64_t begin, int64_t end, int worker) {
   const Resize *r = context;
   int64_t size = r->width * r->channels;
   float *lines = r->lines + 2 * size * worker;
-  Blender blender = {
-      r->columns, r->width, r->channels, tensor_dim(r->original, 2) * r->channels, {lines, lines + size}};
+  Blender blender = {.columns = r->columns,
+                     .width = r->width,
+                     .channels = r->channels,
+                     .line_floats = tensor_dim(r->original, 2) * r->channels,
+                     .blended = {lines, lines + size}};
   for (int64_t line = begin; line < end; line++) {
     Blend row = r->rows[line % r->height];
     blend_line(&blender, tensor_at(r->resized, line * size),

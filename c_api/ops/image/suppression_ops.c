@@ -124,18 +124,18 @@ static float limit_or(const OpContext *ctx, int index, float absent) {
 
 static Status *run_suppression(OpContext *ctx) {
   int64_t count = tensor_count(IN(SCORES)), most = tensor_int(IN(MOST), 0);
-  Suppression s = {count,
-                   MIN(most, count),
-                   op_converted(ctx, IN(BOXES), DT_FLOAT),
-                   op_converted(ctx, IN(SCORES), DT_FLOAT),
-                   tensor_dim(IN(BOXES), 1),
-                   1,
-                   ctx->op->variant == OF_OVERLAPS,
-                   IN(SCORES)->dtype == DT_HALF,
-                   limit_or(ctx, OVERLAP_LIMIT, attr_float(ctx->attrs, "iou_threshold")),
-                   limit_or(ctx, SCORE_LIMIT, -INFINITY),
-                   limit_or(ctx, SIGMA, 0),
-                   SCRATCH(Candidate, 2 * count)};
+  Suppression s = {.count = count,
+                   .most = MIN(most, count),
+                   .boxes = op_converted(ctx, IN(BOXES), DT_FLOAT),
+                   .scores = op_converted(ctx, IN(SCORES), DT_FLOAT),
+                   .box_step = tensor_dim(IN(BOXES), 1),
+                   .score_step = 1,
+                   .has_overlaps = ctx->op->variant == OF_OVERLAPS,
+                   .rounds_to_half = IN(SCORES)->dtype == DT_HALF,
+                   .overlap_limit = limit_or(ctx, OVERLAP_LIMIT, attr_float(ctx->attrs, "iou_threshold")),
+                   .score_limit = limit_or(ctx, SCORE_LIMIT, -INFINITY),
+                   .sigma = limit_or(ctx, SIGMA, 0),
+                   .heap = SCRATCH(Candidate, 2 * count)};
   TRY_ALLOC(s.boxes && s.scores && s.heap);
   REQUIRE(most >= 0, "max_output_size must not be negative, but is %jd", most);
   REQUIRE(s.sigma >= 0, "soft_nms_sigma must not be negative, but is %g", s.sigma);

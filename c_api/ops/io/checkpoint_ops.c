@@ -75,7 +75,8 @@ static Status *restore_deferred(OpContext *ctx) {
   return OK;
 }
 
-const OpKernel deferred_restore = {"RestoreV2", restore_shape, restore_deferred, .flags = OP_OWN_OUTPUTS};
+const OpKernel deferred_restore = {
+    .name = "RestoreV2", .shape = restore_shape, .run = restore_deferred, .flags = OP_OWN_OUTPUTS};
 
 // The ops of version 1 read one tensor. Only RestoreSlice has the input for a slice.
 static Status *restore_one_shape(OpContext *ctx) {

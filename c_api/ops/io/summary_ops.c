@@ -79,7 +79,8 @@ static Status *add_histogram(const Tensor *tag, const Tensor *values, const Tens
   }
   histogram.bucket_limit.items = limits;
   histogram.bucket.items = counts;
-  histogram.bucket_limit.count = histogram.bucket.count = kept;
+  histogram.bucket_limit.count = kept;
+  histogram.bucket.count = kept;
   return add_value(&(PbSummaryValue){.tag = tensor_str(tag, 0), .histo = &histogram}, summary);
 }
 

@@ -110,11 +110,13 @@ static void apply_to_range(void *context, int64_t begin, int64_t end, int worker
 
 static void add_product(int64_t rows, int64_t depth, int64_t columns, Strided a, Strided b, Strided out,
                         bool subtract) {
-  matmul_add(
-      SCALAR_DOUBLE,
-      &(Matmul){
-          rows, depth, columns, {a.data, a.row_step, a.column_step}, {b.data, b.row_step, b.column_step}},
-      out.data, out.row_step, out.column_step, subtract);
+  matmul_add(SCALAR_DOUBLE,
+             &(Matmul){.rows = rows,
+                       .depth = depth,
+                       .columns = columns,
+                       .a = {a.data, a.row_step, a.column_step},
+                       .b = {b.data, b.row_step, b.column_step}},
+             out.data, out.row_step, out.column_step, subtract);
 }
 
 Status *run_matrix_op(OpContext *ctx) {

@@ -7,9 +7,9 @@ enum { FEWEST_ROWS = 8, MOST_ROWS = 1 << 30, CYCLES_PER_KEY = 40, BATCH = 32 };
 
 typedef struct Entries Entries;
 
-typedef struct Slot {
+typedef struct HashSlot {
   uint32_t hash, row;  // Rows count from one, so that all zeros is free.
-} Slot;
+} HashSlot;
 
 typedef struct Key {
   int64_t number;
@@ -45,9 +45,9 @@ static inline Key key_at(const Tensor *keys, int64_t index) {
 static inline size_t slot_mask(const Entries *entries) { return 2 * (size_t)entries->keys.shape.dims[0] - 1; }
 
 // The key's slot, or the free one where it belongs.
-static inline Slot *slot_for(const Entries *entries, Key key) {
+static inline HashSlot *slot_for(const Entries *entries, Key key) {
   for (size_t mask = slot_mask(entries), at = key.hash & mask;; at = (at + 1) & mask) {
-    Slot *slot = &entries->slots[at];
+    HashSlot *slot = &entries->slots[at];
     if (!slot->row) return slot;
     if (slot->hash != key.hash) continue;
     if (entries->keys.dtype == DT_STRING ? str_equal(tensor_str(&entries->keys, slot->row - 1), key.text)
@@ -72,14 +72,14 @@ static Status *reserve(const TableKind *kind, Entries *entries, int64_t total) {
   SCOPED(entries_free) Entries grown = {entries->count};
   TRY(tensor_alloc(&grown.keys, kind->key_dtype == DT_STRING ? DT_STRING : DT_INT64, &SHAPE(rows, 1)));
   TRY(tensor_alloc(&grown.values, kind->value_dtype, &SHAPE(rows, shape_count(&kind->value_shape))));
-  TRY_ALLOC(grown.slots = NEW_ARRAY(Slot, 2 * rows));
+  TRY_ALLOC(grown.slots = NEW_ARRAY(HashSlot, 2 * rows));
   if (entries->count) {
     move_rows(&grown.keys, 0, &entries->keys, 0, entries->count);
     move_rows(&grown.values, 0, &entries->values, 0, entries->count);
   }
   for (int64_t row = 0; row < grown.count; row++) {
     Key key = key_at(&grown.keys, row);
-    *slot_for(&grown, key) = (Slot){key.hash, (uint32_t)row + 1};
+    *slot_for(&grown, key) = (HashSlot){key.hash, (uint32_t)row + 1};
   }
   SWAP(*entries, grown);
   return OK;
@@ -103,7 +103,7 @@ static Status *put_all(const TableKind *kind, Entries *entries, const Tensor *ke
   TRY(reserve(kind, entries, MAX(count, entries->count)));
   for (int64_t i = 0; i < count; i++) {
     Key key = key_at(keys, i);
-    Slot *slot = slot_for(entries, key);
+    HashSlot *slot = slot_for(entries, key);
     if (slot->row && !kind->is_mutable) TRY(require_same_value(entries, slot->row - 1, key, values, i));
     if (!slot->row && entries->count == entries->keys.shape.dims[0]) {
       TRY(reserve(kind, entries, entries->count + 1));
@@ -115,7 +115,7 @@ static Status *put_all(const TableKind *kind, Entries *entries, const Tensor *ke
     if (slot->row) continue;
     TRY(copy_elements(entries->keys.dtype, tensor_at(&entries->keys, row),
                       keys->dtype == DT_STRING ? tensor_at(keys, i) : &key.number, 1));
-    *slot = (Slot){key.hash, (uint32_t)++entries->count};
+    *slot = (HashSlot){key.hash, (uint32_t)++entries->count};
   }
   return OK;
 }
@@ -141,13 +141,13 @@ Status *table_import(Table *table, const Tensor *keys, const Tensor *values) {
 
 // Frees a slot, and moves back those after it that a search would no longer reach.
 static void free_slot(Entries *entries, size_t hole) {
-  Slot *slots = entries->slots;
+  HashSlot *slots = entries->slots;
   for (size_t mask = slot_mask(entries), at = (hole + 1) & mask; slots[at].row; at = (at + 1) & mask) {
     if (((at - slots[at].hash) & mask) < ((at - hole) & mask)) continue;
     slots[hole] = slots[at];
     hole = at;
   }
-  slots[hole] = (Slot){0};
+  slots[hole] = (HashSlot){0};
 }
 
 // The last row takes the place of the one that goes.
@@ -162,7 +162,7 @@ void table_remove(Table *table, const Tensor *keys) {
   LOCK(&table->mutex);
   Entries *entries = &table->entries;
   for (int64_t i = 0, count = tensor_count(keys); entries->count && i < count; i++) {
-    Slot *slot = slot_for(entries, key_at(keys, i));
+    HashSlot *slot = slot_for(entries, key_at(keys, i));
     if (!slot->row) continue;
     uint32_t row = slot->row;
     int64_t last = --entries->count;
@@ -219,8 +219,12 @@ Status *table_find(Table *table, const Tensor *keys, const Tensor *defaults, Ten
   SCOPED(mutex_unlock_scoped)
   __attribute__((unused)) Mutex *held = table->kind.is_mutable ? mutex_locked(&table->mutex) : NULL;
   int64_t width = shape_count(&table->kind.value_shape);
-  Search search = {&table->entries, keys,  defaults,
-                   values,          width, tensor_count(defaults) == width ? 0 : width};
+  Search search = {.entries = &table->entries,
+                   .keys = keys,
+                   .defaults = defaults,
+                   .values = values,
+                   .width = width,
+                   .default_stride = tensor_count(defaults) == width ? 0 : width};
   parallel_for(threads, tensor_count(keys), CYCLES_PER_KEY, find_range, &search);
   TRY_ALLOC(!search.failed);
   return OK;

@@ -19,8 +19,8 @@ typedef struct Table {
   atomic_bool is_initialized;
   struct Entries {
     int64_t count;
-    Tensor keys, values;  // The first `count` rows are in use. Integer keys are held as int64.
-    struct Slot *slots;   // Twice as many as there are rows, which is a power of two.
+    Tensor keys, values;     // The first `count` rows are in use. Integer keys are held as int64.
+    struct HashSlot *slots;  // Twice as many as there are rows, which is a power of two.
   } entries;
 } Table;
 

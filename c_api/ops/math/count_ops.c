@@ -16,9 +16,13 @@ static Status *fill_bins(OpContext *ctx, const int64_t *bins, int64_t count, con
        counts = is_binary || !weights || !tensor_count(weights);
   fill_identity(BINARY_MUL, out->dtype, true, &one, 1);
   memset(out->data, 0, tensor_bytes(out));
-  return scatter_rows(
-      1, out->dtype, out->data, counts ? &one : weights->data,
-      &(Scatter){is_binary ? SCATTER_ASSIGN : BINARY_ADD, tensor_count(out), 1, bins, count, counts});
+  return scatter_rows(1, out->dtype, out->data, counts ? &one : weights->data,
+                      &(Scatter){.op = is_binary ? SCATTER_ASSIGN : BINARY_ADD,
+                                 .rows = tensor_count(out),
+                                 .width = 1,
+                                 .indices = bins,
+                                 .count = count,
+                                 .repeats_update = counts});
 }
 
 // The last three inputs are the values, the number of bins and the weights.

@@ -52,8 +52,13 @@ static void rank_rows(void *context, int64_t begin, int64_t end, int worker) {
 
 static Status *rank_last_axis(OpContext *ctx, int64_t k, bool largest_first, const Tensor *indices) {
   int64_t width = tensor_dim(IN(0), -1), rows = tensor_count(IN(0)) / width;
-  Ranking ranking = {
-      IN(0), OUT(0), indices, width, k, MIN(width, 2 * k + SPARE_CANDIDATES), largest_first ? UINT64_MAX : 0};
+  Ranking ranking = {.in = IN(0),
+                     .values = OUT(0),
+                     .indices = indices,
+                     .width = width,
+                     .k = k,
+                     .capacity = MIN(width, 2 * k + SPARE_CANDIDATES),
+                     .flip = largest_first ? UINT64_MAX : 0};
   double cycles = 2 * (double)width + 60 * (double)k;
   int threads = threads_worth_using((int)MIN(ctx->run->threads, rows), cycles * (double)rows);
   TRY_ALLOC(ranking.space = SCRATCH(Keyed, 2 * ranking.capacity * threads));
@@ -153,7 +158,13 @@ static Status *search_sorted(OpContext *ctx, const void *sorted, int64_t rows, i
   order_keys(values->dtype, keys, sorted, rows * length);
   int64_t count = tensor_count(values);
   parallel_for(ctx->run->threads, count, 20, find_bounds,
-               &(Bounds){values->dtype, values, OUT(0), keys, length, count / rows, passes_equals});
+               &(Bounds){.dtype = values->dtype,
+                         .values = values,
+                         .out = OUT(0),
+                         .sorted = keys,
+                         .length = length,
+                         .per_row = count / rows,
+                         .passes_equals = passes_equals});
   return OK;
 }
 

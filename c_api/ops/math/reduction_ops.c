@@ -134,7 +134,8 @@ static void find_extremes(void *context, int64_t begin, int64_t end, int worker)
       width = MIN(count - done, inner - column);
       if (!has_float_rows || !find_in_floats(search, in, found + done))
         loop(found + done, in, length, width, inner);
-      if ((column += width) < inner) continue;
+      column += width;
+      if (column < inner) continue;
       column = 0;
       plane++;
     }

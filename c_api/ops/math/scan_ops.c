@@ -15,7 +15,8 @@ typedef void (*ScanLoop)(void *out, const void *in, int64_t length, int64_t stri
     T a = *(T *)out = *(const T *)in;                                                     \
     for (int64_t i = 1; i < length; i++) {                                                \
       T b = ((const T *)in)[i * stride];                                                  \
-      ((T *)out)[i * stride] = a = (T)(expression);                                       \
+      a = (T)(expression);                                                                \
+      ((T *)out)[i * stride] = a;                                                         \
     }                                                                                     \
   }
 EACH_NUMBER(SCAN_LOOP, sum, a + b)
@@ -66,12 +67,12 @@ static Status *shape_scan(OpContext *ctx) {
 
 static Status *run_scan(OpContext *ctx) {
   Around around = around_axis(IN_SHAPE(0), checked_axis(tensor_int(IN(1), 0), tensor_rank(IN(0))));
-  Scan scan = {ctx->op->variant,
-               IN(0),
-               OUT(0),
-               around,
-               attr_bool(ctx->attrs, "exclusive"),
-               attr_bool(ctx->attrs, "reverse")};
+  Scan scan = {.op = ctx->op->variant,
+               .in = IN(0),
+               .out = OUT(0),
+               .around = around,
+               .is_exclusive = attr_bool(ctx->attrs, "exclusive"),
+               .is_reversed = attr_bool(ctx->attrs, "reverse")};
   scan.piece = around.inner < WIDE_ROW || scan.op == LOG_ADD ? 1 : MIN(around.inner, COLUMN_PIECE);
   scan.pieces = ceil_div(around.inner, scan.piece);
   double cycles = (double)around.length * (scan.op == LOG_ADD ? 60 : 3 + (double)scan.piece / 2);

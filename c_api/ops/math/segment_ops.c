@@ -75,8 +75,9 @@ static Status *run_sorted(OpContext *ctx) {
   for (int64_t segment = 0, i = 0; segment <= segments; starts[segment++] = i)
     while (i < count && ids[i] < segment) i++;
   double cycles = (10 + (double)row_width(IN(0)) / 2) * (1 + (double)count / (double)segments);
-  parallel_for(ctx->run->threads, segments, cycles, reduce_segments,
-               &(Segments){ctx->op->variant, IN(0), OUT(0), starts, rows});
+  parallel_for(
+      ctx->run->threads, segments, cycles, reduce_segments,
+      &(Segments){.variant = ctx->op->variant, .in = IN(0), .out = OUT(0), .starts = starts, .rows = rows});
   return OK;
 }
 
@@ -143,8 +144,11 @@ static Status *shape_unsorted(OpContext *ctx) {
 // Rows with a negative id are dropped.
 static Status *run_unsorted(OpContext *ctx) {
   TRY(op_alloc(ctx, 0, OUT_SHAPE(0)));
-  Scatter scatter = {ctx->op->variant, tensor_dim(OUT(0), 0), row_width(OUT(0)), op_indices(ctx, IN(1)),
-                     tensor_count(IN(1))};
+  Scatter scatter = {.op = ctx->op->variant,
+                     .rows = tensor_dim(OUT(0), 0),
+                     .width = row_width(OUT(0)),
+                     .indices = op_indices(ctx, IN(1)),
+                     .count = tensor_count(IN(1))};
   TRY_ALLOC(scatter.indices);
   for (int64_t i = 0; i < scatter.count && scatter.width; i++)
     REQUIRE(scatter.indices[i] < scatter.rows, "segment_ids[%jd] = %jd is out of range [0, %jd)", i,

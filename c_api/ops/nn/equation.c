@@ -103,7 +103,8 @@ static Status *apply(const OpContext *ctx, Str text, Equation *equation) {
     spreads[i] = tensor_rank(IN(i)) - inputs[i].count;
   }
   equation->is_known = true;
-  equation->label_count = reader.broadcast_rank = MAX(spreads[0], spreads[1]);
+  reader.broadcast_rank = MAX(spreads[0], spreads[1]);
+  equation->label_count = reader.broadcast_rank;
   equation->num_broadcast = reader.broadcast_rank;
   for (int label = 0; label < reader.broadcast_rank; label++) equation->sizes[label] = 1;
   for (int i = 0; i < ctx->num_inputs; i++) {

@@ -51,8 +51,10 @@ static void step_back(OpContext *ctx, int64_t step, float *sums) {
       float for_cell = FLOATS(FOR_CELL)[now] + GRADIENT_OF(FIRST_CELL)[at] +
                        for_hidden * output * (1 - squashed * squashed);
       if (has_peepholes) for_cell += for_output * FLOATS(OUTPUT_PEEPHOLE)[unit];
-      float for_input = sums[unit] = for_cell * candidate * input * (1 - input);
-      float for_forget = sums[forget_at + unit] = for_cell * old_cells[at] * forget * (1 - forget);
+      float for_input = for_cell * candidate * input * (1 - input);
+      float for_forget = for_cell * old_cells[at] * forget * (1 - forget);
+      sums[unit] = for_input;
+      sums[forget_at + unit] = for_forget;
       sums[candidate_at + unit] = for_cell * input * (1 - candidate * candidate);
       GRADIENT_OF(FIRST_CELL)[at] = for_cell * forget;
       if (!has_peepholes) continue;
@@ -85,19 +87,34 @@ static Status *run_gradient(OpContext *ctx) {
   for (int64_t step = steps - 1; step >= 0; step--) {
     float *own = sums + step * batch * gates;
     step_back(ctx, step, own);
-    TRY(multiply_into(
-        ctx, GRADIENT_OF(FIRST_HIDDEN),
-        &(Matmul){batch, gates, units, {own, gates, 1}, {FLOATS(WEIGHTS) + depth * gates, 1, gates}}));
+    TRY(multiply_into(ctx, GRADIENT_OF(FIRST_HIDDEN),
+                      &(Matmul){.rows = batch,
+                                .depth = gates,
+                                .columns = units,
+                                .a = {own, gates, 1},
+                                .b = {FLOATS(WEIGHTS) + depth * gates, 1, gates}}));
   }
   memcpy(old_hidden, FLOATS(FIRST_HIDDEN), tensor_bytes(IN(FIRST_HIDDEN)));
   memcpy(old_hidden + batch * units, FLOATS(HIDDEN), (size_t)((rows - batch) * units) * sizeof(float));
   floats_sum_columns(GRADIENT_OF(BIAS), sums, rows, gates, gates);
   TRY(multiply_into(ctx, GRADIENT_OF(X),
-                    &(Matmul){rows, gates, depth, {sums, gates, 1}, {FLOATS(WEIGHTS), 1, gates}}));
+                    &(Matmul){.rows = rows,
+                              .depth = gates,
+                              .columns = depth,
+                              .a = {sums, gates, 1},
+                              .b = {FLOATS(WEIGHTS), 1, gates}}));
   TRY(multiply_into(ctx, GRADIENT_OF(WEIGHTS),
-                    &(Matmul){depth, rows, gates, {FLOATS(X), 1, depth}, {sums, gates, 1}}));
+                    &(Matmul){.rows = depth,
+                              .depth = rows,
+                              .columns = gates,
+                              .a = {FLOATS(X), 1, depth},
+                              .b = {sums, gates, 1}}));
   return multiply_into(ctx, GRADIENT_OF(WEIGHTS) + depth * gates,
-                       &(Matmul){units, rows, gates, {old_hidden, 1, units}, {sums, gates, 1}});
+                       &(Matmul){.rows = units,
+                                 .depth = rows,
+                                 .columns = gates,
+                                 .a = {old_hidden, 1, units},
+                                 .b = {sums, gates, 1}});
 }
 
 // The variant tells whether the forget gate comes before the candidate.

@@ -82,8 +82,11 @@ static Status *run_product(OpContext *ctx) {
   TRY(operand_data(ctx, 1, &b));
   Multiplication m;  // Not zeroed: most of its grid is unused.
   m.dtype = OUT(0)->dtype;
-  m.matmul = (Matmul){rows, depth, columns, dense_matrix(a, rows, depth, flips_a),
-                      dense_matrix(b, depth, columns, flips_b)};
+  m.matmul = (Matmul){.rows = rows,
+                      .depth = depth,
+                      .columns = columns,
+                      .a = dense_matrix(a, rows, depth, flips_a),
+                      .b = dense_matrix(b, depth, columns, flips_b)};
   m.conjugates_a = conjugates && flips_a;
   m.conjugates_b = conjugates && flips_b;
   m.weights = b == IN(1)->data ? IN(1) : NULL;

@@ -60,9 +60,11 @@ static void multiply_pieces(void *context, int64_t begin, int64_t end, int worke
     int64_t row = i % job->pieces * PIECE_ROWS;
     for (int a = 0; a < parts; a++)
       for (int b = 0; b < parts; b++) {
-        Matmul piece = {MIN(PIECE_ROWS, whole->rows - row), whole->depth, whole->columns,
-                        part_of(whole->a, item.a + row * whole->a.row_step, m->dtype, a),
-                        part_of(whole->b, item.b, m->dtype, b)};
+        Matmul piece = {.rows = MIN(PIECE_ROWS, whole->rows - row),
+                        .depth = whole->depth,
+                        .columns = whole->columns,
+                        .a = part_of(whole->a, item.a + row * whole->a.row_step, m->dtype, a),
+                        .b = part_of(whole->b, item.b, m->dtype, b)};
         Matrix out =
             part_of((Matrix){m->out, m->out_row_step, 1}, item.out + row * m->out_row_step, m->dtype, a ^ b);
         bool subtracts = (a && b) ^ (a && m->conjugates_a) ^ (b && m->conjugates_b);

@@ -39,10 +39,10 @@ static Status *shape_dilation(OpContext *ctx) {
 static Status *run_dilation(OpContext *ctx) {
   Window window;
   TRY(plan_dilation(ctx, &window));
-  Search search = {IN(0)->dtype,
-                   tensor_dim(IN(0), 3),
-                   IN(0)->data,
-                   IN(1)->data,
+  Search search = {.dtype = IN(0)->dtype,
+                   .channels = tensor_dim(IN(0), 3),
+                   .input = IN(0)->data,
+                   .filter = IN(1)->data,
                    .reports_taps = ctx->op->variant == FOR_FILTER,
                    .largest = ctx->op->variant == DILATION ? OUT(0)->data : NULL};
   TRY(find_largest(ctx, &window, &search));

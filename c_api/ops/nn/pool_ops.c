@@ -62,7 +62,8 @@ static Status *check_windows_meet_input(const Window *window) {
 static Status *plan_window(OpContext *ctx, bool allows_channels, PoolPlan *plan) {
   const PoolOp *op = pool_op(ctx);
   REQUIRE(!attr_is(ctx->attrs, "data_format", "NCHW_VECT_C"), "The data format NCHW_VECT_C is only for GPUs");
-  ImageFormat format = plan->format = image_format(ctx->attrs, op->spatial);
+  ImageFormat format = image_format(ctx->attrs, op->spatial);
+  plan->format = format;
   plan->pooling.kind = op->kind;
   plan->pooling.channels = plan->input.dims[channel_axis(format)];
   int64_t taps[WINDOW_AXES + 2], strides[WINDOW_AXES + 2];
@@ -126,7 +127,10 @@ static Status *run_pool(OpContext *ctx) {
     pool_forward(pooling, input.data, output.data, ctx->run->threads);
   } else if (pooling->kind == POOL_MAX) {
     TRY(find_largest(ctx, &pooling->window,
-                     &(Search){IN(0)->dtype, pooling->channels, input.data, .largest = output.data}));
+                     &(Search){.dtype = IN(0)->dtype,
+                               .channels = pooling->channels,
+                               .input = input.data,
+                               .largest = output.data}));
   } else {
     memset(output.data, 0, tensor_bytes(OUT(0)));
     visit_meetings(ctx, &pooling->window, pooling->channels, WRITES_OUTPUTS, add_share,
@@ -144,7 +148,10 @@ static int64_t image_offset(const OpContext *ctx) {
 static Status *run_with_argmax(OpContext *ctx) {
   PoolPlan plan = {0};
   TRY(plan_forward(ctx, &plan));
-  Search search = {IN(0)->dtype, plan.pooling.channels, IN(0)->data, .starts_from_first = true,
+  Search search = {.dtype = IN(0)->dtype,
+                   .channels = plan.pooling.channels,
+                   .input = IN(0)->data,
+                   .starts_from_first = true,
                    .largest = OUT(0)->data};
   TRY(find_largest(ctx, &plan.pooling.window, &search));
   int64_t size = shape_product(&plan.output, 1, 4), offset = image_offset(ctx);
@@ -209,9 +216,14 @@ static Status *run_gradient(OpContext *ctx) {
   } else if (has_ties) {
     TRY(pixels_to_read(ctx, IN(1), axis, &largest));
     visit_meetings(ctx, window, pooling->channels, WRITES_INPUTS, add_to_ties,
-                   &(Ties){pooling->channels, input.data, largest.data, gradient.data, result.data});
+                   &(Ties){.channels = pooling->channels,
+                           .input = input.data,
+                           .largest = largest.data,
+                           .gradient = gradient.data,
+                           .result = result.data});
   } else if (is_max) {
-    Search search = {dtype, pooling->channels, input.data, .starts_from_first = true};
+    Search search = {
+        .dtype = dtype, .channels = pooling->channels, .input = input.data, .starts_from_first = true};
     TRY(find_largest(ctx, window, &search));
     add_at(dtype, result.data, search.positions, gradient.data, tensor_count(gradient.tensor));
   } else {
@@ -252,7 +264,8 @@ static Status *run_second_gradient(OpContext *ctx) {
   TRY(pixels_to_read(ctx, IN(0), channel_axis(plan.format), &input));
   TRY(pixels_to_read(ctx, IN(2), channel_axis(plan.format), &gradient));
   TRY(pixels_to_write(ctx, OUT(0), channel_axis(plan.format), &result));
-  Search search = {IN(0)->dtype, plan.pooling.channels, input.data, .largest = result.data};
+  Search search = {
+      .dtype = IN(0)->dtype, .channels = plan.pooling.channels, .input = input.data, .largest = result.data};
   TRY(find_largest(ctx, &plan.pooling.window, &search));
   size_t size = dtype_size(search.dtype);
   for (int64_t i = 0, count = tensor_count(OUT(0)); i < count; i++)

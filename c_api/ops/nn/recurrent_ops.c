@@ -12,8 +12,11 @@ static Status *project(OpContext *ctx, const float *x, int64_t rows, int64_t dep
   Tensor part = *weights;
   part.data = tensor_at(weights, first * columns);
   OpHost host = op_host(ctx, &part);
-  TRY_ALLOC(matmul_floats(&host.host, &(Matmul){rows, depth, columns, {x, depth, 1}, {part.data, columns, 1}},
-                          &output));
+  TRY_ALLOC(matmul_floats(
+      &host.host,
+      &(Matmul){
+          .rows = rows, .depth = depth, .columns = columns, .a = {x, depth, 1}, .b = {part.data, columns, 1}},
+      &output));
   return OK;
 }
 
@@ -102,16 +105,16 @@ static Status *run_lstm(OpContext *ctx) {
   TRY_ALLOC(projected && gates);
   TRY(project(ctx, in[X]->data, steps * batch, depth, in[WEIGHTS], 0,
               (Output){projected, 4 * units, {.bias = in[BIAS]->data}}));
-  Lstm lstm = {in,
-               ctx->outputs,
-               units,
-               (2 - forgets_first) * units,
-               (1 + forgets_first) * units,
-               attr_float(ctx->attrs, "forget_bias"),
-               attr_float(ctx->attrs, "cell_clip"),
-               attr_bool(ctx->attrs, "use_peephole"),
-               gates,
-               in[OLD_CELL]->data};
+  Lstm lstm = {.inputs = in,
+               .outputs = ctx->outputs,
+               .units = units,
+               .forget_at = (2 - forgets_first) * units,
+               .candidate_at = (1 + forgets_first) * units,
+               .forget_bias = attr_float(ctx->attrs, "forget_bias"),
+               .clip = attr_float(ctx->attrs, "cell_clip"),
+               .has_peepholes = attr_bool(ctx->attrs, "use_peephole"),
+               .gates = gates,
+               .old_cells = in[OLD_CELL]->data};
   const float *hidden = in[OLD_HIDDEN]->data;
   for (int64_t step = 0; step < steps; step++, lstm.first_row += batch) {
     Epilogue epilogue = {.residual = projected + 4 * size * step, .residual_stride = 4 * units};

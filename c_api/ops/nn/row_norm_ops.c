@@ -65,13 +65,13 @@ static void respond(void *context, int64_t begin, int64_t end, int worker) {
 
 static Status *run_local_response(OpContext *ctx) {
   int64_t depth = tensor_dim(IN(0), 3);
-  Response r = {ctx,
-                depth,
-                MIN(attr_int(ctx->attrs, "depth_radius"), depth - 1),
-                MAX(1, BLOCK_FLOATS / depth),
-                attr_float(ctx->attrs, "bias"),
-                attr_float(ctx->attrs, "alpha"),
-                attr_float(ctx->attrs, "beta")};
+  Response r = {.ctx = ctx,
+                .depth = depth,
+                .radius = MIN(attr_int(ctx->attrs, "depth_radius"), depth - 1),
+                .block_rows = MAX(1, BLOCK_FLOATS / depth),
+                .bias = attr_float(ctx->attrs, "bias"),
+                .alpha = attr_float(ctx->attrs, "alpha"),
+                .beta = attr_float(ctx->attrs, "beta")};
   r.work = SCRATCH(float, 2 * r.block_rows * depth * ctx->run->threads);
   TRY_ALLOC(r.work);
   parallel_for(ctx->run->threads, tensor_count(IN(0)) / depth,

@@ -69,12 +69,12 @@ Status *place_window(const Attrs *attrs, ImageFormat format, const Shape *images
     int at = spatial_axis(format, i);
     const int64_t *padding = paddings->count ? paddings->ints + 2 * (int64_t)at : (const int64_t[]){0, 0};
     WindowAxis *axis = &window->axes[WINDOW_AXES - format.spatial + i];
-    *axis = (WindowAxis){shape_dim(images, at),
-                         0,
-                         lists->taps[at],
-                         lists->strides[at],
-                         lists->dilations ? lists->dilations[at] : 1,
-                         padding[0]};
+    *axis = (WindowAxis){.input = shape_dim(images, at),
+                         .output = 0,
+                         .taps = lists->taps[at],
+                         .stride = lists->strides[at],
+                         .dilation = lists->dilations ? lists->dilations[at] : 1,
+                         .padding = padding[0]};
     TRY(place_axis(axis, str_is(kind, "SAME"), padding[1]));
   }
   return OK;
@@ -106,9 +106,14 @@ static void reorder(const OpContext *ctx, const Pixels *pixels, bool from_tensor
   const Tensor *tensor = pixels->tensor;
   if (pixels->data == tensor->data) return;
   int64_t size = tensor_count(tensor) / pixels->batch;
-  Transposition t = {pixels->data, tensor->data, pixels->channels, size / pixels->channels,
-                     dtype_size(tensor->dtype)};
-  if (!from_tensor) t = (Transposition){tensor->data, pixels->data, t.columns, t.rows, t.size};
+  Transposition t = {.to = pixels->data,
+                     .from = tensor->data,
+                     .rows = pixels->channels,
+                     .columns = size / pixels->channels,
+                     .size = dtype_size(tensor->dtype)};
+  if (!from_tensor)
+    t = (Transposition){
+        .to = tensor->data, .from = pixels->data, .rows = t.columns, .columns = t.rows, .size = t.size};
   parallel_for(ctx->run->threads, pixels->batch, (double)size, transpose_images, &t);
 }
 

@@ -80,9 +80,11 @@ static Status *read_record(OpContext *ctx, const Reader *reader, int64_t row) {
 
 static Status *run_csv(OpContext *ctx) {
   SCOPED(builder_free) StrBuilder unquoted = {0};
-  Reader reader = {attr_str(ctx->attrs, "field_delim").data[0], attr_bool(ctx->attrs, "use_quote_delim"),
-                   attr_str(ctx->attrs, "na_value"), attr_list(ctx->attrs, "select_cols", ATTR_INT),
-                   &unquoted};
+  Reader reader = {.delimiter = attr_str(ctx->attrs, "field_delim").data[0],
+                   .has_quotes = attr_bool(ctx->attrs, "use_quote_delim"),
+                   .missing = attr_str(ctx->attrs, "na_value"),
+                   .selected = attr_list(ctx->attrs, "select_cols", ATTR_INT),
+                   .unquoted = &unquoted};
   for (int64_t row = 0, count = tensor_count(IN(0)); row < count; row++)
     TRY(status_suffix(read_record(ctx, &reader, row), " in record %jd", row));
   return OK;

@@ -367,8 +367,11 @@ static Status *write_steps(OpContext *ctx, const Column *column) {
 
 static Status *parse_column(OpContext *ctx, const Group *group, enum Form form, int index, const Str *found) {
   SCOPED(column_free)
-  Column column = {group, index, OUT(output_of(group, form, form == SPARSE, index))->dtype,
-                   tensor_count(IN(0)), .found = found};
+  Column column = {.group = group,
+                   .index = index,
+                   .dtype = OUT(output_of(group, form, form == SPARSE, index))->dtype,
+                   .rows = tensor_count(IN(0)),
+                   .found = found};
   TRY(measure(&column));
   if (form != DENSE) return (form == SPARSE ? write_sparse : write_ragged)(ctx, &column);
   return (group->is_lists                         ? write_steps

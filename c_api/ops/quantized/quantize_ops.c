@@ -141,10 +141,13 @@ static Status *fake_terms(const OpContext *ctx, double low, double high, double 
   Nudged nudged;
   TRY(nudge_range(ctx, (float)low, (float)high, &nudged));
   if (nudged.is_empty) {
-    terms[LOW] = terms[HIGH] = terms[SHIFT] = 0;
+    terms[LOW] = 0;
+    terms[HIGH] = 0;
+    terms[SHIFT] = 0;
     return OK;
   }
-  terms[LOW] = terms[ORIGIN] = nudged.low;
+  terms[LOW] = nudged.low;
+  terms[ORIGIN] = nudged.low;
   terms[HIGH] = nudged.high;
   terms[SCALE] = nudged.scale;
   terms[SHIFT] = 0.5;
@@ -207,7 +210,7 @@ static float symmetric_scale(const OpContext *ctx, double low, double high) {
 }
 
 // Widens a range to hold zero and have some width. Gives the range that the integers then stand for.
-static void settle_range(const OpContext *ctx, float *low, float *high, float *scale) {
+static void adjust_range(const OpContext *ctx, float *low, float *high, float *scale) {
   float least_width = MAX(1, MAX(fabs(*low), fabs(*high))) * attr_float(ctx->attrs, "ensure_minimum_range");
   *low = MIN(0, *low);
   *high = MAX(0, MAX(*high, *low + least_width));
@@ -222,7 +225,7 @@ static void settle_range(const OpContext *ctx, float *low, float *high, float *s
 static Status *quantize_terms(const OpContext *ctx, double given_low, double given_high, double *terms) {
   REQUIRE(!(given_high < given_low), "input_max_range must be larger than input_min_range.");
   float low = (float)given_low, high = (float)given_high, scale;
-  settle_range(ctx, &low, &high, &scale);
+  adjust_range(ctx, &low, &high, &scale);
   terms[SCALE] = scale;
   if (mode_is(ctx, "MIN_FIRST")) {
     terms[OFFSET] = least_integer(ctx) - round(low * scale);
@@ -261,7 +264,7 @@ static Status *run_quantize(OpContext *ctx) {
   for (int64_t i = 0; i < ranges.count; i++) {
     lows[i] = (float)ranges.lows[i];
     highs[i] = (float)ranges.highs[i];
-    settle_range(ctx, &lows[i], &highs[i], &(float){0});
+    adjust_range(ctx, &lows[i], &highs[i], &(float){0});
   }
   return OK;
 }

@@ -225,8 +225,11 @@ static Status *run_to_dense(OpContext *ctx) {
   if (!tensor_count(OUT(0))) return OK;
   TRY(copy_strided(ctx->run->threads, values->dtype, shape->dims, shape->rank, OUT(0)->data, NULL,
                    IN(DEFAULT_INPUT)->data, strides));
-  Scatter scatter = {SCATTER_ASSIGN, shape_product(shape, 0, levels + 1), row_width(values),
-                     place_values(ctx, splits, levels), tensor_dim(values, 0)};
+  Scatter scatter = {.op = SCATTER_ASSIGN,
+                     .rows = shape_product(shape, 0, levels + 1),
+                     .width = row_width(values),
+                     .indices = place_values(ctx, splits, levels),
+                     .count = tensor_dim(values, 0)};
   TRY_ALLOC(scatter.indices);
   return scatter_rows(ctx->run->threads, values->dtype, OUT(0)->data, values->data, &scatter);
 }

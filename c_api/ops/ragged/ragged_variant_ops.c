@@ -54,8 +54,11 @@ static Status *ragged_add(const Object *a, const Object *b, Object **result) {
   return OK;
 }
 
-static const ObjectType ragged_type = {"ragged tensor", sizeof(Ragged), ragged_destroy, ragged_zeros_like,
-                                       ragged_add};
+static const ObjectType ragged_type = {.name = "ragged tensor",
+                                       .size = sizeof(Ragged),
+                                       .destroy = ragged_destroy,
+                                       .zeros_like = ragged_zeros_like,
+                                       .add = ragged_add};
 
 // The splits, outermost first, and then the values.
 static Status *ragged_to_parts(const Object *object, VariantParts *parts) {

@@ -50,7 +50,10 @@ static void accumulate_weights(double *totals, int64_t classes) {
     if (UNLIKELY(totals[i] > largest) && isfinite(totals[i])) largest = totals[i];
   for (int64_t i = 0; i < classes; i++) totals[i] = isfinite(totals[i]) ? totals[i] - largest : -INFINITY;
   doubles_unary(UNARY_EXP, totals, totals, classes);
-  for (int64_t i = 0; i < classes; i++) totals[i] = total += totals[i];
+  for (int64_t i = 0; i < classes; i++) {
+    total += totals[i];
+    totals[i] = total;
+  }
 }
 
 static int64_t first_above(const double *sorted, int64_t count, double value) {

@@ -19,8 +19,11 @@ Status *logits_shape(const OpContext *ctx, Shape *shape) {
 }
 
 Status *read_logits(const OpContext *ctx, Logits *logits) {
-  *logits = (Logits){IN(0), IN(ctx->num_inputs - 1)->data, tensor_dim(IN(0), 0), tensor_dim(IN(0), 1),
-                     tensor_dim(IN(0), 2)};
+  *logits = (Logits){.tensor = IN(0),
+                     .lengths = IN(ctx->num_inputs - 1)->data,
+                     .times = tensor_dim(IN(0), 0),
+                     .batch = tensor_dim(IN(0), 1),
+                     .classes = tensor_dim(IN(0), 2)};
   for (int64_t i = 0; i < logits->batch; i++) {
     REQUIRE(logits->lengths[i] >= 0, "sequence_length(%jd) is negative", i);
     REQUIRE_OR(ctx->num_inputs > 2 ? INVALID_ARGUMENT : FAILED_PRECONDITION,

@@ -162,9 +162,13 @@ static Status *extend_prefix(Search *search, int64_t parent, const double *logs,
       continue;
     }
     if (!child) {
-      TRY_ALLOC(VEC_PUSH(&search->tree,
-                         (Prefix){label, parent, 0, search->tree.items[parent].first_child, impossible}));
-      search->tree.items[parent].first_child = child = (int64_t)search->tree.count - 1;
+      TRY_ALLOC(VEC_PUSH(&search->tree, (Prefix){.label = label,
+                                                 .parent = parent,
+                                                 .first_child = 0,
+                                                 .next_sibling = search->tree.items[parent].first_child,
+                                                 .before = impossible}));
+      child = (int64_t)search->tree.count - 1;
+      search->tree.items[parent].first_child = child;
     }
     search->tree.items[child].now = (Chances){-INFINITY, total, total};
     enter_beam(search, child);

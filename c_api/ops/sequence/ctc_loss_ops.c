@@ -25,14 +25,19 @@ static Status *shape_loss(OpContext *ctx) {
 // A label of the blank or above ends its sequence. One that is too long for its time gets no states.
 static Status *lay_out_states(OpContext *ctx, Loss *loss) {
   int64_t batch = loss->logits.batch, blank = loss->logits.classes - 1, entry = 0, used = 0;
-  Sparse labels = {IN(1)->data, (int64_t[]){batch, INT64_MAX}, IN(2), tensor_count(IN(2)), 2};
+  Sparse labels = {.indices = IN(1)->data,
+                   .dims = (int64_t[]){batch, INT64_MAX},
+                   .values = IN(2),
+                   .count = tensor_count(IN(2)),
+                   .rank = 2};
   TRY(check_bounds(&labels));
   TRY(check_order(&labels));
   TRY_ALLOC((loss->starts = SCRATCH(int64_t, batch + 1)) &&
             (loss->states = SCRATCH(int64_t, 2 * labels.count + batch)));
   bool collapses = attr_bool(ctx->attrs, "preprocess_collapse_repeated");
   for (int64_t sequence = 0; sequence < batch; sequence++) {
-    int64_t first = loss->starts[sequence] = used, previous = UNKNOWN, time = loss->logits.lengths[sequence];
+    loss->starts[sequence] = used;
+    int64_t first = used, previous = UNKNOWN, time = loss->logits.lengths[sequence];
     REQUIRE(entry < labels.count && sparse_index(&labels, entry)[0] == sequence,
             "Labels length is zero in batch %jd", sequence);
     loss->states[used++] = blank;

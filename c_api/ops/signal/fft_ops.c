@@ -38,20 +38,23 @@ static Status *shape_fft(OpContext *ctx) {
 
 static FftArray fft_array(const Tensor *tensor, int axis, int64_t length) {
   int64_t stored = tensor->shape.dims[axis];
-  return (FftArray){tensor->data, is_double(tensor->dtype), !dtype_in(tensor->dtype, COMPLEX_TYPES),
-                    MIN(length, stored), stored};
+  return (FftArray){.data = tensor->data,
+                    .is_double = is_double(tensor->dtype),
+                    .is_real = !dtype_in(tensor->dtype, COMPLEX_TYPES),
+                    .length = MIN(length, stored),
+                    .stored = stored};
 }
 
 static Status *transform_axis(OpContext *ctx, const Tensor *to, const Tensor *from, int axis,
                               int64_t length) {
   Kind kind = ((const FftOp *)ctx->op->data)->kind;
   bool from_spectrum = !dtype_in(to->dtype, COMPLEX_TYPES);
-  Fft fft = {shape_product(&to->shape, 0, axis),
-             length,
-             shape_product(&to->shape, axis + 1, tensor_rank(to)),
-             kind == INVERSE || kind == TO_REAL,
-             fft_array(from, axis, from_spectrum ? spectrum_length(length) : length),
-             fft_array(to, axis, length)};
+  Fft fft = {.outer = shape_product(&to->shape, 0, axis),
+             .length = length,
+             .inner = shape_product(&to->shape, axis + 1, tensor_rank(to)),
+             .inverse = kind == INVERSE || kind == TO_REAL,
+             .input = fft_array(from, axis, from_spectrum ? spectrum_length(length) : length),
+             .output = fft_array(to, axis, length)};
   OpHost host = op_host(ctx, NULL);
   TRY_ALLOC(fft_run(&host.host, &fft));
   return OK;

@@ -40,12 +40,12 @@ static Status *run_spectrogram(OpContext *ctx) {
           tensor_at(IN(0), (first + row) % slices * stride * channels + (first + row) / slices);
       for (int64_t i = 0; i < size; i++) frames[row * size + i] = audio[i * channels] * window[i];
     }
-    TRY_ALLOC(fft_run(&host.host, &(Fft){count,
-                                         transform_length(size),
-                                         1,
-                                         false,
-                                         {frames, true, true, size, size},
-                                         {spectra, true, false, bins, bins}}));
+    TRY_ALLOC(fft_run(&host.host, &(Fft){.outer = count,
+                                         .length = transform_length(size),
+                                         .inner = 1,
+                                         .inverse = false,
+                                         .input = {frames, true, true, size, size},
+                                         .output = {spectra, true, false, bins, bins}}));
     float *out = tensor_at(OUT(0), first * bins);
     for (int64_t i = 0; i < count * bins; i++)
       out[i] = (float)(spectra[2 * i] * spectra[2 * i] + spectra[2 * i + 1] * spectra[2 * i + 1]);
@@ -127,8 +127,11 @@ static Status *run_cepstrum(OpContext *ctx) {
   int64_t rate = tensor_int(IN(1), 0), bins = tensor_dim(IN(0), 2), count = tensor_dim(OUT(0), 2);
   int64_t bands = attr_int(ctx->attrs, "filterbank_channel_count");
   REQUIRE(rate > 0, "The sample rate must be positive, but is %jd", rate);
-  Cepstrum c = {ctx, bands, .shares = SCRATCH(Share, bins), SCRATCH(double, (count * bands)),
-                SCRATCH(double, (bands + 2) * ctx->run->threads)};
+  Cepstrum c = {.ctx = ctx,
+                .bands = bands,
+                .shares = SCRATCH(Share, bins),
+                .cosines = SCRATCH(double, (count * bands)),
+                .energies = SCRATCH(double, (bands + 2) * ctx->run->threads)};
   TRY_ALLOC(c.shares && c.cosines && c.energies);
   share_bins(&c, 0.5 * (double)rate / (double)(bins - 1));
   for (int64_t i = 0; i < count; i++)

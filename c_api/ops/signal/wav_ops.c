@@ -100,14 +100,14 @@ static Status *run_encode(OpContext *ctx) {
   REQUIRE(size <= UINT32_MAX, "A WAV file cannot hold %jd samples", count);
   Header *header = op_scratch(ctx, 1, size);
   TRY_ALLOC(header);
-  *header = (Header){{'R', 'I', 'F', 'F'},
-                     (uint32_t)size - CHUNK_HEADER,
-                     {'W', 'A', 'V', 'E', 'f', 'm', 't', ' '},
-                     sizeof(Format),
-                     {PCM, (uint16_t)channels, (uint32_t)rate, (uint32_t)(2 * channels * rate),
-                      (uint16_t)(2 * channels), 16},
-                     {'d', 'a', 't', 'a'},
-                     2 * (uint32_t)count};
+  *header = (Header){.riff = {'R', 'I', 'F', 'F'},
+                     .size = (uint32_t)size - CHUNK_HEADER,
+                     .wave_and_format = {'W', 'A', 'V', 'E', 'f', 'm', 't', ' '},
+                     .format_size = sizeof(Format),
+                     .format = {PCM, (uint16_t)channels, (uint32_t)rate, (uint32_t)(2 * channels * rate),
+                                (uint16_t)(2 * channels), 16},
+                     .data = {'d', 'a', 't', 'a'},
+                     .data_size = 2 * (uint32_t)count};
   const float *audio = IN(0)->data;
   for (int64_t i = 0; i < count; i++) {
     float level = isnan(audio[i]) ? 0 : audio[i] * FULL_SCALE;

@@ -26,8 +26,11 @@ void set_sparse_shapes(OpContext *ctx, int first, int step, int64_t count, int64
 }
 
 Status *read_sparse(OpContext *ctx, int first, int step, Sparse *sparse) {
-  *sparse = (Sparse){op_indices(ctx, IN(first)), op_indices(ctx, IN(first + 2 * step)), IN(first + step),
-                     tensor_dim(IN(first), 0), tensor_dim(IN(first), 1)};
+  *sparse = (Sparse){.indices = op_indices(ctx, IN(first)),
+                     .dims = op_indices(ctx, IN(first + 2 * step)),
+                     .values = IN(first + step),
+                     .count = tensor_dim(IN(first), 0),
+                     .rank = tensor_dim(IN(first), 1)};
   TRY_ALLOC(sparse->indices && sparse->dims);
   for (int64_t axis = 0; axis < sparse->rank; axis++)
     REQUIRE(sparse->dims[axis] >= 0, "Dimension %jd of a sparse tensor is negative: %jd", axis,

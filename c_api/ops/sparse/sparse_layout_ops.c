@@ -61,7 +61,10 @@ static Status *run_reshape(OpContext *ctx) {
   TRY(op_alloc(ctx, 1, OUT_SHAPE(1)));
   int64_t *dims = OUT(1)->data, *out = OUT(0)->data, rank = tensor_count(OUT(1));
   TRY(resolve_new_dims(IN(1), IN(2), dims));
-  Sparse sparse = {IN(0)->data, IN(1)->data, NULL, tensor_dim(IN(0), 0), tensor_dim(IN(0), 1)};
+  Sparse sparse = {.indices = IN(0)->data,
+                   .dims = IN(1)->data,
+                   .count = tensor_dim(IN(0), 0),
+                   .rank = tensor_dim(IN(0), 1)};
   if (!tensor_count(OUT(0))) return OK;
   TRY(check_bounds(&sparse));
   for (int64_t entry = 0; entry < sparse.count; entry++, out += rank) {
@@ -109,7 +112,8 @@ static Status *run_concat(OpContext *ctx) {
     REQUIRE(CHECKED_ADD(length, sparse.dims[axis], &length), "Encountered overflow in the joined dimension");
   }
   dims[axis] = length;
-  return output_sorted(ctx, &(Sparse){indices, dims, &values, count, rank});
+  return output_sorted(
+      ctx, &(Sparse){.indices = indices, .dims = dims, .values = &values, .count = count, .rank = rank});
 }
 
 static Status *shape_slice_op(OpContext *ctx) {
@@ -266,8 +270,10 @@ static Status *run_fill_rows(OpContext *ctx) {
   TRY_ALLOC(sources);
   for (int64_t row = 0, at = 0; row < rows; row++) {
     if (is_empty[row]) sources[at++] = -1 - row;
-    for (int64_t i = groups.starts[row]; i < groups.starts[row + 1]; i++, at++)
-      places[sources[at] = groups.members[i]] = at;
+    for (int64_t i = groups.starts[row]; i < groups.starts[row + 1]; i++, at++) {
+      sources[at] = groups.members[i];
+      places[sources[at]] = at;
+    }
   }
   for (int i = 0; i < 2; i++) TRY(op_output_rows(ctx, i, IN(i), sources, total));
   for (int64_t at = 0; at < total; at++) {

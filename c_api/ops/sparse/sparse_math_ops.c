@@ -17,12 +17,12 @@ static Status *scatter_entries(OpContext *ctx, const Sparse *sparse, int op) {
   int64_t strides[MAX_RANK];
   TRY(check_bounds(sparse));
   dense_strides(OUT_SHAPE(0)->dims, tensor_rank(OUT(0)), strides);
-  Scatter scatter = {op,
-                     tensor_count(OUT(0)),
-                     1,
-                     sparse_offsets(ctx, sparse, strides),
-                     sparse->count,
-                     !tensor_rank(sparse->values)};
+  Scatter scatter = {.op = op,
+                     .rows = tensor_count(OUT(0)),
+                     .width = 1,
+                     .indices = sparse_offsets(ctx, sparse, strides),
+                     .count = sparse->count,
+                     .repeats_update = !tensor_rank(sparse->values)};
   TRY_ALLOC(scatter.indices);
   return scatter_rows(1, OUT(0)->dtype, OUT(0)->data, sparse->values->data, &scatter);
 }
@@ -41,8 +41,11 @@ static Status *shape_to_dense(OpContext *ctx) {
 }
 
 static Status *run_to_dense(OpContext *ctx) {
-  Sparse sparse = {op_indices(ctx, IN(0)), OUT_SHAPE(0)->dims, IN(2), loose_size(IN(0), 0),
-                   loose_size(IN(0), 1)};
+  Sparse sparse = {.indices = op_indices(ctx, IN(0)),
+                   .dims = OUT_SHAPE(0)->dims,
+                   .values = IN(2),
+                   .count = loose_size(IN(0), 0),
+                   .rank = loose_size(IN(0), 1)};
   TRY_ALLOC(sparse.indices);
   if (attr_bool(ctx->attrs, "validate_indices")) TRY(check_order(&sparse));
   TRY(op_alloc(ctx, 0, OUT_SHAPE(0)));
@@ -204,8 +207,11 @@ static Status *run_reduce(OpContext *ctx) {
   TRY(reduced_shape(ctx, OUT_SHAPE(0), strides));
   TRY(read_sparse(ctx, 0, 1, &sparse));
   TRY(check_bounds(&sparse));
-  Scatter scatter = {SCATTER_ASSIGN, tensor_count(OUT(0)), 1, sparse_offsets(ctx, &sparse, strides),
-                     sparse.count};
+  Scatter scatter = {.op = SCATTER_ASSIGN,
+                     .rows = tensor_count(OUT(0)),
+                     .width = 1,
+                     .indices = sparse_offsets(ctx, &sparse, strides),
+                     .count = sparse.count};
   TRY_ALLOC(scatter.indices);
   memset(OUT(0)->data, 0, tensor_bytes(OUT(0)));
   if (ctx->op->variant == BINARY_MAX)
@@ -295,16 +301,16 @@ static Status *shape_product_op(OpContext *ctx) {
   return OK;
 }
 
-typedef struct Product {
+typedef struct SparseProduct {
   Sparse a;
   const Tensor *b, *out;  // B has been transposed, but not conjugated.
   bool flips_a, flips_b;
-} Product;
+} SparseProduct;
 
 // Adds up the output's rows [begin, end).
 #define PRODUCT_LOOP(DTYPE, T, name)                                                                   \
   static void name##_##DTYPE(void *context, int64_t begin, int64_t end, int worker) {                  \
-    const Product job = *(const Product *)context;                                                     \
+    const SparseProduct job = *(const SparseProduct *)context;                                         \
     for (int64_t entry = 0, width = tensor_dim(job.out, 1); entry < job.a.count; entry++) {            \
       const int64_t *index = sparse_index(&job.a, entry), row = index[job.flips_a];                    \
       if (row < begin || row >= end) continue;                                                         \
@@ -323,7 +329,7 @@ EACH_FACTOR(PRODUCT_LOOP, product)
 static Status *run_product(OpContext *ctx) {
   static const RangeFunction loops[DTYPE_COUNT] = {EACH_FACTOR(LOOP_ENTRY, product)};
   Tensor b = *IN(3);
-  Product job = {
+  SparseProduct job = {
       .b = &b, .out = OUT(0), attr_bool(ctx->attrs, "adjoint_a"), attr_bool(ctx->attrs, "adjoint_b")};
   TRY(read_sparse(ctx, 0, 1, &job.a));
   TRY(check_bounds(&job.a));
@@ -355,8 +361,9 @@ static Status *run_filled_gradient(OpContext *ctx) {
   memset(targets, 0, (size_t)total * sizeof *targets);
   for (int64_t i = 0; i < count; i++) targets[places[i]] = -1;
   memset(OUT(1)->data, 0, tensor_bytes(OUT(1)));
-  return scatter_rows(1, OUT(1)->dtype, OUT(1)->data, IN(1)->data,
-                      &(Scatter){BINARY_ADD, 1, 1, targets, total});
+  return scatter_rows(
+      1, OUT(1)->dtype, OUT(1)->data, IN(1)->data,
+      &(Scatter){.op = BINARY_ADD, .rows = 1, .width = 1, .indices = targets, .count = total});
 }
 
 OP_FAMILY(sparse_math_ops,  //

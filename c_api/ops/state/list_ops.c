@@ -51,7 +51,11 @@ static Status *add_lists(const Object *first, const Object *second, Object **res
   return OK;
 }
 
-static const ObjectType list_type = {"list", sizeof(List), destroy_list, zeros_like_list, add_lists};
+static const ObjectType list_type = {.name = "list",
+                                     .size = sizeof(List),
+                                     .destroy = destroy_list,
+                                     .zeros_like = zeros_like_list,
+                                     .add = add_lists};
 
 // The metadata is varints (the number of unset elements, their indices, the type, the limit) and a shape.
 static Status *encode_list(const Object *object, VariantParts *parts) {

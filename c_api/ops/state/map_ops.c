@@ -91,7 +91,11 @@ static Status *map_add(const Object *a, const Object *b, Object **result) {
   return OK;
 }
 
-static const ObjectType map_type = {"tensor map", sizeof(TensorMap), map_destroy, map_zeros_like, map_add};
+static const ObjectType map_type = {.name = "tensor map",
+                                    .size = sizeof(TensorMap),
+                                    .destroy = map_destroy,
+                                    .zeros_like = map_zeros_like,
+                                    .add = map_add};
 
 // Keys and values take turns.
 static Status *encode_map(const Object *object, VariantParts *parts) {

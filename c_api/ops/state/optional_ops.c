@@ -27,8 +27,11 @@ static Status *add_optionals(const Object *a, const Object *b, Object **result) 
   return OK;
 }
 
-static const ObjectType optional_type = {"optional", sizeof(Optional), destroy_optional, zeros_like_optional,
-                                         add_optionals};
+static const ObjectType optional_type = {.name = "optional",
+                                         .size = sizeof(Optional),
+                                         .destroy = destroy_optional,
+                                         .zeros_like = zeros_like_optional,
+                                         .add = add_optionals};
 
 // The metadata is a byte that tells whether it has a value.
 static Status *encode_optional(const Object *object, VariantParts *parts) {

@@ -96,8 +96,8 @@ static Status *read_column(OpContext *ctx, const Tensor *indices, const Tensor *
 // The columns in the order of the inputs: ragged, sparse, dense.
 static Status *read_columns(OpContext *ctx, const Layout *at, Cross *cross) {
   cross->count = at->splits + at->values - at->indices + at->end - at->dense;
-  Column *next = cross->columns = SCRATCH(Column, cross->count);
-  TRY_ALLOC(next);
+  TRY_ALLOC(cross->columns = SCRATCH(Column, cross->count));
+  Column *next = cross->columns;
   for (int i = 0; i < at->splits; i++) TRY(read_ragged_column(ctx, IN(i), IN(at->splits + i), next++));
   for (int i = 0; i < at->values - at->indices; i++)
     TRY(read_column(ctx, IN(at->indices + i), IN(at->values + i), tensor_int(IN(at->shapes + i), 0), next++));

@@ -18,7 +18,11 @@ static Status *make_format(const Attrs *attrs, DType dtype, char *format) {
   bool scientific = attr_bool(attrs, "scientific"), shortest = attr_bool(attrs, "shortest");
   bool is_real = dtype_in(dtype, FLOAT_TYPES | COMPLEX_TYPES);
   Str fill = attr_str(attrs, "fill");
-  if (dtype == DT_STRING) scientific = shortest = false, precision = -1;
+  if (dtype == DT_STRING) {
+    scientific = false;
+    shortest = false;
+    precision = -1;
+  }
   REQUIRE(is_real || !(scientific || shortest),
           "scientific and shortest format not supported for datatype %s", dtype_name(dtype));
   REQUIRE(is_real || precision < 0, "precision not supported for datatype %s", dtype_name(dtype));

@@ -65,8 +65,11 @@ static inline void absorb_block(Farm *farm, const char *s, uint64_t factor, uint
   uint64_t y =
       right(farm->y + farm->v.high + word(s + 48), 42) * factor + farm->v.low * weight + word(s + 40);
   uint64_t z = right(farm->z + farm->w.low, 33) * factor;
-  *farm = (Farm){z, y, x, absorb_half(s, farm->v.high * factor, x + farm->w.low),
-                 absorb_half(s + 32, z + farm->w.high, y + word(s + 16))};
+  *farm = (Farm){.x = z,
+                 .y = y,
+                 .z = x,
+                 .v = absorb_half(s, farm->v.high * factor, x + farm->w.low),
+                 .w = absorb_half(s + 32, z + farm->w.high, y + word(s + 16))};
 }
 
 uint64_t farm_fingerprint(Str bytes) {

@@ -99,8 +99,10 @@ static Status *decode(const Codec *codec, Str text, Characters *characters) {
   Str rest = text;
   for (ByteOrder order = BIG; encoding.order == BY_MARK && order <= LITTLE; order++) {
     Str after = text;
-    if (next_unit(&after, unit_size(encoding.form), order) == BYTE_ORDER_MARK)
-      rest = after, encoding.order = order;
+    if (next_unit(&after, unit_size(encoding.form), order) == BYTE_ORDER_MARK) {
+      rest = after;
+      encoding.order = order;
+    }
   }
   TRY_ALLOC(VEC_RESERVE(characters, characters->count + text.size));
   for (int64_t offset = 0; rest.size; offset = rest.data - text.data) {

@@ -8,12 +8,12 @@
 
 enum { MAX_SLOTS = 4, MAX_SETTINGS = 6 };
 
-typedef struct Step {
+typedef struct OptimizerUpdate {
   void *slots[MAX_SLOTS];  // The weights, and then what the optimiser remembers of each.
   const void *gradient;
   Complex128 settings[MAX_SETTINGS];  // The scalar inputs, in order.
   bool option;
-} Step;
+} OptimizerUpdate;
 
 typedef struct Optimizer {
   RangeFunction loops[DTYPE_COUNT];
@@ -28,7 +28,7 @@ typedef struct Optimizer {
 #define STEP_LOOP(DTYPE, Type, name, update)                                          \
   static void name##_##DTYPE(void *context, int64_t begin, int64_t end, int worker) { \
     typedef Type T;                                                                   \
-    const Step step = *(const Step *)context;                                         \
+    const OptimizerUpdate step = *(const OptimizerUpdate *)context;                   \
     INDEPENDENT_LOOP for (int64_t i = begin; i < end; i++) {                          \
       T g = ((const T *)step.gradient)[i];                                            \
       update                                                                          \
@@ -157,7 +157,7 @@ static Status *check_settings(const OpContext *ctx) {
 }
 
 // As in TensorFlow, proximal Adagrad and sparse FTRL refuse a negative rate or penalty, and a positive power.
-static Status *check_penalties(const OpContext *ctx, const Step *step) {
+static Status *check_penalties(const OpContext *ctx, const OptimizerUpdate *step) {
   const Optimizer *optimizer = ctx->op->data;
   bool is_sparse_ftrl = ctx->op->variant == SPARSE && (optimizer == &ftrl || optimizer == &shrinking_ftrl);
   if (!is_sparse_ftrl && optimizer != &proximal_adagrad) return OK;
@@ -177,8 +177,8 @@ static Status *shape_step(OpContext *ctx) {
 }
 
 // Steps `count` elements of each variable, from `first` on. Halves are worked on in `copies`, as float32.
-static void step_span(const OpContext *ctx, const Update *update, Step step, int64_t first, int64_t count,
-                      float *copies) {
+static void step_span(const OpContext *ctx, const Update *update, OptimizerUpdate step, int64_t first,
+                      int64_t count, float *copies) {
   const Optimizer *optimizer = ctx->op->data;
   DType dtype = update->values[0]->dtype;
   int threads = ctx->run->threads;
@@ -228,7 +228,7 @@ static Status *run_step(OpContext *ctx) {
   SCOPED(update_end) Update update = {0};
   TRY(update_begin(&update, ctx->inputs, optimizer->slots, gradient->dtype));
   TRY(check_settings(ctx));
-  Step step = {.option = attr_bool(ctx->attrs, optimizer->option)};
+  OptimizerUpdate step = {.option = attr_bool(ctx->attrs, optimizer->option)};
   for (int i = 0, setting = 0; i < ctx->num_inputs; i++)
     if (is_setting(ctx, i))
       convert_row(DT_COMPLEX128, &step.settings[setting++], IN(i)->dtype, IN(i)->data, 1);

@@ -75,8 +75,14 @@ static Status *run_kernel(const Call *call, const Stop *cancellable, Operands *o
                     .runtime = runtime,
                     .confinement = runtime_confinement(runtime),
                     .forbids_spinning = runtime->config.forbids_spinning};
-  OpContext ctx = {kernel->op,       &kernel->attrs,    node->num_inputs, node->num_outputs,
-                   operands->inputs, operands->outputs, .kernel = kernel, .run = &state};
+  OpContext ctx = {.op = kernel->op,
+                   .attrs = &kernel->attrs,
+                   .num_inputs = node->num_inputs,
+                   .num_outputs = node->num_outputs,
+                   .inputs = operands->inputs,
+                   .outputs = operands->outputs,
+                   .kernel = kernel,
+                   .run = &state};
   TRY(op_infer(&ctx));
   return op_run(&ctx);
 }

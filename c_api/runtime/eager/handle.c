@@ -5,7 +5,7 @@
 
 // Waits are rare enough for all handles to share these.
 static Mutex mutex;
-static Condition settled;
+static Condition finished;
 
 Handle *handle_new_pending(DType dtype, const DeviceName *device) {
   Handle *handle = mem_alloc(sizeof *handle);
@@ -50,10 +50,10 @@ void handle_release(Handle *handle) {
   mem_free(handle);
 }
 
-static void settle(Handle *handle, HandleState state) {
+static void finish(Handle *handle, HandleState state) {
   LOCK(&mutex);
   handle->state = state;
-  condition_broadcast(&settled);
+  condition_broadcast(&finished);
 }
 
 void handle_fulfil(Handle *handle, Tensor *tensor) {
@@ -61,15 +61,15 @@ void handle_fulfil(Handle *handle, Tensor *tensor) {
   handle->tensor.shape = tensor->shape;
   handle->tensor.buffer = TAKE(tensor->buffer);
   handle->tensor.data = TAKE(tensor->data);
-  settle(handle, HANDLE_READY);
+  finish(handle, HANDLE_READY);
 }
 
 void handle_fail(Handle *handle, Status *error) {
   handle->error = error;
-  settle(handle, HANDLE_FAILED);
+  finish(handle, HANDLE_FAILED);
 }
 
-static bool is_settled(void *handle) { return ((Handle *)handle)->state != HANDLE_PENDING; }
+static bool is_finished(void *handle) { return ((Handle *)handle)->state != HANDLE_PENDING; }
 
 static Status *fetch(Handle *handle) {
   SCOPED(tensor_release) Tensor fetched = {0};
@@ -96,7 +96,7 @@ Status *handle_shape(Handle *handle, Shape *shape) {
 Status *handle_wait_slowly(Handle *handle) {
   if (handle->elsewhere) return fetch(handle);
   LOCK(&mutex);
-  TRY(stop_wait(NULL, &mutex, &settled, is_settled, handle));
+  TRY(stop_wait(NULL, &mutex, &finished, is_finished, handle));
   return status_copy(handle->error);
 }
 

@@ -188,7 +188,10 @@ Status *prepared_find(const EagerOp *op, const Inputs *inputs, Device *device, P
   uint64_t short_key[SHORT_KEY_WORDS], *words = short_key;
   size_t count = 3 + (size_t)MAX(inputs->count, inputs->num_groups);
   SCOPED(mem_free_scoped) uint64_t *long_key = NULL;
-  if (count > SHORT_KEY_WORDS) TRY_ALLOC(words = long_key = NEW_ARRAY(uint64_t, count));
+  if (count > SHORT_KEY_WORDS) {
+    TRY_ALLOC(long_key = NEW_ARRAY(uint64_t, count));
+    words = long_key;
+  }
   write_key(op, inputs, device, words);
   Str key = {(const char *)words, count * sizeof *words};
   mutex_lock(&op->context->mutex);

@@ -33,7 +33,7 @@ struct Program {
 static Status *new_under(Program *root, Runtime *runtime, const Subject *subject, Program **program) {
   SCOPED(program_release_scoped) Program *made = NEW(Program);
   TRY_ALLOC(made);
-  *made = (Program){1, runtime, *subject, .root = root ? root : made};
+  *made = (Program){.refs = 1, .runtime = runtime, .subject = *subject, .root = root ? root : made};
   if (!root) TRY(rewriter_new(runtime, subject, &made->rewriter));
   if (subject->graph) TRY(request_keep(&made->subject.request, &made->arena));
   *program = TAKE(made);

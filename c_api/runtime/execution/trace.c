@@ -58,10 +58,14 @@ Status *trace_step(Trace *trace, const Plan *plan, const Step *step, const Tenso
   TRY_ALLOC(stats && name && label);
   stats->node_name = str_of(name);
   stats->timeline_label = str_of(label);
-  stats->scheduled_nanos = stats->all_start_nanos = begin_ns;
-  stats->scheduled_micros = stats->all_start_micros = begin_ns / NS_PER_MICROSECOND;
-  stats->op_end_rel_nanos = stats->all_end_rel_nanos = duration_ns;
-  stats->op_end_rel_micros = stats->all_end_rel_micros = duration_ns / NS_PER_MICROSECOND;
+  stats->scheduled_nanos = begin_ns;
+  stats->all_start_nanos = begin_ns;
+  stats->scheduled_micros = begin_ns / NS_PER_MICROSECOND;
+  stats->all_start_micros = begin_ns / NS_PER_MICROSECOND;
+  stats->op_end_rel_nanos = duration_ns;
+  stats->all_end_rel_nanos = duration_ns;
+  stats->op_end_rel_micros = duration_ns / NS_PER_MICROSECOND;
+  stats->all_end_rel_micros = duration_ns / NS_PER_MICROSECOND;
   return describe_outputs(&trace->arena, step, outputs, stats);
 }
 

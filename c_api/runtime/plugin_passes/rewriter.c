@@ -154,7 +154,7 @@ static Status *run_function_passes(Function *function, Function **rewritten) {
     if (!bytes.size) continue;
     SCOPED(function_release_scoped) Function *next = NULL;
     TRY(status_prefix(function_from_encoded(builder_str(&bytes), &next),
-                      "A pass spoilt function '%s': ", name));
+                      "A pass made function '%s' invalid: ", name));
     REQUIRE(text_equal(function_name(next), name), "A pass renamed function '%s'", name);
     SWAP(*rewritten, next);
   }
@@ -165,8 +165,12 @@ static Status *optimize_body(Rewriter *rewriter, FunctionLibrary *library, Insta
   const FunctionBody *body = instance->body;
   SCOPED(vec_free) Ports arguments = {0};
   VEC_EACH (node, &body->arguments) TRY_ALLOC(VEC_PUSH(&arguments, (Port){*node}));
-  Request request = {arguments.items,      body->results.items,      body->effects.items,
-                     (int)arguments.count, (int)body->results.count, (int)body->effects.count};
+  Request request = {.feeds = arguments.items,
+                     .fetches = body->results.items,
+                     .targets = body->effects.items,
+                     .num_feeds = (int)arguments.count,
+                     .num_fetches = (int)body->results.count,
+                     .num_targets = (int)body->effects.count};
   Optimized *optimized = &instance->optimized;
   TRY(optimize_graph(body->graph, &request, true, library, &rewriter->settings, optimized));
   if (!optimized->graph) return OK;
@@ -186,7 +190,8 @@ static Status *rewrite_body(Rewriter *rewriter, Function *function, FunctionLibr
     if ((*known)->original == *body) return *body = (*known)->body, OK;
   SCOPED(instance_free_scoped) Instance *instance = NEW(Instance);
   TRY_ALLOC(instance && VEC_RESERVE(&rewriter->instances, rewriter->instances.count + 1));
-  instance->original = instance->body = *body;
+  instance->original = *body;
+  instance->body = *body;
   TRY(run_function_passes(function, &instance->rewritten));
   if (instance->rewritten) TRY(instantiate(instance->rewritten, library, attrs, &instance->body));
   TRY(optimize_body(rewriter, library, instance));

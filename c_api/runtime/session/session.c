@@ -45,7 +45,8 @@ Status *session_new(Graph *graph, const Config *config, Session **session) {
   made->link = &sessions;
   made->next = sessions;
   if (sessions) sessions->link = &made->next;
-  *session = sessions = TAKE(made);
+  sessions = TAKE(made);
+  *session = sessions;
   return OK;
 }
 

@@ -156,7 +156,13 @@ static Status *add_own_node(Graph *graph, const NodeSpec *spec, Node **node) {
   static const ArgDef inputs = {"inputs", .type_list_attr = "Tin"},
                       outputs = {"outputs", .type_list_attr = "Tout"};
   static const AttrDef lists[] = {{"Tin", ATTR_TYPE, .is_list = true}, {"Tout", ATTR_TYPE, .is_list = true}};
-  OpDef def = {spec->op, &inputs, &outputs, lists, .num_inputs = 1, .num_outputs = 1, .num_attrs = 2};
+  OpDef def = {.name = spec->op,
+               .inputs = &inputs,
+               .outputs = &outputs,
+               .attrs = lists,
+               .num_inputs = 1,
+               .num_outputs = 1,
+               .num_attrs = 2};
   def.is_stateful = attr_bool(spec->attrs, MAY_LOOP_ATTR);
   Callee callee = {arena_copy(&graph->arena, &def, sizeof def)};
   TRY_ALLOC(callee.def);

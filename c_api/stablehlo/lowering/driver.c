@@ -77,7 +77,7 @@ Port dense(Emitter *e, const HloValue *value) {
 }
 
 // Gives the value the type that the module declares for it. Another dialect's says nothing.
-static Port settle(Emitter *e, HloValue *value, const HloType *type) {
+static Port apply_type(Emitter *e, HloValue *value, const HloType *type) {
   if (type->kind == HLO_FOREIGN && value->type->kind != HLO_FOREIGN) return NO_PORT;
   if (type->kind != HLO_TENSOR) {
     EXPECT(e,
@@ -224,7 +224,7 @@ static void lower_operation(Lowering *lowering, const Operation *op) {
   if (!e->error) apply_rule(&site, rule);
   e->origin = outer;
   for (int i = 0; !e->error && i < op->num_results; i++) {
-    settle(e, &site.results[i], type_of(lowering, &op->results[i]));
+    apply_type(e, &site.results[i], type_of(lowering, &op->results[i]));
     op->results[i].binding = &site.results[i];
   }
   if (!e->error || lowering->error_has_origin) return;
@@ -252,7 +252,7 @@ const HloValue *lower_block(Lowering *lowering, const Block *block, const HloVal
   if (!bound || !last) return NULL;
   for (int i = 0; !e->error && i < count; i++) {
     bound[i] = arguments[i];
-    settle(e, &bound[i], type_of(lowering, &block->arguments[i]));
+    apply_type(e, &bound[i], type_of(lowering, &block->arguments[i]));
     block->arguments[i].binding = &bound[i];
   }
   lowering->depth++;

@@ -4,7 +4,7 @@
 static char option(Site *site, const char *name) { return (char)int_entry(site, backend_config(site), name); }
 
 // Whether each matrix holds NaN or an infinity.
-static Port is_spoilt(Emitter *e, Port x) {
+static Port is_not_finite(Emitter *e, Port x) {
   Port zeros = EMIT(e, "Sub", x, x);
   return EMIT(e, "Any", EMIT(e, "NotEqual", zeros, number_like(e, x, 0)), ints_constant(e, &INTS(-2, -1)));
 }
@@ -21,7 +21,7 @@ static Port lower_potrf(Site *site) {
   Emitter *e = site->e;
   bool is_lower = option(site, "uplo") == 'L';
   Port factor = EMIT(e, "Cholesky", is_lower ? INPUT(0) : adjoint(e, INPUT(0)));
-  return give_rest(site, is_lower ? factor : adjoint(e, factor), PORTS(is_spoilt(e, factor)));
+  return give_rest(site, is_lower ? factor : adjoint(e, factor), PORTS(is_not_finite(e, factor)));
 }
 
 // Older versions pass a factor for the right-hand side.
@@ -36,7 +36,7 @@ static Port lower_syevd(Site *site) {
   Emitter *e = site->e;
   Port a = option(site, "uplo") == 'L' ? INPUT(0) : adjoint(e, INPUT(0));
   a = EMIT(e, "MatrixBandPart", a, size_constant(e, -1), size_constant(e, 0));
-  Port fails = is_spoilt(e, a);
+  Port fails = is_not_finite(e, a);
   a = EMIT(e, "SelectV2", insert_axis(e, insert_axis(e, fails, -1), -1), number_like(e, a, 0), a);
   Port values = EMIT(e, "SelfAdjointEigV2", a);
   return give_rest(site, output_of(values, 1), PORTS(values, fails));
@@ -58,9 +58,9 @@ static Port lower_gesdd(Site *site) {
     vectors[i] = mode == 'N' ? EMIT(e, "Fill", ints_constant(e, &sizes), number_like(e, INPUT(0), 0))
                              : output_of(values, 1 + i);
   }
-  return give_rest(
-      site, INPUT(0),
-      PORTS(values, vectors[0], mode == 'N' ? vectors[1] : adjoint(e, vectors[1]), is_spoilt(e, INPUT(0))));
+  return give_rest(site, INPUT(0),
+                   PORTS(values, vectors[0], mode == 'N' ? vectors[1] : adjoint(e, vectors[1]),
+                         is_not_finite(e, INPUT(0))));
 }
 
 static Port by_kernel(Site *site, const Setting *settings) {

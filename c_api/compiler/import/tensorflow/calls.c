@@ -372,7 +372,9 @@ Status *import_while(Site *site) {
   TRY(check_results(&callees[WHILE_CONDITION], NULL, 1));
   TRY(check_results(&callees[WHILE_BODY], node->output_types, node->num_outputs));
   if (must_wait_for_the_run(site, callees, 2)) return add_late_call(site);
-  Loop loop = {site, callees, ARENA_NEW(&site->importer->scratch, bool, node->num_inputs),
+  Loop loop = {.site = site,
+               .callees = callees,
+               .is_carried = ARENA_NEW(&site->importer->scratch, bool, node->num_inputs),
                .carried = ARENA_NEW(&site->importer->scratch, Value *, node->num_inputs)};
   TRY_ALLOC(loop.is_carried && loop.carried);
   const FunctionBody *body = callees[WHILE_BODY].body;

@@ -1,11 +1,13 @@
 """Converting a model to the forms in which ONNX Runtime, OpenVINO and LiteRT run it best."""
 
+import contextlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import keras
 import numpy as np
 import onnx
 import onnxruntime
@@ -65,17 +67,28 @@ def take_large_matrices(graph_def: Any) -> dict[str, Any]:
     return matrices
 
 
-def write_onnx(serve: Callable[..., Any], specs: list[Any], folder: Path) -> None:
+@contextlib.contextmanager
+def fusable_spellings() -> Iterator[None]:
+    """Within it, GELU and layer norm are traced in the forms that the engines fuse."""
     gelu = tf.nn.gelu
 
     def marked_gelu(x: Any, approximate: bool = False) -> Any:
         return gelu(x, approximate) if approximate else tf.math.erfc(x)
 
-    # Keras 2 and Keras 3 reach the function through different modules.
+    def layer_norm(layer: Any, x: Any) -> Any:
+        mean, variance = tf.nn.moments(x, layer.axis, keepdims=True)
+        return tf.nn.batch_normalization(x, mean, variance, layer.beta, layer.gamma, layer.epsilon)
+
     with (
         mock.patch.object(tf.nn, "gelu", marked_gelu),
-        mock.patch.object(tf.compat.v2.nn, "gelu", marked_gelu),
+        mock.patch.object(tf.compat.v2.nn, "gelu", marked_gelu),  # The name that Keras 2 calls.
+        mock.patch.object(keras.layers.LayerNormalization, "call", layer_norm),
     ):
+        yield
+
+
+def write_onnx(serve: Callable[..., Any], specs: list[Any], folder: Path) -> None:
+    with fusable_spellings():
         function = frozen(serve, specs)
     graph_def = function.graph.as_graph_def()
     matrices = take_large_matrices(graph_def)

@@ -14,7 +14,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 SOURCES = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
 
 .PHONY: build demo test lint format deps dist bench benchmark test-generated test-emulated sanitize sanitize-quick fuzz \
-	dist-windows test-windows test-windows-quick link-macos cross-tools clean
+	bench-int8 dist-windows test-windows test-windows-quick link-macos cross-tools clean
 
 build: $(VENV)/.build-tools
 	$(BIN)/python build.py
@@ -73,6 +73,9 @@ deps:
 # Whole models against stock and three other engines: make bench BENCH_ARGS="gru minilm --threads 1"
 bench: $(VENV)/.bench-tools build
 	$(BIN)/python benchmarks/models.py $(BENCH_ARGS)
+
+bench-int8: $(VENV)/.bench-tools build
+	$(BIN)/python benchmarks/precision.py $(BENCH_ARGS)
 
 benchmark: $(VENV)/.dev-tools build
 	$(BIN)/python benchmarks/python_overhead.py

@@ -29,7 +29,7 @@ endfunction()
 
 # The int8 loops have one more form: that of an instruction set with dot products of bytes.
 function(add_byte_dots name)
-  add_library(compute_byte_dots OBJECT compute/int8/int8_loops.c)
+  add_library(compute_byte_dots OBJECT compute/narrow/int8_loops.c)
   target_compile_definitions(compute_byte_dots PRIVATE SIMD_BYTE_DOTS
     $<TARGET_PROPERTY:compute_${name},COMPILE_DEFINITIONS>)
   target_compile_options(compute_byte_dots PRIVATE $<TARGET_PROPERTY:compute_${name},COMPILE_OPTIONS> ${ARGN})

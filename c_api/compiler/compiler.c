@@ -18,7 +18,7 @@ typedef struct NamedPass {
 static const NamedPass pipeline[] = {
     PASS(remove_dead_code),  // All that a plain module gets.
     PASS(fold_reads),       PASS(resolve_indices),
-    PASS(simplify),
+    PASS(widen_scans),      PASS(simplify),
     PASS(remove_dead_code),  //
     PASS(rewrite),          PASS(hoist),
     PASS(simplify),         PASS(remove_dead_code),  //

@@ -171,9 +171,10 @@ def _commands() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPar
     compare = command("compare", "run a model on pytfc and on another libtensorflow, and compare them")
     _add_run_options(compare, can_confine=False)
     _add_made_up_options(compare, "32 examples; 1, 3 and 8", "64, 33 and 96")
-    compare.add_argument("--reference", metavar="LIBRARY", help="default: the installed TensorFlow's")
-    about = "the largest difference allowed, over an output's largest magnitude (default: 1e-4)"
-    compare.add_argument("--tolerance", type=float, default=1e-4, help=about)
+    about = "default: the installed TensorFlow's or, for int8, pytfc's own in float32"
+    compare.add_argument("--reference", metavar="LIBRARY", help=about)
+    about = "the largest difference allowed, over an output's largest magnitude (default: 1e-4; int8: 0.1)"
+    compare.add_argument("--tolerance", type=float, help=about)
     about = "how long to time each library on each shape (default: 1)"
     compare.add_argument("--seconds", type=float, default=1, help=about)
     compare.add_argument("--json", action="store_true", help="print JSON")

@@ -22,6 +22,7 @@ from pytfc._eager._spec import describe
 from pytfc._model._confinement import FILE_OPS
 from pytfc._model._info import SignatureInfo, count_ops
 from pytfc.cli.comparing.difference import Difference, difference
+from pytfc.cli.comparing.layers import Ranking, int8_layers
 from pytfc.cli.comparing.loading import model_files
 from pytfc.cli.comparing.process import Process
 from pytfc.cli.comparing.report import print_report
@@ -34,6 +35,7 @@ from pytfc.errors import Error
 _SIZES = ((1, OPEN_SIZE), (3, 33), (8, 96))
 _CASES_TIMED, _ROUNDS = 3, 3
 _SIDES = ("ours", "reference")
+_TOLERANCES = {"float32": 1e-4, "int8": 0.1}
 
 
 @dataclasses.dataclass
@@ -158,6 +160,22 @@ class _Comparison:
         search = Search(self._job.model.graph, self._sides, *self._first_to_differ, self._progress.update)
         return search.first_difference(self._options.tolerance)
 
+    def ranked_layers(self) -> list[dict[str, Any]]:
+        requests = [feeds for _, feeds in self._to_time]
+        fetches = list(self._fetches.values())
+        layers = int8_layers(self._job.model.session, requests, fetches)
+        if not layers:
+            return []
+        self._progress.reset(total=len(layers))
+        self._progress.set_description("Trying each layer in int8")
+        ranking = Ranking(self._sides[0], requests, fetches)
+        errors = {}
+        for path, name in layers.items():
+            errors[name] = ranking.error_of(path)
+            self._progress.update()
+        ranked = sorted(errors.items(), key=lambda pair: -pair[1])
+        return [{"name": name, "error": error if math.isfinite(error) else None} for name, error in ranked]
+
     @property
     def agrees(self) -> bool:
         """Made-up inputs that both sides refuse show nothing, for or against."""
@@ -193,36 +211,43 @@ def _report(job: Job, sides: list[Process], options: argparse.Namespace, progres
     comparison.time()
     # The search takes far more memory than a run, so it comes last.
     memory = {key: side.ask("memory") for key, side in zip(_SIDES, sides, strict=True)}
-    finding = comparison.first_difference()
+    precision = job.model.session.precision
+    finding = comparison.first_difference() if precision == "float32" else None
     return {
         "agrees": comparison.agrees,
         "names": {key: side.name for key, side in zip(_SIDES, sides, strict=True)},
         "reference": sides[1].library,
         "reference_version": sides[1].version,
+        "precision": precision,
         "tolerance": options.tolerance,
         "is_made_up": comparison.is_made_up,
         "cases": [_described_case(case, options.tolerance) for case in comparison.cases.values()],
         "start_up_ms": comparison.start_up_ms if len(comparison.start_up_ms) == len(_SIDES) else None,
         "peak_memory_bytes": memory,
         "first_difference": finding and _described_node(finding),
+        "layers": comparison.ranked_layers() if precision == "int8" else None,
     }
 
 
 def main(options: argparse.Namespace) -> int:
     for name in "seconds", "tolerance":
-        if not 0 <= getattr(options, name) < math.inf:
+        if not 0 <= (getattr(options, name) or 0) < math.inf:
             raise ValueError(f"--{name} cannot be {getattr(options, name)}")
-    reference = _reference(options.reference)
     job = Job(options)
-    files = model_files(job, options)
+    precision = job.model.session.precision
+    if options.tolerance is None:
+        options.tolerance = _TOLERANCES[precision]
+    files = model_files(job, options)._replace(environment={"TFC_PRECISION": "float32"})
     limited = files._replace(grants=job.model._source.grants)
+    ours = limited._replace(environment={"TFC_PRECISION": precision})
+    if precision == "int8" and options.reference is None:
+        wanted = ("int8", _paths.core_library(), ours), ("float32", _paths.core_library(), limited)
+    else:
+        wanted = ("pytfc", _paths.core_library(), ours), ("reference", _reference(options.reference), files)
     with contextlib.ExitStack() as stack:
         progress = stack.enter_context(tqdm(desc="Loading", unit="run", leave=False, disable=None))
         sides = []
-        for name, library, model in (
-            ("pytfc", _paths.core_library(), limited),
-            ("reference", reference, files),
-        ):
+        for name, library, model in wanted:
             sides.append(stack.enter_context(Process(name, library, model)))
             sides[-1].start()
         report = _report(job, sides, options, progress)

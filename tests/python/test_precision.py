@@ -1,5 +1,7 @@
 """The precision switch in each of its forms, and what a model in int8 refuses."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -155,3 +157,24 @@ def test_overwriting_the_checkpoint_gives_no_wrong_answer(folder):
         for key in "convolution", "gather":
             with pytest.raises(errors.DataLossError, match="overwritten since it was loaded"):
                 model.signatures[key](X)
+
+
+def test_compare_ranks_the_layer_that_rounds_worst(command, tmp_path):
+    kernels = {
+        name: RNG.standard_normal((128, 128), np.float32) / 11 for name in ("first", "second", "third")
+    }
+    # Large weights for an input that is always zero coarsen the others of their block.
+    kernels["first"][:, 0], kernels["second"][0] = 0, 20
+    with pytfc.Graph() as graph:
+        x = ops.Placeholder(dtype=pytfc.float32, shape=[None, 128], name="x")
+        for name, kernel in kernels.items():
+            x = ops.MatMul(x, kernel, name=name)
+        (tmp_path / "graph.pb").write_bytes(graph.to_graph_def())
+    words = "compare", "graph.pb", "--precision", "int8", "--seconds", 0
+    report = json.loads(command(*words, "--json", code=1))
+    assert report["names"] == {"ours": "int8", "reference": "float32"}
+    worst, *others = report["layers"]
+    assert (worst["name"], {layer["name"] for layer in others}) == ("second", {"first", "third"})
+    assert all(1e-3 < layer["error"] < worst["error"] / 10 for layer in others)
+    text = command(*words, "--tolerance", 2)
+    assert text.index("second") < text.rindex("third") < text.index("All outputs agree.")

@@ -112,7 +112,11 @@ Value *ir_apply(Builder *b, const char *op, const Attrs *attrs, Value *const *op
 
 // A simpler value that equals the instruction's one result, or NULL. Needs no knowledge of uses.
 Value *ir_simplify(Module *module, Instr *instr);
-// The same for an instruction whose operands are small constants, or short lists of sizes.
+// The float32 value that this half is converted from, behind any views, or NULL.
+Value *ir_narrowed_from(Value *value);
+// The value in float32 without a conversion, or NULL: a half where those are widened, or a product of int8.
+Value *ir_wide_form(Builder *b, Value *value);
+// ir_simplify for an instruction whose operands are small constants, or short lists of sizes.
 Value *ir_fold(Module *module, Instr *instr);
 // An invariant value as a constant of any size, or NULL if that is not worth the memory.
 Value *ir_fold_weight(Module *module, Value *value);

@@ -156,6 +156,7 @@ void ir_print_name(const char *name, StrBuilder *text) {
 static void print_origin(const Instr *instr, StrBuilder *text) {
   if (instr->opcode == IR_YIELD) return;
   builder_add_text(text, "  # ");
+  if (instr->is_int8) ir_print_name(instr->origin->scope, text);
   ir_print_name(instr->origin->name, text);
 }
 

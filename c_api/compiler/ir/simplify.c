@@ -119,6 +119,7 @@ static Value *unchanged_operand(const Instr *instr) {
 
 static Value *simplify_map(Builder *b, const Instr *instr, Value *x, const Dims *shape) {
   Value *same = unchanged_operand(instr), *operands[3];
+  if (!same && instr->map == MAP_CONVERT && ir_result(instr)->dtype == DT_FLOAT) same = ir_wide_form(b, x);
   if (same) return ir_broadcast(b, same, shape);
   bool repeats = false;
   for (int i = 0; i < instr->num_operands; i++) {

@@ -1,12 +1,11 @@
 // Matrix products.
 #include "compiler/kernels/kernels.h"
-#include "compute/int8/int8.h"
 
 // --- By one right operand ---
 
 typedef struct ProductSpec {
   Size columns, row_step, column_step;
-  bool is_int8;
+  NarrowFormat format;
   WeightsSpec weights;
   EpilogueSpec epilogue;
 } ProductSpec;
@@ -31,21 +30,22 @@ static void close_all(AllWeights *all) {
 
 // The products of one step, by the kernel that takes them.
 typedef struct Jobs {
-  int num_floats, num_int8;
+  int num_floats, num_narrow;
   Product floats[MOST_PRODUCTS];
-  Int8Product int8[MOST_PRODUCTS];
+  NarrowProduct narrow[MOST_PRODUCTS];
 } Jobs;
 
 static bool add_job(Jobs *jobs, const ProductSpec *spec, const Host *host, const Matmul *matmul,
                     const Output *output) {
-  Int8Weights rounded = {0};
-  if (spec->is_int8 && host->keep) {
-    WeightsSource source = {
-        NULL, 1, matmul->depth, matmul->columns, 0, matmul->b.row_step, matmul->b.column_step};
-    if (!int8_round_weights(host, &source, 1, 0, &rounded)) return false;
-  }
-  if (!rounded.panels) return matmul_as_product(host, matmul, output, &jobs->floats[jobs->num_floats++]);
-  jobs->int8[jobs->num_int8++] = (Int8Product){rounded, *output};
+  WeightsSource source = {.count = 1,
+                          .depth = matmul->depth,
+                          .columns = matmul->columns,
+                          .row_step = matmul->b.row_step,
+                          .column_step = matmul->b.column_step};
+  NarrowWeights narrow = {0};
+  if (spec->format && !narrow_weights(host, spec->format, &source, 1, 0, &narrow)) return false;
+  if (!narrow.panels) return matmul_as_product(host, matmul, output, &jobs->floats[jobs->num_floats++]);
+  jobs->narrow[jobs->num_narrow++] = (NarrowProduct){narrow, *output};
   return true;
 }
 
@@ -56,7 +56,7 @@ static Status *run_products(OpContext *ctx) {
   Mapping mappings[MOST_PRODUCTS];
   Jobs jobs;
   jobs.num_floats = 0;
-  jobs.num_int8 = 0;
+  jobs.num_narrow = 0;
   Matmul matmul = {
       .rows = SIZE_OF(spec->rows),
       .depth = SIZE_OF(spec->depth),
@@ -81,7 +81,8 @@ static Status *run_products(OpContext *ctx) {
     jobs.floats[i].sweep = SIZE_OF(spec->iteration) % 2 ? SWEEP_BACKWARDS : SWEEP_FORWARDS;
   products_run(jobs.floats, jobs.num_floats, ctx->run->threads);
   FloatRows left = {.data = matmul.a.data, .count = matmul.rows, .step = matmul.a.row_step};
-  TRY_ALLOC(!jobs.num_int8 || int8_multiply(weights_host(all.items), &left, jobs.int8, jobs.num_int8));
+  TRY_ALLOC(!jobs.num_narrow ||
+            narrow_multiply(weights_host(all.items), &left, jobs.narrow, jobs.num_narrow));
   return OK;
 }
 
@@ -102,8 +103,10 @@ static ProductSpec add_product(Lowering *lowering, const Instr *instr) {
       dim_is_static(dims_count(right.value->shape)) && dim_is_static(steps[0]) && dim_is_static(steps[1]);
   ProductSpec spec = {.columns = add_size(lowering, ir_dim(right.value, -1)),
                       .row_step = add_size(lowering, steps[0]),
-                      .column_step = add_size(lowering, steps[1]),
-                      .is_int8 = instr->is_int8};
+                      .column_step = add_size(lowering, steps[1])};
+  Shape matrix = SHAPE(1, dim_static(ir_dim(right.value, -2)), dim_static(ir_dim(right.value, -1)));
+  if (is_static && dim_is_static(right.layout.offset))
+    spec.format = choose_format(lowering, instr, &right.layout.base, &matrix);
   spec.weights = add_weights(lowering, right.layout.base, right.layout.offset, is_static);
   spec.epilogue = add_epilogue(lowering, instr);
   return spec;
@@ -112,11 +115,15 @@ static ProductSpec add_product(Lowering *lowering, const Instr *instr) {
 static void lower_products(Lowering *lowering, Instr *first, Instr *last) {
   static const OpKernel kernel = {"contract", .run = run_products};
   size_t count = 0;
-  bool needs_dense_rows = false;
-  for (const Instr *instr = first; instr != last->next; instr = instr->next, count++)
-    needs_dense_rows |= instr->is_int8;
+  for (const Instr *instr = first; instr != last->next; instr = instr->next) count++;
   Products *spec = use_kernel(lowering, &kernel, sizeof *spec + count * sizeof(ProductSpec));
   if (!spec) return;
+  ProductSpec *item = spec->items;
+  bool needs_dense_rows = false;
+  for (const Instr *instr = first; instr != last->next; instr = instr->next, item++) {
+    *item = add_product(lowering, instr);
+    needs_dense_rows |= item->format != NOT_NARROW;
+  }
   Value *left = ir_operand(first, 0);
   Dims leading = axes_before(left, 1);
   Dim rows = dims_count(&leading), depth = ir_dim(left, -1);
@@ -138,9 +145,6 @@ static void lower_products(Lowering *lowering, Instr *first, Instr *last) {
   spec->depth_step = add_size(lowering, steps[1]);
   spec->is_in_scan = first->parent->owner && first->parent->owner->opcode == IR_SCAN;
   if (spec->is_in_scan) spec->iteration = add_size(lowering, ir_dim(first->parent->arguments[0], 0));
-  ProductSpec *item = spec->items;
-  for (const Instr *instr = first; instr != last->next; instr = instr->next)
-    *item++ = add_product(lowering, instr);
 }
 
 // --- By a batch of them ---

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/backend/lowering.h"
-#include "compute/gemm/epilogue.h"
+#include "compute/narrow/narrow.h"
 #include "ops/nn/bridge.h"
 
 // For an instruction, or for several that are joined. False if it is left to an op of the op tables.
@@ -102,6 +102,10 @@ typedef struct WeightsSpec {
 // Whether it is a weight, or a read of a variable that is large enough to be one.
 bool is_weight(const Value *value);
 WeightsSpec add_weights(Lowering *lowering, Value *base, Dim offset, bool is_static);
+
+// How a contract or a conv reads the weights that have this base, whose shape is [taps, depth, columns]. For
+// a format that is exact, it replaces the base by the narrow weight that it is converted from.
+NarrowFormat choose_format(Lowering *lowering, const Instr *instr, Value **base, const Shape *matrices);
 
 typedef struct OpenWeights {
   WeightHost host;

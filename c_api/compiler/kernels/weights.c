@@ -1,6 +1,5 @@
 // Operands that kernels keep in forms of their own, and the kernels that read variables and rows of weights.
 #include "compiler/kernels/kernels.h"
-#include "compute/int8/int8.h"
 #include "ops/drivers/arguments.h"
 
 bool is_weight(const Value *value) {
@@ -22,6 +21,32 @@ WeightsSpec add_weights(Lowering *lowering, Value *base, Dim offset, bool is_sta
   spec.variable = base->weight ? NULL : base->producer->variable;
   keep_object(lowering, base->weight ? (void *)spec.weight : spec.variable);
   return spec;
+}
+
+static Value *converted_from(const Value *value) {
+  return ir_made_by_map(value, MAP_CONVERT) ? ir_operand(value->producer, 0) : NULL;
+}
+
+static NarrowFormat stored_format(const Instr *instr, const Value *stored) {
+  if (stored->dtype == DT_INT8 && instr->opcode == IR_CONTRACT) {
+    const Value *rows = converted_from(layout_of(ir_operand(instr, 0)).base);
+    return rows && rows->dtype == DT_INT8 ? NARROW_INT8 : NOT_NARROW;
+  }
+  if (instr->is_int8 || !dtype_in(stored->dtype, HALF_TYPES)) return NOT_NARROW;
+  return stored->dtype == DT_HALF ? NARROW_FLOAT16 : NARROW_BFLOAT16;
+}
+
+NarrowFormat choose_format(Lowering *lowering, const Instr *instr, Value **base, const Shape *matrices) {
+  const NarrowFormat otherwise = instr->is_int8 ? NARROW_ROUNDED : NOT_NARROW;
+  Value *stored = (*base)->is_invariant ? converted_from(*base) : NULL;
+  NarrowFormat format = stored ? stored_format(instr, stored) : NOT_NARROW;
+  if (!format || !narrow_pays(format, matrices->dims[0], matrices->dims[1], matrices->dims[2]))
+    return otherwise;
+  while (ir_made_by(stored, IR_RESHAPE)) stored = ir_operand(stored->producer, 0);
+  stored = ir_fold_weight(lowering->module, stored);
+  if (!stored || !stored->weight) return otherwise;
+  *base = stored;
+  return format;
 }
 
 static Status *check_unchanged(const Variable *variable, DType dtype, const Shape *shape,

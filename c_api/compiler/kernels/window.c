@@ -2,7 +2,6 @@
 #include "compiler/kernels/kernels.h"
 #include "compute/conv/chain.h"
 #include "compute/conv/pooling.h"
-#include "compute/int8/int8.h"
 
 typedef struct WindowSpec {
   Window constant;  // Its taps, strides and dilations.
@@ -40,10 +39,22 @@ static Window bind_window(const OpContext *ctx, const WindowSpec *spec) {
 typedef struct ConvSpec {
   WindowSpec window;
   int64_t groups, group_inputs, group_outputs;  // No groups stands for a link that a chain lacks.
-  bool is_transposed, is_int8;
+  bool is_transposed;
+  NarrowFormat format;
   WeightsSpec filter;
   EpilogueSpec epilogue;
 } ConvSpec;
+
+// Winograd's method needs float32, and so does a chain for any but a plain product.
+static bool may_keep_halves(const Instr *instr) {
+  const Windowing *window = instr->window;
+  bool is_strided = window->strides[0] > 1 || window->strides[1] > 1;
+  if (instr->join || instr->next->join)
+    return !is_strided && window->taps[0] * window->taps[1] == 1 &&
+           dim_same(dims_product(ir_result(instr)->shape, 1, 3),
+                    dims_product(ir_operand(instr, 0)->shape, 1, 3));
+  return !window->is_transposed && (is_strided || window->taps[0] != 3 || window->taps[1] != 3);
+}
 
 static ConvSpec add_conv(Lowering *lowering, const Instr *instr) {
   Value *filter = ir_operand(instr, 1);
@@ -53,8 +64,11 @@ static ConvSpec add_conv(Lowering *lowering, const Instr *instr) {
                    .groups = instr->window->groups,
                    .group_inputs = dim_static(ir_dim(filter, -2)),
                    .group_outputs = dim_static(ir_dim(filter, -1)) / instr->window->groups,
-                   .is_transposed = instr->window->is_transposed,
-                   .is_int8 = instr->is_int8};
+                   .is_transposed = instr->window->is_transposed};
+  Shape taps = dims_static(filter->shape);
+  Shape matrices = SHAPE(shape_product(&taps, 0, taps.rank - 2), spec.group_inputs, spec.group_outputs);
+  if (instr->is_int8 || (dim_is_static(layout.offset) && may_keep_halves(instr)))
+    spec.format = choose_format(lowering, instr, &layout.base, &matrices);
   spec.filter = add_weights(lowering, layout.base, layout.offset, true);
   spec.epilogue = add_epilogue(lowering, instr);
   return spec;
@@ -71,9 +85,9 @@ static Status *run_conv(OpContext *ctx) {
   Conv conv = bind_conv(ctx, spec);
   Mapping mapping;
   Output output = bind_output(ctx, 0, &spec->epilogue, &mapping);
-  __typeof__(conv_forward) *convolve = spec->is_transposed ? conv_backward : conv_forward;
-  if (spec->is_int8) convolve = spec->is_transposed ? int8_conv_backward : int8_conv_forward;
-  return convolve(weights_host(&filter), &conv, IN(0)->data, &output) ? OK : weights_failure(&filter, 1);
+  bool is_done =
+      narrow_conv(weights_host(&filter), spec->format, &conv, spec->is_transposed, IN(0)->data, &output);
+  return is_done ? OK : weights_failure(&filter, 1);
 }
 
 typedef struct Filters {
@@ -94,7 +108,7 @@ static Status *run_chain(OpContext *ctx) {
     TRY(weights_open(ctx, &specs[i].filter, &filters.items[i]));
     links[i] = (ChainLink){.host = weights_host(&filters.items[i]),
                            .conv = bind_conv(ctx, &specs[i]),
-                           .is_int8 = specs[i].is_int8,
+                           .format = specs[i].format,
                            .epilogue = bind_epilogue(ctx, &specs[i].epilogue, &mappings[i])};
   }
   bool is_done = conv_chain(links, IN(0)->data, OUT(0)->data, output_stride(ctx, 0));

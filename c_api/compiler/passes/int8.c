@@ -1,5 +1,7 @@
 // What changes when the precision is int8.
-#include "compute/int8/int8.h"
+#include <stdlib.h>
+
+#include "compute/narrow/narrow.h"
 
 #include "compiler/ir/layout.h"
 #include "compiler/passes/passes.h"
@@ -19,17 +21,26 @@ static bool gains_from_int8(const Instr *instr) {
   Shape shape = dims_static(weights->shape);
   if (ir_result(instr)->is_invariant || shape_count(&shape) <= 0 || !is_constant_or_stable(weights))
     return false;
-  if (instr->opcode == IR_CONTRACT) return shape.rank == 2 && int8_pays(1, shape.dims[0], shape.dims[1]);
+  if (instr->opcode == IR_CONTRACT)
+    return shape.rank == 2 && narrow_pays(NARROW_ROUNDED, 1, shape.dims[0], shape.dims[1]);
   if (instr->opcode == IR_CONV)
-    return int8_pays(shape_product(&shape, 0, shape.rank - 2), shape_dim(&shape, -2),
-                     shape_dim(&shape, -1) / instr->window->groups);
+    return narrow_pays(NARROW_ROUNDED, shape_product(&shape, 0, shape.rank - 2), shape_dim(&shape, -2),
+                       shape_dim(&shape, -1) / instr->window->groups);
   return weights->dtype == DT_FLOAT && !instr->axis && shape.rank == 2 &&
          shape.dims[1] >= NARROWEST_EMBEDDING && (weights->weight || ir_made_by(weights, IR_READ)) &&
          shape_count(&shape) > SMALL_CONSTANT;
 }
 
+static bool is_named(const Origin *origin, const char *path) {
+  Str rest = str_of(path);
+  return str_consume(&rest, origin->scope) && str_is(rest, origin->name);
+}
+
+// `pytfc compare` names one layer at a time, to learn what error each adds.
 static void choose_in(Pass *pass, Region *region) {
-  EACH_INSTR(instr, region) instr->is_int8 = gains_from_int8(instr);
+  const char *only = getenv("TFC_INT8_LAYER");
+  EACH_INSTR(instr, region)
+  instr->is_int8 = gains_from_int8(instr) && (!only || !*only || is_named(instr->origin, only));
 }
 
 void choose_int8(Pass *pass) {

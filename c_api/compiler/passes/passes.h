@@ -23,6 +23,8 @@ void remove_dead_code(Pass *pass);
 // Turns reads of variables into constants, but for those that a loop may be polling, and all after such a
 // loop.
 void fold_reads(Pass *pass);
+// Where halves are widened, lets scans carry and stack them in float32.
+void widen_scans(Pass *pass);
 // Simplifies every instruction again, and merges common subexpressions.
 void simplify(Pass *pass);
 // Turns evenly spaced gathers, and the dynamic slices at a scan's counter, into views and stacked results.

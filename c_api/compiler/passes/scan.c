@@ -66,8 +66,7 @@ static Role role_of_list(const Loop *loop, int index) {
   if (counts_from(loop, position, loop->body, &start))
     return dim_is(start, 0) && dim_assume_equal(room, loop->length) ? ROLE_ALL_ITEMS : ROLE_CARRIED;
   bool overwrites = is_early_number(position) && dim_is(position->elements[0], 0) && dim_is(room, 1);
-  return overwrites && dtype_in(item->dtype, TYPE(FLOAT) | TYPE(DOUBLE) | INDEX_TYPES) ? ROLE_LAST_ITEM
-                                                                                       : ROLE_CARRIED;
+  return overwrites && dtype_in(item->dtype, FLOAT_TYPES | INDEX_TYPES) ? ROLE_LAST_ITEM : ROLE_CARRIED;
 }
 
 static bool find_roles(Loop *loop) {

@@ -17,6 +17,7 @@ typedef struct Goal {
 } Goal;
 
 typedef struct Matcher {
+  const Module *module;
   Match match;
   const Instr *matched[MOST_MATCHED];
   int count;
@@ -79,8 +80,19 @@ static bool solve_instr(Matcher *matcher, const Goal *goal) {
   return false;
 }
 
-static bool is_near(double number, float wanted) {
-  return number == wanted || (isfinite(wanted) && fabs(number - wanted) <= 2e-7 * fabsf(wanted));
+// Whether the number is `wanted`, as a half type with so many bits would hold it.
+static bool is_rounded_from(double number, float wanted, int bits) {
+  int exponent;
+  double fraction = frexp(wanted, &exponent);
+  return number == ldexp(rint(ldexp(fraction, bits)), exponent - bits);
+}
+
+static bool is_near(const Module *module, double number, float wanted) {
+  enum { FLOAT16_BITS = 11, BFLOAT16_BITS = 8 };
+  if (number == wanted || !isfinite(wanted)) return number == wanted;
+  return fabs(number - wanted) <= 2e-7 * fabsf(wanted) ||
+         (module->widens_halves &&
+          (is_rounded_from(number, wanted, FLOAT16_BITS) || is_rounded_from(number, wanted, BFLOAT16_BITS)));
 }
 
 static bool solve(Matcher *matcher, const Goal *goal) {
@@ -97,7 +109,8 @@ static bool solve(Matcher *matcher, const Goal *goal) {
     case PATTERN_NUMBER:
     case PATTERN_SCALAR:
       if (!ir_is_number(goal->value, &number)) return miss(matcher, goal);
-      if (pattern->kind == PATTERN_NUMBER && !is_near(number, pattern->number)) return miss(matcher, goal);
+      if (pattern->kind == PATTERN_NUMBER && !is_near(matcher->module, number, pattern->number))
+        return miss(matcher, goal);
       return solve(matcher, goal->next);
     default:
       return solve_instr(matcher, goal);
@@ -132,7 +145,7 @@ static void tell_miss(Pass *pass, const Rule *rule, const Matcher *matcher) {
 }
 
 static bool apply(Pass *pass, const Rule *rule, Instr *root) {
-  Matcher matcher = {.match = {.root = root}};
+  Matcher matcher = {.module = pass->module, .match = {.root = root}};
   if (!solve(&matcher, &(Goal){rule->pattern, ir_result(root)})) {
     if (matcher.furthest >= 2 * TELLING_MATCH) tell_miss(pass, rule, &matcher);
     return false;

@@ -6,7 +6,6 @@
 #include "base/pool.h"
 #include "base/work.h"
 #include "compute/conv/conv_methods.h"
-#include "compute/int8/int8.h"
 
 enum { BANDS_PER_THREAD = 2 };
 
@@ -28,16 +27,16 @@ typedef struct Chain {
   int64_t input_room, room;  // For each worker: its input lines, and those with its output lines.
   Held *held;
   bool padding_gives_nan;
-  Int8Weights rounded[CHAIN_LINKS];  // A link that has these has no Product.
-  char *int8_rooms;
-  int64_t int8_room;
+  NarrowWeights narrow[CHAIN_LINKS];  // A link that has these has no Product.
+  char *narrow_rooms;
+  int64_t narrow_room;
 } Chain;
 
-static void multiply_in_int8(const Chain *chain, int link, const float *input, int64_t pixels,
-                             const Output *output, int worker) {
-  const Int8Weights *weights = &chain->rounded[link];
-  int8_multiply_alone(chain->int8_rooms + worker * chain->int8_room,
-                      &(FloatRows){input, pixels, weights->depth}, &(Int8Product){*weights, *output});
+static void multiply_narrow(const Chain *chain, int link, const float *input, int64_t pixels,
+                            const Output *output, int worker) {
+  const NarrowWeights *weights = &chain->narrow[link];
+  narrow_multiply_alone(chain->narrow_rooms + worker * chain->narrow_room,
+                        &(FloatRows){input, pixels, weights->depth}, &(NarrowProduct){*weights, *output});
 }
 
 static const float *make_lines(const Chain *chain, int64_t image, Interval lines, int worker) {
@@ -53,11 +52,11 @@ static const float *make_lines(const Chain *chain, int64_t image, Interval lines
   kept = MAX(kept, 0);
   *held = (Held){image, lines};
   Output output = {buffer + kept * chain->input_line, conv_outputs(&link->conv), link->epilogue};
-  if (chain->rounded[LINK_BEFORE].panels) {
+  if (chain->narrow[LINK_BEFORE].panels) {
     const WindowAxis *axes = link->conv.window.axes;
     int64_t width = axes[WIDTH_AXIS].input, line = image * axes[HEIGHT_AXIS].input + lines.begin + kept;
-    multiply_in_int8(chain, LINK_BEFORE, chain->input + line * width * link->conv.group_inputs,
-                     (lines.end - lines.begin - kept) * width, &output, worker);
+    multiply_narrow(chain, LINK_BEFORE, chain->input + line * width * link->conv.group_inputs,
+                    (lines.end - lines.begin - kept) * width, &output, worker);
     return buffer;
   }
   Product product = chain->before;
@@ -94,8 +93,8 @@ static void run_band(const Chain *chain, int64_t image, int64_t band, int worker
   if (chain->padding_gives_nan)
     multiply_padding_by_filter(SCALAR_FLOAT, &part, chain->depthwise_filter, made->data, made->stride);
   if (is_last) return;
-  if (chain->rounded[LINK_AFTER].panels) {
-    multiply_in_int8(chain, LINK_AFTER, between.data, height * width, &output, worker);
+  if (chain->narrow[LINK_AFTER].panels) {
+    multiply_narrow(chain, LINK_AFTER, between.data, height * width, &output, worker);
     return;
   }
   Product product = chain->after;
@@ -133,12 +132,11 @@ static void choose_bands(Chain *chain, int threads) {
 
 static bool prepare_link(Chain *chain, int index, const float *input, Product *product) {
   const ChainLink *link = &chain->links[index];
-  Int8Weights *rounded = &chain->rounded[index];
+  NarrowWeights *narrow = &chain->narrow[index];
   if (!link->host) return true;
-  if (link->is_int8 && link->host->keep && !int8_round_pointwise(link->host, &link->conv, rounded))
-    return false;
-  if (!rounded->panels) return conv_as_product(link->host, &link->conv, input, product);
-  chain->int8_room = MAX(chain->int8_room, int8_room(rounded->depth));
+  if (!narrow_filter(link->host, link->format, &link->conv, narrow)) return false;
+  if (!narrow->panels) return conv_as_product(link->host, &link->conv, input, product);
+  chain->narrow_room = MAX(chain->narrow_room, narrow_room(narrow));
   return true;
 }
 
@@ -150,7 +148,8 @@ bool conv_chain(const ChainLink links[CHAIN_LINKS], const float *input, float *o
   if (!prepare_link(&chain, LINK_BEFORE, input, &chain.before) ||
       !prepare_link(&chain, LINK_AFTER, out, &chain.after))
     return false;
-  if (chain.int8_room && !(chain.int8_rooms = HOST_SCRATCH(host, char, chain.int8_room * host->threads)))
+  if (chain.narrow_room &&
+      !(chain.narrow_rooms = HOST_SCRATCH(host, char, chain.narrow_room * host->threads)))
     return false;
   const ChainLink *depthwise = &links[LINK_DEPTHWISE];
   chain.depthwise_filter = depthwise->host->read(depthwise->host);

@@ -2,13 +2,13 @@
 // passes between them never leaves the cache.
 #pragma once
 
-#include "compute/conv/conv.h"
+#include "compute/narrow/narrow.h"
 
 typedef struct ChainLink {
-  const Host *host;   // Its weights are the filter. NULL for a link that is absent.
-  Conv conv;          // Of two dimensions.
-  Epilogue epilogue;  // Only the last may have a residual, or a mapping that reads more than one row.
-  bool is_int8;       // Only for one tap and no stride.
+  const Host *host;     // Its weights are the filter. NULL for a link that is absent.
+  Conv conv;            // Of two dimensions.
+  Epilogue epilogue;    // Only the last may have a residual, or a mapping that reads more than one row.
+  NarrowFormat format;  // Only for one tap and no stride.
 } ChainLink;
 
 // The first has one group, the second one output a group, and the third one group, one tap and no stride.

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from pytfc.cli._text import plain, print_table, readable_size
+
+_LAYERS_SHOWN = 10
 
 
 def _inputs(case: Mapping[str, Any]) -> str:
@@ -64,13 +66,37 @@ def _first_node(node: Mapping[str, Any] | None) -> str:
     return "\n".join(lines)
 
 
+def _print_layers(layers: Sequence[Mapping[str, Any]]) -> None:
+    if not layers:
+        print("No layer gains from int8, so all stay float32.\n")
+        return
+    print(
+        "The error of the outputs with one layer in int8, as the length of the difference over their length"
+    )
+    shown = layers[:_LAYERS_SHOWN]
+    print_table(
+        [
+            ("", plain(row["name"]), "not finite" if row["error"] is None else f"{row['error']:.2%}")
+            for row in shown
+        ]
+    )
+    print(f"  and {len(layers) - len(shown)} more, which --json lists\n" if len(layers) > len(shown) else "")
+
+
 def print_report(report: Mapping[str, Any]) -> None:
     print(plain(f"Reference: {report['reference']} (version {report['reference_version']})"))
     _print_errors(report)
     if report["start_up_ms"]:
         _print_costs(report)
     print()
+    is_int8 = report["precision"] == "int8"
+    if is_int8 and report["start_up_ms"]:
+        _print_layers(report["layers"])
     if any(not output["agrees"] for case in report["cases"] for output in case["outputs"].values()):
-        print(_first_node(report["first_difference"]))
+        print(
+            "Not all outputs are within the tolerance."
+            if is_int8
+            else _first_node(report["first_difference"])
+        )
     else:
         print("All outputs agree." if report["agrees"] else "Not all inputs could be compared.")

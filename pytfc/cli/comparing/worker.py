@@ -34,6 +34,8 @@ class ModelFiles(NamedTuple):
     """The feeds and targets of the runs that restore a graph's variables and fill its tables."""
     grants: Sequence[bytes] | None = None
     """For pytfc's own library: the folders that the model may use."""
+    environment: Mapping[str, str] = {}
+    """The variables to set before it is loaded."""
 
 
 class Worker:
@@ -80,6 +82,7 @@ class Worker:
         c = self._c
         c.delete_all()
         self._results = []
+        os.environ.update(model.environment)
         start = c.seconds_in_calls
         self._graph = c.TF_NewGraph()
         options = c.TF_NewSessionOptions()

@@ -26,6 +26,20 @@ def dense(w, x):
     return epilogue(w, project(w, x, w.pick(x.width(), w.pick(*WIDTHS))))
 
 
+def half_weights(w, x):
+    """Weights of a half type, which may also be multiplied in that type. Their sums are whole and exact."""
+    require(x.rank >= 2)
+    inputs, dtype = 144, w.pick("tf.float16", "tf.bfloat16")
+    x = project(w, x, inputs)
+    kernel = f"tf.cast(tf.round({w.weight(inputs, 128)}), {dtype})"
+    result = f"{x} @ tf.cast({kernel}, tf.float32)"
+    if w.chance(0.5):
+        result += (
+            f" + tf.cast(tf.nn.relu(tf.fill([1, {inputs}], tf.cast(one, {dtype})) @ {kernel}), tf.float32)"
+        )
+    return epilogue(w, w.let(f"({result}) / 12", replaced(x.shape, -1, 128)))
+
+
 def feed_forward(w, x):
     width = w.pick(*WIDTHS)
     hidden = apply(w, w.pick(*ACTIVATIONS), project(w, x, width))
@@ -201,6 +215,7 @@ def attention(w, x):
 LAYERS = {
     dense: 7,
     feed_forward: 2,
+    half_weights: 2,
     product_of_values: 3,
     einsum: 2,
     layer_norm: 4,

@@ -138,6 +138,7 @@ static Status *attempt(const Environment *environment, const CompileJob *job, Fi
                        .is_plain = job->no_folding || job->no_fusion || findings->is_ordered};
   TRY(module_new(environment->store, environment->threads, &importer.module));
   Module *module = importer.module;
+  module->widens_halves = findings->widens_halves && !importer.is_plain;
   importer.region = &module->body;
   importer.region->may_block = job->subject->is_partial;
   importer.dead = ir_new_value(module, DT_INVALID, &(Dims){UNKNOWN});

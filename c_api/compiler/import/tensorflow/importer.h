@@ -15,6 +15,7 @@ typedef struct Findings {
   Map loops;            // By node and index: see loop_shapes.c.
   bool writes_unknown;  // It may write to any variable.
   bool is_ordered;      // Instructions may block, so every dependency must be recorded.
+  bool widens_halves;   // It multiplies matrices of a half type: see halves.c.
   bool must_retry;
   int attempts;
 } Findings;

@@ -53,11 +53,13 @@ static bool translate(Site *site, Instr *checked) {
   if (site->importer->is_plain || (checked->opaque.op->flags & OP_ADDED)) return false;
   Translation map = {node->op, translate_map, MAPPED_TYPES, map_op_of_kernel(node->op)};
   const Translation *row = map.variant != UNKNOWN ? &map : find_translation(node->op);
-  if (!row || (node->num_inputs && !dtype_in(site->inputs[0]->dtype, row->types))) return false;
+  if (!row) return false;
   for (int i = 0; i < node->num_inputs; i++)
     if (!has_usable_shape(site->inputs[i]) ||
         (i && !dtype_in(site->inputs[i]->dtype, row->types | PLAIN_TYPES)))
       return false;
+  if (translate_widened(site, row)) return true;
+  if (node->num_inputs && !dtype_in(site->inputs[0]->dtype, row->types)) return false;
   Value *result = row->translate(site, row->variant);
   if (result && node->num_outputs) give_output(site, 0, result);
   return result;

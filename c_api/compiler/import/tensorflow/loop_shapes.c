@@ -40,7 +40,10 @@ static bool implies(const Hints *known, const Hints *assumed) {
 
 void check_loop_shape(Importer *importer, const Node *loop, int index, const Value *carried,
                       const Value *next) {
-  if (next == importer->dead) return;
+  // Halves that are about to be widened will have sharper shapes.
+  bool is_outdated =
+      importer->findings->widens_halves && !importer->module->widens_halves && !importer->is_plain;
+  if (next == importer->dead || is_outdated) return;
   uint32_t varies = implies(next->hints, carried->hints) ? 0 : HINTS_VARY;
   if (ir_rank(carried) != UNKNOWN && ir_rank(carried) != ir_rank(next)) varies |= RANK_VARIES;
   for (int axis = 0; ir_rank(carried) == ir_rank(next) && axis < ir_rank(carried); axis++)

@@ -89,6 +89,10 @@ static Value *translate_leaky_relu(Site *site, int variant) {
 
 static Value *translate_cast(Site *site, int variant) {
   DType wanted = site->node->output_types[0];
+  // A cast to a half type and straight back is there to round, so its own kernel does it.
+  if (site->b.module->widens_halves && wanted == DT_FLOAT && ir_narrowed_from(INPUT(0)) &&
+      text_equal(INPUT(0)->producer->origin->op, "Cast"))
+    return NULL;
   bool is_plain = dtype_in(wanted, REAL_TYPES | TYPE(BOOL)) && !attr_bool(site->attrs, "Truncate");
   return is_plain || wanted == INPUT(0)->dtype ? ir_convert(&site->b, INPUT(0), wanted) : NULL;
 }

@@ -21,6 +21,9 @@ typedef struct Translation {
 extern const Translation math_translations[], shape_translations[], slice_translations[],
     layer_translations[], state_translations[], xla_translations[];
 
+// Translates a node that takes and gives a half type as one of float32, where the program allows that.
+bool translate_widened(Site *site, const Translation *row);
+
 // The MapOp that has this op for its kernel, or UNKNOWN. It is the variant for translate_map.
 int map_op_of_kernel(const char *op);
 Value *translate_map(Site *site, int op);

@@ -1,26 +1,28 @@
-// Cuts an int8 product into tasks: a strip of rows by a few panels.
+// Cuts a narrow product into tasks: a strip of rows by a few panels.
 #include "base/memory.h"
 #include "base/pool.h"
 #include "base/work.h"
-#include "compute/int8/tiles.h"
+#include "compute/narrow/tiles.h"
 
 enum { TASK_COLUMNS = 256, TASKS_PER_THREAD = 4, FEWEST_OWN_ROWS = 36 };
 
-bool int8_pays(int64_t taps, int64_t depth, int64_t columns) {
-  enum { NARROWEST = 32, FEWEST_WEIGHTS = 8192 };
+// Halves save only memory, so their padding must be slight.
+bool narrow_pays(NarrowFormat format, int64_t taps, int64_t depth, int64_t columns) {
+  enum { NARROWEST = 32, FEWEST_WEIGHTS = 8192, NARROWEST_PADDED = 512 };
+  if (is_half_format(format) && columns % WIDEST_PANEL && columns < NARROWEST_PADDED) return false;
   return depth >= NARROWEST && columns >= NARROWEST && taps * depth * columns >= FEWEST_WEIGHTS;
 }
 
 // A worker's next task usually has the same strip, so it keeps that ready.
 typedef struct Worker {
   _Alignas(ALIGNMENT) int64_t strip_index;
-  Int8Strip strip;
+  NarrowStrip strip;
 } Worker;
 
 typedef struct Job {
-  const Int8Loops *loops;
-  const Int8Rows *rows;
-  const Int8Product *products;
+  MultiplyLoop multiply;
+  const NarrowRows *rows;
+  const NarrowProduct *products;
   int64_t strips, task_columns, column_tasks;
   char *workers;  // Each is followed by the sources of its strip, and by its scratch.
   int64_t sources_size, worker_size;
@@ -28,11 +30,11 @@ typedef struct Job {
 
 // Strips are whole tiles, but for the last.
 static int64_t strip_start(const Job *job, int64_t index) {
-  int64_t height = job->loops->tile_rows, count = job->rows->count;
-  return MIN(count, ceil_div(count, height) * index / job->strips * height);
+  int64_t count = job->rows->count;
+  return MIN(count, ceil_div(count, TILE_ROWS) * index / job->strips * TILE_ROWS);
 }
 
-static const Int8Strip *take_strip(const Job *job, int64_t index, int number) {
+static const NarrowStrip *take_strip(const Job *job, int64_t index, int number) {
   Worker *worker = (Worker *)(job->workers + number * job->worker_size);
   if (worker->strip_index == index) return &worker->strip;
   const char **sources = (const char **)(worker + 1);
@@ -49,22 +51,24 @@ static const Int8Strip *take_strip(const Job *job, int64_t index, int number) {
 static void run_tasks(void *context, int64_t begin, int64_t end, int worker) {
   const Job *job = context;
   for (int64_t task = begin; task < end && !work_should_stop(); task++) {
-    const Int8Product *product = job->products;
+    const NarrowProduct *product = job->products;
     int64_t column = task % job->column_tasks * job->task_columns;
     for (; column >= product->weights.columns; product++)
       column -= round_up(product->weights.columns, job->task_columns);
-    job->loops->multiply(take_strip(job, task / job->column_tasks, worker), product, column,
-                         MIN(column + job->task_columns, product->weights.columns));
+    job->multiply(take_strip(job, task / job->column_tasks, worker), product, column,
+                  MIN(column + job->task_columns, product->weights.columns));
   }
 }
 
 // With few rows the time goes on reading the weights.
 static double count_cycles(const Job *job, int count) {
+  const Int8Loops *loops = int8_loops();
+  int terms = is_half_format(job->products->weights.format) ? 1 : loops->group;
   double cycles = 0;
-  for (const Int8Product *product = job->products; product < job->products + count; product++) {
-    double steps = (double)(job->rows->num_taps * product->weights.depth) / job->loops->group +
+  for (const NarrowProduct *product = job->products; product < job->products + count; product++) {
+    double steps = (double)(job->rows->num_taps * product->weights.depth) / terms +
                    (has_second_pass(&product->output.epilogue) ? 20 : 4);
-    cycles += (double)product->weights.columns / job->loops->lanes * steps * 0.6;
+    cycles += (double)product->weights.columns / loops->lanes * steps * 0.6;
   }
   return cycles * (double)(job->rows->count + 3);
 }
@@ -77,22 +81,25 @@ static void choose_tasks(Job *job, int count, int threads) {
     job->column_tasks = 0;
     for (int i = 0; i < count; i++)
       job->column_tasks += ceil_div(job->products[i].weights.columns, job->task_columns);
-    if (threads == 1 || job->task_columns == job->loops->panel_width ||
+    if (threads == 1 || job->task_columns == int8_loops()->panel_width ||
         job->strips * job->column_tasks >= (int64_t)threads * TASKS_PER_THREAD)
       return;
   }
 }
 
 static void size_workers(Job *job) {
-  const Int8Rows *rows = job->rows;
+  const NarrowRows *rows = job->rows;
   job->sources_size = rows->num_taps * TALLEST_STRIP * (int64_t)sizeof(char *);
   job->worker_size = (int64_t)sizeof(Worker) + job->sources_size +
                      round_up(MIN(rows->count, TALLEST_STRIP) * rows->room, ALIGNMENT);
 }
 
-bool int8_run(const Host *host, const Int8Rows *rows, const Int8Product *products, int count) {
-  if (!rows->count || !count) return true;
-  Job job = {.loops = int8_loops(), .rows = rows, .products = products};
+bool narrow_run(const Host *host, const NarrowRows *rows, const NarrowProduct *products, int count) {
+  if (!rows->count) return true;
+  bool is_half = is_half_format(products->weights.format);
+  Job job = {.multiply = is_half ? ISA_PICK(half_loops)->multiply : int8_loops()->multiply,
+             .rows = rows,
+             .products = products};
   int threads = threads_worth_using(host->threads, count_cycles(&job, count));
   choose_tasks(&job, count, threads);
   size_workers(&job);
@@ -104,38 +111,47 @@ bool int8_run(const Host *host, const Int8Rows *rows, const Int8Product *product
 }
 
 typedef struct MatrixRows {
-  Int8Rows rows;
+  NarrowRows rows;
   const FloatRows *left;
-  int64_t depth;
+  const NarrowWeights *weights;
 } MatrixRows;
 
 // Each thread quantizes what it will read, which is cheaper than waiting for another to.
-static void quantize_strip(const Int8Rows *rows, int64_t first, Int8Strip *strip, const char **sources,
-                           char *scratch) {
+static void fill_from_matrix(const NarrowRows *rows, int64_t first, NarrowStrip *strip, const char **sources,
+                             char *scratch) {
   const MatrixRows *matrix = (const MatrixRows *)rows;
   FloatRows part = *matrix->left;
   part.data += first * part.step;
   part.count = strip->count;
-  int8_loops()->quantize(scratch, &part, matrix->depth);
+  if (rows->room) quantize_rows(scratch, &part, matrix->weights);
   for (int i = 0; i < strip->count; i++) {
-    sources[i] = scratch + i * rows->room;
+    sources[i] = rows->room ? scratch + i * rows->room : (const char *)(part.data + i * part.step);
     strip->output_rows[i] = first + i;
   }
 }
 
-bool int8_multiply(const Host *host, const FloatRows *left, const Int8Product *products, int count) {
-  int64_t depth = products->weights.depth;
-  Int8Rows rows = {.count = left->count,
-                   .num_taps = 1,
-                   .taps = &(int64_t){0},
-                   .room = quantized_row_size(int8_loops(), depth),
-                   .fill = quantize_strip};
-  return int8_run(host, &(MatrixRows){rows, left, depth}.rows, products, count);
+static NarrowRows rows_for(const NarrowWeights *weights, int64_t count) {
+  static const int64_t only_tap = 0;
+  return (NarrowRows){.count = count,
+                      .num_taps = 1,
+                      .taps = &only_tap,
+                      .room = quantized_row_size(weights),
+                      .fill = fill_from_matrix};
 }
 
-int64_t int8_room(int64_t depth) {
-  Job job = {.rows = &(Int8Rows){
-                 .count = TALLEST_STRIP, .num_taps = 1, .room = quantized_row_size(int8_loops(), depth)}};
+bool narrow_multiply(const Host *host, const FloatRows *left, const NarrowProduct *products, int count) {
+  for (int first = 0, end = 0; first < count; first = end) {
+    const NarrowWeights *weights = &products[first].weights;
+    while (end < count && products[end].weights.format == weights->format) end++;
+    MatrixRows matrix = {rows_for(weights, left->count), left, weights};
+    if (!narrow_run(host, &matrix.rows, products + first, end - first)) return false;
+  }
+  return true;
+}
+
+int64_t narrow_room(const NarrowWeights *weights) {
+  NarrowRows rows = rows_for(weights, TALLEST_STRIP);
+  Job job = {.rows = &rows};
   size_workers(&job);
   return job.worker_size;
 }
@@ -149,8 +165,8 @@ static void *lend_room(const Host *host, int64_t count, size_t size) {
   return ((const LoneHost *)host)->room;
 }
 
-void int8_multiply_alone(void *room, const FloatRows *left, const Int8Product *product) {
+void narrow_multiply_alone(void *room, const FloatRows *left, const NarrowProduct *product) {
   LoneHost lone = {{.threads = 1, .scratch = lend_room}, room};
-  bool has_memory = int8_multiply(&lone.host, left, product, 1);
+  bool has_memory = narrow_multiply(&lone.host, left, product, 1);
   (void)has_memory;
 }

@@ -1,11 +1,10 @@
-// Int8 convolutions. Each pixel is quantized once, as a row, and each tap of an output points to one of
-// those.
+// Narrow convolutions. Each tap of an output points to a pixel, which in int8 has been quantized as one row.
 #include <string.h>
 
 #include "base/pool.h"
 #include "compute/conv/conv_methods.h"
 #include "compute/conv/winograd.h"
-#include "compute/int8/tiles.h"
+#include "compute/narrow/tiles.h"
 
 enum { QUANTIZED_BYTES = 1 << 20 };  // Images are taken in batches of about this size.
 
@@ -54,10 +53,10 @@ static Walk backward_walk(const WindowAxis *axis, int64_t phase) {
 }
 
 typedef struct Pixels {
-  Int8Rows rows;
+  NarrowRows rows;
   Walk walks[WINDOW_AXES];
-  const char *quantized, *zeros;
-  int64_t size;  // Of one of those.
+  const char *data, *zeros;
+  int64_t size;  // From one pixel to the next.
 } Pixels;
 
 // For the output at that place of its walks.
@@ -69,14 +68,14 @@ static void point_taps(const Pixels *pixels, const int64_t *at, int64_t image, c
       bool has_line = z >= 0 && z < d->inputs && y >= 0 && y < h->inputs;
       int64_t line = ((image * d->inputs + z) * h->inputs + y) * w->inputs;
       for (int64_t k = 0, x = at[2] * w->stride + w->start; k < w->taps; k++, x += w->dilation) {
-        *sources = has_line && x >= 0 && x < w->inputs ? pixels->quantized + (line + x) * pixels->size
-                                                       : pixels->zeros;
+        *sources =
+            has_line && x >= 0 && x < w->inputs ? pixels->data + (line + x) * pixels->size : pixels->zeros;
         sources += TALLEST_STRIP;
       }
     }
 }
 
-static void point_strip(const Int8Rows *rows, int64_t first, Int8Strip *strip, const char **sources,
+static void point_strip(const NarrowRows *rows, int64_t first, NarrowStrip *strip, const char **sources,
                         char *scratch) {
   const Pixels *pixels = (const Pixels *)rows;
   const Walk *walks = pixels->walks;
@@ -103,8 +102,8 @@ typedef struct Job {
   bool is_backward;
   FloatRows input;  // The pixels of the images at hand, in the channels of one group.
   int64_t images;
-  Int8Product product;
-  char *quantized;
+  NarrowProduct product;
+  char *quantized;  // NULL for halves.
   int64_t *taps;
   Pixels pixels;
 } Job;
@@ -112,7 +111,7 @@ typedef struct Job {
 static void quantize_pixels(void *context, int64_t begin, int64_t end, int worker) {
   const Job *job = context;
   FloatRows part = {job->input.data + begin * job->input.step, end - begin, job->input.step};
-  int8_loops()->quantize(job->quantized + begin * job->pixels.size, &part, job->product.weights.depth);
+  quantize_rows(job->quantized + begin * job->pixels.size, &part, &job->product.weights);
 }
 
 static bool run_walks(Job *job) {
@@ -125,17 +124,19 @@ static bool run_walks(Job *job) {
         int64_t line = (d->first_tap + i * d->tap_step) * axes[1].taps + h->first_tap + j * h->tap_step;
         job->taps[count++] = line * axes[2].taps + w->first_tap + k * w->tap_step;
       }
-  job->pixels.rows = (Int8Rows){.count = job->images * d->count * h->count * w->count,
-                                .num_taps = count,
-                                .taps = job->taps,
-                                .fill = point_strip};
-  return int8_run(job->host, &job->pixels.rows, &job->product, 1);
+  job->pixels.rows = (NarrowRows){.count = job->images * d->count * h->count * w->count,
+                                  .num_taps = count,
+                                  .taps = job->taps,
+                                  .fill = point_strip};
+  return narrow_run(job->host, &job->pixels.rows, &job->product, 1);
 }
 
 static bool run_images(Job *job) {
   const WindowAxis *axes = job->window->axes;
-  parallel_for(job->host->threads, job->input.count, (double)job->product.weights.depth * 0.5,
-               quantize_pixels, job);
+  job->pixels.data = job->quantized ? job->quantized : (const char *)job->input.data;
+  if (job->quantized)
+    parallel_for(job->host->threads, job->input.count, (double)job->product.weights.depth * 0.5,
+                 quantize_pixels, job);
   int64_t phases[WINDOW_AXES];
   for (int axis = 0; axis < WINDOW_AXES; axis++)
     phases[axis] = job->is_backward ? MIN(axes[axis].stride, axes[axis].input) : 1;
@@ -156,14 +157,17 @@ static bool is_pointwise(const Window *window) {
 
 // For one group.
 static bool convolve(const Host *host, const Window *window, bool is_backward, FloatRows input,
-                     const Int8Product *product) {
+                     const NarrowProduct *product) {
   int64_t inputs = is_backward ? window_outputs(window) : window_inputs(window);
   int64_t outputs = is_backward ? window_inputs(window) : window_outputs(window);
   input.count = window->batch * inputs;
-  if (is_pointwise(window)) return int8_multiply(host, &input, product, 1);
-  int64_t size = quantized_row_size(int8_loops(), product->weights.depth);
-  int64_t batch = MIN(window->batch, MAX(1, QUANTIZED_BYTES / (inputs * size)));
-  char *zeros = HOST_SCRATCH(host, char, (1 + batch * inputs) * size);
+  if (!window->batch || !outputs) return true;
+  if (is_pointwise(window)) return narrow_multiply(host, &input, product, 1);
+  bool is_half = is_half_format(product->weights.format);
+  int64_t size = is_half ? input.step * (int64_t)sizeof(float) : quantized_row_size(&product->weights);
+  int64_t batch =
+      is_half ? window->batch : MIN(window->batch, MAX(1, QUANTIZED_BYTES / MAX(1, inputs * size)));
+  char *zeros = HOST_SCRATCH(host, char, is_half ? size : (1 + batch * inputs) * size);
   int64_t *taps = HOST_SCRATCH(host, int64_t, window_taps(window));
   if (!zeros || !taps) return false;
   memset(zeros, 0, (size_t)size);
@@ -171,9 +175,9 @@ static bool convolve(const Host *host, const Window *window, bool is_backward, F
              .window = window,
              .is_backward = is_backward,
              .product = *product,
-             .quantized = zeros + size,
+             .quantized = is_half ? NULL : zeros + size,
              .taps = taps,
-             .pixels = {.quantized = zeros + size, .zeros = zeros, .size = size}};
+             .pixels = {.zeros = zeros, .size = size}};
   for (int64_t first = 0; first < window->batch; first += batch) {
     job.images = MIN(batch, window->batch - first);
     job.input = (FloatRows){input.data + first * inputs * input.step, job.images * inputs, input.step};
@@ -199,36 +203,26 @@ static WeightsSource source_of(const Conv *conv) {
                          .column_step = 1};
 }
 
-bool int8_round_pointwise(const Host *host, const Conv *conv, Int8Weights *weights) {
+bool narrow_filter(const Host *host, NarrowFormat format, const Conv *conv, NarrowWeights *weights) {
   WeightsSource source = source_of(conv);
-  return int8_round_weights(host, &source, 1, 0, weights);
+  return narrow_weights(host, format, &source, conv->groups, conv->group_outputs, weights);
 }
 
-static bool run_conv(const Host *host, const Conv *conv, bool is_backward, const float *input,
-                     const Output *output) {
+bool narrow_conv(const Host *host, NarrowFormat format, const Conv *conv, bool is_backward,
+                 const float *input, const Output *output) {
   WeightsSource source = source_of(conv);
   if (is_backward) {
     SWAP(source.depth, source.columns);
     SWAP(source.row_step, source.column_step);
   }
-  Int8Weights weights = {0};
-  bool is_wanted = host->keep && window_inputs(&conv->window) && window_outputs(&conv->window) &&
-                   !prefers_winograd(conv, is_backward);
-  if (is_wanted && !int8_round_weights(host, &source, conv->groups, conv->group_outputs, &weights))
-    return false;
+  if (format == NARROW_ROUNDED && prefers_winograd(conv, is_backward)) format = NOT_NARROW;
+  NarrowWeights weights;
+  if (!narrow_weights(host, format, &source, conv->groups, conv->group_outputs, &weights)) return false;
   if (!weights.panels) return (is_backward ? conv_backward : conv_forward)(host, conv, input, output);
   for (int64_t group = 0; group < conv->groups; group++, weights.panels += packed_group_size(&weights)) {
     FloatRows pixels = {.data = input + group * source.depth, .step = conv->groups * source.depth};
-    Int8Product product = {weights, output_at(output, 0, group * source.columns)};
+    NarrowProduct product = {weights, output_at(output, 0, group * source.columns)};
     if (!convolve(host, &conv->window, is_backward, pixels, &product)) return false;
   }
   return true;
-}
-
-bool int8_conv_forward(const Host *host, const Conv *conv, const float *input, const Output *output) {
-  return run_conv(host, conv, false, input, output);
-}
-
-bool int8_conv_backward(const Host *host, const Conv *conv, const float *input, const Output *output) {
-  return run_conv(host, conv, true, input, output);
 }

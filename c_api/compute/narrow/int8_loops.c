@@ -1,7 +1,6 @@
 // Quantizing rows and weights, and the integer tiles of their product.
-#include "compute/gemm/finish.h"
-#include "compute/int8/dots.h"
-#include "compute/int8/tiles.h"
+#include "compute/narrow/dots.h"
+#include "compute/narrow/totals.h"
 
 // Adding this rounds a float below 2^22 to a whole number, which its low bits then hold.
 static const float ROUNDER = 0x1.8p23f;
@@ -78,7 +77,7 @@ SIMD_INLINE void quantize_block(RowElement *into, Span span, int64_t length, flo
 }
 
 // A block of zeros gets integers of no meaning, which its scale cancels.
-static void quantize(char *into, const FloatRows *rows, int64_t depth) {
+static void quantize(char *into, const FloatRows *rows, int64_t depth, bool are_int8) {
   const Blocks blocks = blocks_of(depth);
   const Ranges exact = {v_splat(1), v_splat(GROUP == 4 ? -128 - LOWEST_BYTE : 0)};
   const int64_t size = row_block_size(LANES, GROUP, blocks);
@@ -91,7 +90,7 @@ static void quantize(char *into, const FloatRows *rows, int64_t depth) {
       row += start >= depth;
       if (start >= depth) start = 0;
     }
-    Ranges ranges = rows->are_int8 ? exact : find_ranges(spans, count);
+    Ranges ranges = are_int8 ? exact : find_ranges(spans, count);
     Floats inverses = 1 / ranges.scale, shifts = ROUNDER - ranges.offset;
     Bits offsets = (Bits)(ranges.offset + ROUNDER) & UINT16_MAX;
     for (int i = 0; i < count; i++, into += size) {
@@ -146,8 +145,7 @@ static void pack_block(char *into, const float *block, int64_t length, int64_t w
 
 // --- Tiles ---
 
-enum { TILE_ROWS = 6, PANEL_VECTORS = REGISTERS / 8, PANEL_WIDTH = PANEL_VECTORS * LANES };
-enum { CACHE_LINE = 64, CHUNK_SIZE = 10 << 10 };
+enum { CHUNK_SIZE = 10 << 10 };
 
 // Successive blocks of one tap of a panel, which stay in the L1 cache while all rows of a strip pass.
 typedef struct Chunk {
@@ -155,13 +153,9 @@ typedef struct Chunk {
   const char *weights;
   int64_t first, end;  // The bytes of each row that it covers.
   int64_t row_block_size, length;
-  bool opens;       // The totals hold nothing yet.
-  float *totals;    // [row][PANEL_WIDTH]
-  uintptr_t ahead;  // Weights that come later, of which each block of each tile fetches some lines.
-  int64_t ahead_lines;
-  const Output *output;  // If set, it is written next, from this column on.
-  const int64_t *output_rows;
-  int64_t column;
+  bool opens;     // The totals hold nothing yet.
+  float *totals;  // [row][PANEL_WIDTH]
+  Lookahead ahead;
 } Chunk;
 
 #define EACH_ROW(r) UNROLL for (int r = 0; r < rows; r++)
@@ -180,6 +174,7 @@ SIMD_INLINE void sum_block(Ints sums[TILE_ROWS][PANEL_VECTORS], int rows, int ve
   do {
     Ints weights[PANEL_VECTORS];
     EACH_VECTOR(v) weights[v] = v_load_weights(b + v * LANES * GROUP);
+    if (rows <= FEW_ROWS) stream_ahead(b, vectors * LANES * GROUP);
     EACH_ROW(r) {
       Ints group = v_splat_word(a[r] + at);
       EACH_VECTOR(v) sums[r][v] = v_dot(sums[r][v], group, weights[v]);
@@ -203,22 +198,13 @@ SIMD_INLINE void add_to_totals(Floats *totals, bool opens, Ints sums[TILE_ROWS][
   }
 }
 
-SIMD_INLINE void fetch_output(const Chunk *chunk, int64_t row, int width) {
-  const Epilogue *epilogue = &chunk->output->epilogue;
-  fetch_floats(chunk->output->data + row * chunk->output->stride + chunk->column, width);
-  if (epilogue->residual)
-    fetch_floats(epilogue->residual + row * epilogue->residual_stride + chunk->column, width);
-}
-
 SIMD_INLINE void run_tile(int rows, int vectors, Chunk *chunk, int row) {
   const char *a[TILE_ROWS], *b = chunk->weights;
   EACH_ROW(r) a[r] = chunk->rows[row + r];
   Floats *totals = (Floats *)chunk->totals + row * PANEL_VECTORS;
-  for (int r = 0; chunk->output && r < rows; r++)
-    fetch_output(chunk, chunk->output_rows[row + r], vectors * LANES);
+  fetch_outputs(&chunk->ahead, row, rows);
   for (int64_t at = chunk->first; at < chunk->end; at += chunk->row_block_size) {
-    for (int64_t i = 0; i < chunk->ahead_lines; i++) fetch_address(chunk->ahead + (uintptr_t)i * CACHE_LINE);
-    chunk->ahead += (uintptr_t)chunk->ahead_lines * CACHE_LINE;
+    fetch_weights(&chunk->ahead);
     Ints sums[TILE_ROWS][PANEL_VECTORS];
     sum_block(sums, rows, vectors, a, at, b, chunk->length);
     if (chunk->opens && at == chunk->first)
@@ -248,22 +234,22 @@ EACH_TILE(DEFINE_TILES)
 static const Tiles tiles[PANEL_VECTORS + 1][TILE_ROWS + 1] = {EACH_TILE(TILES_ENTRY)};
 
 // Rows that one tile holds read each weight once, so they take the whole depth as one chunk.
-static void sum_panel(const Int8Strip *strip, const Int8Product *product, int64_t column, int64_t width,
-                      float *totals) {
-  const Int8Weights *weights = &product->weights;
+static void sum_panel(const NarrowStrip *strip, const NarrowProduct *product, int64_t column, float *totals) {
+  const NarrowWeights *weights = &product->weights;
   const Blocks blocks = blocks_of(weights->depth);
-  int num_tiles = (strip->count + TILE_ROWS - 1) / TILE_ROWS, height = strip->count / num_tiles;
-  int in_taller = strip->count % num_tiles * (height + 1), vectors = (int)ceil_div(width, LANES);
+  const Tiling tiling = tiling_of(strip);
+  int64_t vectors = MIN(PANEL_VECTORS, ceil_div(weights->columns - column, LANES));
   int64_t block_size = column_block_size(blocks) * vectors * LANES;
-  int64_t chunk_blocks = num_tiles == 1 ? blocks.count : CHUNK_SIZE / block_size;
+  int64_t chunk_blocks = tiling.count == 1 ? blocks.count : CHUNK_SIZE / block_size;
   const char *panel = weights->panels + column * packed_column_size(weights);
-  Chunk chunk = {.row_block_size = row_block_size(LANES, GROUP, blocks),
-                 .length = blocks.length,
-                 .opens = true,
-                 .totals = totals,
-                 .ahead_lines = num_tiles == 1 ? 0 : ceil_div(block_size, (int64_t)CACHE_LINE * num_tiles),
-                 .output_rows = strip->output_rows,
-                 .column = column};
+  Chunk chunk = {
+      .row_block_size = row_block_size(LANES, GROUP, blocks),
+      .length = blocks.length,
+      .opens = true,
+      .totals = totals,
+      .ahead = {.lines = tiling.count == 1 ? 0 : ceil_div(block_size, (int64_t)CACHE_LINE * tiling.count),
+                .output_rows = strip->output_rows,
+                .column = column}};
   for (int64_t tap = 0; tap < strip->num_taps; tap++)
     for (int64_t block = 0; block < blocks.count; block += chunk_blocks, chunk.opens = false) {
       int64_t end = MIN(block + chunk_blocks, blocks.count);
@@ -271,41 +257,15 @@ static void sum_panel(const Int8Strip *strip, const Int8Product *product, int64_
       chunk.weights = panel + (strip->taps[tap] * blocks.count + block) * block_size;
       chunk.first = block * chunk.row_block_size;
       chunk.end = end * chunk.row_block_size;
-      chunk.ahead = (uintptr_t)chunk.weights + (uintptr_t)(chunk_blocks * block_size);
-      if (tap == strip->num_taps - 1 && end == blocks.count) chunk.output = &product->output;
-      if (in_taller) tiles[vectors][height + 1](&chunk, 0, in_taller);
-      tiles[vectors][height](&chunk, in_taller, strip->count);
+      chunk.ahead.weights = (uintptr_t)chunk.weights + (uintptr_t)(chunk_blocks * block_size);
+      if (tap == strip->num_taps - 1 && end == blocks.count) chunk.ahead.output = &product->output;
+      if (tiling.rows_in_taller) tiles[vectors][tiling.height + 1](&chunk, 0, tiling.rows_in_taller);
+      tiles[vectors][tiling.height](&chunk, tiling.rows_in_taller, strip->count);
     }
-  if (!strip->num_taps) memset(totals, 0, (size_t)strip->count * PANEL_WIDTH * sizeof *totals);
 }
 
-SIMD_INLINE void store_totals(const Int8Strip *strip, const float *totals, const Output *output,
-                              int64_t column, int64_t width) {
-  const Output own = *output;
-  for (int r = 0; r < strip->count; r++, totals += PANEL_WIDTH) {
-    int64_t row = strip->output_rows[r];
-    UNROLL for (int64_t i = 0; i < PANEL_WIDTH; i += LANES) {
-      if (i >= width) break;
-      Floats x = v_finish(v_load(totals + i), &own.epilogue, row, column + i, width - i);
-      v_store_up_to(own.data + row * own.stride + column + i, x, width - i);
-    }
-  }
-}
-
-static void multiply(const Int8Strip *strip, const Int8Product *product, int64_t begin, int64_t end) {
-  _Alignas(Floats) float totals[TALLEST_STRIP * PANEL_WIDTH];
-  const Output *output = &product->output;
-  for (int64_t column = begin; column < end; column += PANEL_WIDTH) {
-    sum_panel(strip, product, column, MIN(PANEL_WIDTH, end - column), totals);
-    if (end - column >= PANEL_WIDTH)
-      store_totals(strip, totals, output, column, PANEL_WIDTH);
-    else
-      store_totals(strip, totals, output, column, end - column);
-  }
-  const int64_t *rows = strip->output_rows;
-  int run = rows[strip->count - 1] - rows[0] == strip->count - 1 ? strip->count : 1;
-  for (int r = 0; has_second_pass(&output->epilogue) && r < strip->count; r += run)
-    run_second_pass(output, rows[r], run, begin, end - begin);
+static void multiply(const NarrowStrip *strip, const NarrowProduct *product, int64_t begin, int64_t end) {
+  multiply_panels(sum_panel, strip, product, begin, end);
 }
 
 #if defined(SIMD_BYTE_DOTS)
@@ -316,7 +276,6 @@ static void multiply(const Int8Strip *strip, const Int8Product *product, int64_t
 const Int8Loops TABLE_NAME = {
     .lanes = LANES,
     .panel_width = PANEL_WIDTH,
-    .tile_rows = TILE_ROWS,
     .group = GROUP,
     .quantize = quantize,
     .pack_block = pack_block,

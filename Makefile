@@ -38,6 +38,7 @@ test-generated: $(VENV)/.dev-tools build
 # Needs qemu-user and gcc-aarch64-linux-gnu.
 test-emulated: $(VENV)/.dev-tools build
 	PYTHON=$(BIN)/python tools/test_emulated.sh aarch64
+	ARM_CPU=neoverse-n1 PYTHON=$(BIN)/python tools/test_emulated.sh aarch64 tests/ops/test_int8.py
 	PYTHON=$(BIN)/python tools/test_emulated.sh no-avx
 
 # The suite under the address, undefined-behaviour and leak sanitizers, and its threaded tests under the thread one.

@@ -2,7 +2,7 @@
 # Runs the op tests with our library under qemu-user, against stock on the host. Needs Debian on x86-64, with
 # qemu-user and gcc-aarch64-linux-gnu.
 #
-#   tools/test_emulated.sh aarch64 [PYTEST_ARGUMENTS]    cross-compiled, on the NEON path
+#   tools/test_emulated.sh aarch64 [PYTEST_ARGUMENTS]    cross-compiled, on the NEON path, as the CPU $ARM_CPU
 #   tools/test_emulated.sh no-avx [PYTEST_ARGUMENTS]     the built library, on a CPU without AVX
 set -eu
 cd "$(dirname "$0")/.."
@@ -37,7 +37,7 @@ case $target in
       -DCMAKE_CXX_COMPILER=NOTFOUND
     cmake --build "$work/core"
     export PYTFC_LIBRARY="$work/core/lib/libtensorflow.so.2"
-    export PYTFC_WORKER_PYTHON="qemu-aarch64 -cpu cortex-a72 -L $work/root $work/root/usr/bin/python3"
+    export PYTFC_WORKER_PYTHON="qemu-aarch64 -cpu ${ARM_CPU:-cortex-a72} -L $work/root $work/root/usr/bin/python3"
     ;;
   no-avx) export PYTFC_WORKER_PYTHON="qemu-x86_64 -cpu Nehalem -E OPENBLAS_CORETYPE=Nehalem $python" ;;
   *) echo "unknown target: $target" >&2 && exit 2 ;;

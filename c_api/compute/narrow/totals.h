@@ -65,8 +65,9 @@ SIMD_INLINE void store_totals(const NarrowStrip *strip, const float *totals, con
 typedef void (*SumPanel)(const NarrowStrip *strip, const NarrowProduct *product, int64_t column,
                          float *totals);
 
-SIMD_INLINE void multiply_panels(SumPanel sum, const NarrowStrip *strip, const NarrowProduct *product,
-                                 int64_t begin, int64_t end) {
+// The totals leave the stack before the second pass, which needs most of what a kernel may take.
+__attribute__((noinline)) static void store_panels(SumPanel sum, const NarrowStrip *strip,
+                                                   const NarrowProduct *product, int64_t begin, int64_t end) {
   _Alignas(Floats) float totals[TALLEST_STRIP * PANEL_WIDTH];
   const Output *output = &product->output;
   for (int64_t column = begin; column < end; column += PANEL_WIDTH) {
@@ -79,6 +80,12 @@ SIMD_INLINE void multiply_panels(SumPanel sum, const NarrowStrip *strip, const N
     else
       store_totals(strip, totals, output, column, end - column);
   }
+}
+
+SIMD_INLINE void multiply_panels(SumPanel sum, const NarrowStrip *strip, const NarrowProduct *product,
+                                 int64_t begin, int64_t end) {
+  store_panels(sum, strip, product, begin, end);
+  const Output *output = &product->output;
   const int64_t *rows = strip->output_rows;
   int run = rows[strip->count - 1] - rows[0] == strip->count - 1 ? strip->count : 1;
   for (int r = 0; has_second_pass(&output->epilogue) && r < strip->count; r += run)

@@ -191,6 +191,7 @@ def test_bincount():
             check("DenseBincount", values, 7, weights, binary_output=binary, tol=4)
             check("DenseBincount", values.ravel(), 12, weights.ravel(), binary_output=binary, tol=4)
             check("RaggedBincount", splits, values.ravel(), 7, weights.ravel(), binary_output=binary, tol=4)
+            check("RaggedBincount", splits, values.ravel(), 7, weights, binary_output=binary, tol=4)
     for op in ("Bincount", "DenseBincount"):
         for arguments in [([-1], 3, rand(f32, 0)), ([1], -1, rand(f32, 0)), ([1], 3, rand(f32, 2))]:
             refuse(op, *arguments)

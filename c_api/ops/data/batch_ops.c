@@ -179,12 +179,19 @@ static const DatasetKind unbatch_kind = {init_unbatch, next_unbatched, .has_inpu
 
 // --- Windows, each of which is a dataset for each component ---
 
+// An element that failed waits with its failure, which shows only in the windows that hold it.
 typedef struct WindowCursor {
   DataCursor cursor;
   Backlog waiting;
+  VEC(Status *) failures;  // For each that waits; NULL if it is sound.
 } WindowCursor;
 
-static void close_window(DataCursor *cursor) { backlog_free(&((WindowCursor *)cursor)->waiting); }
+static void close_window(DataCursor *cursor) {
+  WindowCursor *self = (WindowCursor *)cursor;
+  backlog_free(&self->waiting);
+  VEC_EACH (failure, &self->failures) status_free(*failure);
+  vec_free(&self->failures);
+}
 
 static int64_t window_span(const int64_t *numbers) {
   return dim_add(dim_multiply(numbers[SIZE] - 1, numbers[STRIDE]), 1);
@@ -202,22 +209,62 @@ static Status *init_window(OpContext *ctx, Dataset *dataset) {
   return OK;
 }
 
-static Status *next_window(OpContext *ctx, DataCursor *cursor, Elements *element) {
-  Backlog *waiting = &((WindowCursor *)cursor)->waiting;
-  const int64_t *numbers = cursor->dataset->numbers;
-  TRY(backlog_fill(ctx, waiting, cursor->input, window_span(numbers)));
-  int64_t size = backlog_size(waiting);
-  if (size < (numbers[DROPS_REMAINDER] ? window_span(numbers) : 1)) return OK;
-  TRY(elements_resize(element, (int64_t)backlog_at(waiting, 0)->count));
-  for (size_t component = 0; component < element->count; component++) {
+static Status *fill_window(OpContext *ctx, WindowCursor *self, int64_t size) {
+  while (backlog_size(&self->waiting) < size) {
+    SCOPED(elements_free) Elements element = {0};
+    SCOPED(status_free_scoped) Status *failure = cursor_next(ctx, self->cursor.input, &element);
+    if (self->cursor.input->has_ended) break;
+    TRY(stop_check(ctx->run->stop));
+    if (failure && failure->code == RESOURCE_EXHAUSTED) return TAKE(failure);
+    TRY_ALLOC(VEC_RESERVE(&self->failures, self->failures.count + 1));
+    TRY(backlog_push(&self->waiting, &element));
+    self->failures.items[self->failures.count++] = TAKE(failure);
+  }
+  return OK;
+}
+
+static void drop_from_window(WindowCursor *self, size_t count) {
+  SCOPED(elements_free) Elements dropped = {0};
+  for (size_t i = 0; i < count; i++) {
+    backlog_pop(&self->waiting, &dropped);
+    status_free(self->failures.items[i]);
+  }
+  self->failures.count -= count;
+  memmove(self->failures.items, self->failures.items + count, self->failures.count * sizeof(Status *));
+}
+
+static Status *make_window(const WindowCursor *self, int64_t stride, Elements *element) {
+  const Backlog *waiting = &self->waiting;
+  int64_t count = ceil_div(backlog_size(waiting), stride);
+  size_t width = backlog_at(waiting, 0)->count;
+  for (int64_t i = 0; i < count; i++) {
+    if (self->failures.items[i * stride]) return status_copy(self->failures.items[i * stride]);
+    REQUIRE(backlog_at(waiting, i * stride)->count == width,
+            "A window's elements differ in their components");
+  }
+  TRY(elements_resize(element, (int64_t)width));
+  for (size_t component = 0; component < width; component++) {
     SCOPED(elements_free) Elements column = {0};
-    for (int64_t i = 0; i < ceil_div(size, numbers[STRIDE]); i++)
-      TRY(elements_push(&column, &backlog_at(waiting, i * numbers[STRIDE])->items[component]));
+    for (int64_t i = 0; i < count; i++)
+      TRY(elements_push(&column, &backlog_at(waiting, i * stride)->items[component]));
     TRY(dataset_of_tensors(&column, &element->items[component]));
   }
-  SCOPED(elements_free) Elements dropped = {0};
-  for (int64_t i = 0; i < MIN(size, numbers[SHIFT]); i++) backlog_pop(waiting, &dropped);
-  return cursor_skip(ctx, cursor->input, numbers[SHIFT] - size);
+  return OK;
+}
+
+static Status *next_window(OpContext *ctx, DataCursor *cursor, Elements *element) {
+  WindowCursor *self = (WindowCursor *)cursor;
+  const int64_t *numbers = cursor->dataset->numbers;
+  TRY(fill_window(ctx, self, window_span(numbers)));
+  int64_t size = backlog_size(&self->waiting);
+  if (size < (numbers[DROPS_REMAINDER] ? window_span(numbers) : 1)) return OK;
+  SCOPED(status_free_scoped) Status *status = make_window(self, numbers[STRIDE], element);
+  drop_from_window(self, (size_t)MIN(size, numbers[SHIFT]));
+  for (int64_t i = size; i < numbers[SHIFT] && !cursor->input->has_ended; i++) {
+    TRY(fill_window(ctx, self, 1));
+    drop_from_window(self, self->failures.count);
+  }
+  return TAKE(status);
 }
 
 static const DatasetKind window_kind = {init_window, next_window, .has_input = true,

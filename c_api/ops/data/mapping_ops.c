@@ -99,7 +99,9 @@ static Status *init_interleave(OpContext *ctx, Dataset *dataset) {
   int64_t *numbers = dataset->numbers;
   int end = 0;
   TRY(function_input(ctx, dataset, 1, &end));
-  dataset->cardinality = UNKNOWN_CARDINALITY;
+  // As in TensorFlow, only the parallel form takes an endless input to give an endless result.
+  if (ctx->op->variant != PARALLEL || dataset->cardinality != INFINITE_CARDINALITY)
+    dataset->cardinality = UNKNOWN_CARDINALITY;
   numbers[CYCLE_LENGTH] = 1;
   numbers[BLOCK_LENGTH] = 1;
   if (ctx->op->variant == ONE_AT_A_TIME) return OK;

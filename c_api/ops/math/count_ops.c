@@ -30,8 +30,11 @@ static Status *shape_bins(OpContext *ctx) {
   int values = ctx->num_inputs - 3, rank = tensor_rank(IN(values));
   int64_t size, splits = tensor_dim(IN(0), 0);
   TRY(dim_from_input(ctx, values + 1, &size));
-  if (shape_count(IN_SHAPE(values + 2)) > 0) TRY(require_shape(ctx, values + 2, IN_SHAPE(values)));
+  int64_t num_weights = shape_count(IN_SHAPE(values + 2));
+  if (num_weights > 0 && !values) TRY(require_shape(ctx, 2, IN_SHAPE(0)));
   if (values) {
+    REQUIRE(num_weights <= 0 || dims_compatible(num_weights, shape_count(IN_SHAPE(values))),
+            "There must be a weight for each value or none, but there are %jd", num_weights);
     TRY(require_rank(ctx, 0, 1));
     REQUIRE(splits != 0, "Splits must be non-empty");
     *OUT_SHAPE(0) = SHAPE(splits == UNKNOWN ? UNKNOWN : splits - 1, size);

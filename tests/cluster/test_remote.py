@@ -49,6 +49,11 @@ def copies(task):
     return task.value(second)
 
 
+def list_between_tasks(task):
+    rows = task.run("TensorListFromTensor", [1.0, 2.0], -1, device=device(1))
+    return task.value(task.run("TensorListGetItem", rows, 1, -1, element_dtype=FLOAT, device=device(2)))
+
+
 def variable_on(task, index, value):
     variable = task.run(
         "VarHandleOp", dtype=FLOAT, shape=shape(), shared_name=f"v{value}", device=device(index)
@@ -115,6 +120,7 @@ def negate_on(task, index, value=1.0):
 def test_remote_execution(start, line_up):
     _, client, *_ = connected(start, line_up)
     assert client.do(copies) == 1500
+    assert client.do(list_between_tasks) == 2
     assert client.do(variables) == -3
     assert client.do(functions) == [[22, -22]] * 3
     assert client.do(packed) == -19

@@ -13,13 +13,17 @@ static const Target targets[] = {
     {"text", fuzz_text},
     {"op_spec", fuzz_op_spec},
     {"checkpoint", fuzz_checkpoint},
+    {"checkpoint_v1", fuzz_checkpoint_v1},
     {"example", fuzz_decoder},
     {"wav", fuzz_decoder},
     {"bmp", fuzz_decoder},
+    {"image", fuzz_decoder},
+    {"variant", fuzz_decoder},
+    {"records", fuzz_records},
     {"graph", fuzz_graph, pb_GraphDef},
     {"kernels", fuzz_kernels, pb_GraphDef},
     {"stablehlo", fuzz_stablehlo},
-    {"saved_model", fuzz_saved_model, pb_SavedModel},
+    {"saved_model", fuzz_saved_model, saved_model_with_objects},
     {"cluster", fuzz_cluster, cluster_conversation},
 };
 

@@ -14,14 +14,17 @@ void fuzz_wire(Str input);
 void fuzz_text(Str input);
 void fuzz_op_spec(Str input);
 void fuzz_checkpoint(Str input);
+void fuzz_checkpoint_v1(Str input);
 void fuzz_graph(Str input);
 void fuzz_kernels(Str input);
 void fuzz_stablehlo(Str input);
 void fuzz_saved_model(Str input);
+const PbType *saved_model_with_objects(void);
 void fuzz_cluster(Str input);
 const PbType *cluster_conversation(void);
 // Feeds the input to the graph NAME.pb that seeds.py wrote, under the target's name.
 void fuzz_decoder(Str input);
+void fuzz_records(Str input);
 extern const Target *target;
 
 // Allocations fail once an input has asked for more than these, so that it stays quick.

@@ -136,3 +136,9 @@ void fuzz_decoder(Str input) {
     if (is_last(*node)) run(&trial, *node);
   drop_feeds(&trial);
 }
+
+// Its graph reads the file.
+void fuzz_records(Str input) {
+  write_whole("records", input);
+  fuzz_decoder(input);
+}

@@ -105,6 +105,13 @@ static void read_tensor(Checkpoint *checkpoint, Str name, Str slice) {
   status_free(checkpoint_read(checkpoint, &(TensorKey){name, slice}, &tensor, 1, 1));
 }
 
+static void read_tensors(Checkpoint *checkpoint, Str slice) {
+  for (size_t i = checkpoint->first_tensor; i < checkpoint->rows.count; i++) {
+    read_tensor(checkpoint, checkpoint->rows.items[i].key, str_of(""));
+    read_tensor(checkpoint, checkpoint->rows.items[i].key, slice);
+  }
+}
+
 // A line with a slice to ask for, the size of the data in two bytes, the data, and the index.
 void fuzz_checkpoint(Str input) {
   Str slice = str_cut(&input, '\n');
@@ -114,9 +121,13 @@ void fuzz_checkpoint(Str input) {
   write_whole("fuzzed.data-00000-of-00001", str_slice(input, 0, size));
   write_whole("fuzzed.index", str_slice(input, size, input.size));
   SCOPED(checkpoint_close) Checkpoint checkpoint = {0};
-  if (!succeeded(checkpoint_open(&checkpoint, "fuzzed"))) return;
-  for (size_t i = checkpoint.first_tensor; i < checkpoint.rows.count; i++) {
-    read_tensor(&checkpoint, checkpoint.rows.items[i].key, str_of(""));
-    read_tensor(&checkpoint, checkpoint.rows.items[i].key, slice);
-  }
+  if (succeeded(checkpoint_open(&checkpoint, "fuzzed"))) read_tensors(&checkpoint, slice);
+}
+
+// A line with a slice to ask for, and the file.
+void fuzz_checkpoint_v1(Str input) {
+  Str slice = str_cut(&input, '\n');
+  write_whole("fuzzed", input);
+  SCOPED(checkpoint_close) Checkpoint checkpoint = {0};
+  if (succeeded(checkpoint_open_version1(&checkpoint, "fuzzed"))) read_tensors(&checkpoint, slice);
 }

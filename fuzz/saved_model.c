@@ -2,6 +2,30 @@
 #include "api/graph/tensor_info.h"
 #include "fuzz.h"
 
+// The schema leaves the object graph opaque, but the mutator is to change it field by field.
+static const PbType *meta_graph_with_objects(void) {
+  static const PbField fields[] = {
+      {.name = "graph_def", .type = pb_GraphDef, .number = 2, .kind = PB_LAZY},
+      {.name = "signature_def",
+       .type = pb_SignatureEntry,
+       .number = 5,
+       .kind = PB_LAZY,
+       .label = PB_REPEATED},
+      {.name = "object_graph_def", .type = pb_SavedObjectGraph, .number = 7, .kind = PB_LAZY}};
+  static const PbType type = {.name = "MetaGraphDef", .count = COUNT_OF(fields), .fields = fields};
+  return &type;
+}
+
+const PbType *saved_model_with_objects(void) {
+  static const PbField field = {.name = "meta_graphs",
+                                .type = meta_graph_with_objects,
+                                .number = 2,
+                                .kind = PB_LAZY,
+                                .label = PB_REPEATED};
+  static const PbType type = {.name = "SavedModel", .count = 1, .fields = &field};
+  return &type;
+}
+
 static void use_objects(TF_Graph *graph, TFC_SavedObjects *objects) {
   const TFC_SavedObject *item;
   for (int index = 0; (item = TFC_SavedObjectsItem(objects, index, NULL)); index++) {

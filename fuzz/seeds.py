@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import struct
 import subprocess
@@ -14,6 +15,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from google.protobuf import json_format
+from PIL import Image
 from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow.python.framework import op_def_registry
 
@@ -68,21 +70,61 @@ def op_specs() -> Iterator[bytes]:
         yield b"S" + b"\n".join(kind + item for kind, items in columns for item in items.split(b"; ") if item)
 
 
-def checkpoints() -> Iterator[bytes]:
-    rows = np.arange(6, dtype=np.float32).reshape(2, 3)
-    contents = [
-        (["a", "ab", "abc", "b"], [""] * 4, [rows, True, tf.zeros([0, 2], tf.int64), 1j]),
-        (["words"], [""], [[["one", ""], ["two", "x" * 200]]]),
-        (["cut", "cut"], ["4 3 0,2:-", "4 3 2,2:-"], [rows, rows]),
-        (["cut", "cut"], ["4 3 -:0,1", "4 3 -:1,2"], [[["a"]] * 4, [["b", "c"]] * 4]),
+def variants() -> list[Any]:
+    raw, rows = tf.raw_ops, tf.ones([2, 3])
+    gaps = raw.TensorListScatterV2(tensor=rows, indices=[1, 3], element_shape=[3], num_elements=5)
+    return [
+        gaps,
+        raw.OptionalFromValue(components=[gaps]),
+        raw.TensorMapInsert(input_handle=raw.EmptyTensorMap(), key="a", value=rows),
+        raw.RaggedTensorToVariant(rt_nested_splits=[[0, 0, 2]], rt_dense_values=rows, batched_input=False),
+        tf.io.serialize_sparse(tf.sparse.from_dense(rows), tf.variant),
     ]
+
+
+def use_variant(data: Any) -> None:
+    raw, value = tf.raw_ops, tf.io.parse_tensor(data, tf.variant)
+    for derived in value, tf.zeros_like(value), tf.add_n([value, value]):
+        tf.io.serialize_tensor(derived)
+    raw.TensorListStack(input_handle=value, element_shape=-1, element_dtype=tf.float32)
+    raw.TensorListConcat(input_handle=value, element_dtype=tf.float32)
+    raw.TensorListPopBack(input_handle=value, element_shape=-1, element_dtype=tf.float32)
+    raw.OptionalGetValue(optional=value, output_types=[tf.variant], output_shapes=[[]])
+    raw.TensorMapStackKeys(input_handle=value, key_dtype=tf.string)
+    raw.RaggedTensorFromVariant(
+        encoded_ragged=value, input_ragged_rank=-1, output_ragged_rank=1, Tvalues=tf.float32
+    )
+    raw.DeserializeSparse(serialized_sparse=value, dtype=tf.float32)
+
+
+ROWS = np.arange(6, dtype=np.float32).reshape(2, 3)
+SLICE = b"4 3 1,2:0,2\n"
+# Names, slices and tensors.
+CHECKPOINTS = [
+    (["a", "ab", "abc", "b"], [""] * 4, [ROWS, True, tf.zeros([0, 2], tf.int64), 1j]),
+    (["words"], [""], [[["one", ""], ["two", "x" * 200]]]),
+    (["cut", "cut"], ["4 3 0,2:-", "4 3 2,2:-"], [ROWS, ROWS]),
+    (["cut", "cut"], ["4 3 -:0,1", "4 3 -:1,2"], [[["a"]] * 4, [["b", "c"]] * 4]),
+]
+
+
+def checkpoints() -> Iterator[bytes]:
     with tempfile.TemporaryDirectory() as folder:
-        for names, slices, tensors in contents:
+        for names, slices, tensors in [*CHECKPOINTS, *((["v"], [""], [value]) for value in variants())]:
             tf.raw_ops.SaveV2(
                 prefix=f"{folder}/c", tensor_names=names, shape_and_slices=slices, tensors=tensors
             )
             data, index = (Path(folder, name).read_bytes() for name in ("c.data-00000-of-00001", "c.index"))
-            yield b"4 3 1,2:0,2\n" + struct.pack("<H", len(data)) + data + index
+            yield SLICE + struct.pack("<H", len(data)) + data + index
+
+
+def old_checkpoints() -> Iterator[bytes]:
+    with tempfile.TemporaryDirectory() as folder:
+        for names, slices, tensors in CHECKPOINTS:
+            tf.raw_ops.SaveSlices(
+                filename=f"{folder}/c", tensor_names=names, shapes_and_slices=slices, data=tensors
+            )
+            yield SLICE + Path(folder, "c").read_bytes()
 
 
 def parse_examples(data: Any) -> None:
@@ -131,6 +173,40 @@ def bitmaps() -> Iterator[bytes]:
         yield header + bytes(range((3 * bits + 31) // 32 * 8))
 
 
+def decode_image(data: Any) -> None:
+    for channels, expands in (0, True), (3, False), (4, True):
+        tf.raw_ops.DecodeImage(contents=data, channels=channels, expand_animations=expands)
+
+
+def images() -> Iterator[bytes]:
+    first, *others = (Image.fromarray(np.arange(n, n + 48, dtype=np.uint8).reshape(4, 3, 4)) for n in (0, 99))
+    for kind in "GIF", "WEBP", "PNG":
+        for frames in [], others:
+            first.save(file := io.BytesIO(), kind, save_all=True, append_images=frames)
+            yield file.getvalue()
+    first.convert("RGB").save(file := io.BytesIO(), "JPEG", optimize=True)
+    yield file.getvalue()
+
+
+def read_records(_: Any) -> None:
+    for compression in "", "GZIP", "ZLIB":
+        for records in (
+            tf.data.TextLineDataset("records", compression),
+            tf.data.TFRecordDataset("records", compression),
+            tf.data.FixedLengthRecordDataset("records", 3, 1, 2, compression_type=compression),
+        ):
+            records.batch(999).take(1).get_single_element()
+
+
+def record_files() -> Iterator[bytes]:
+    with tempfile.TemporaryDirectory() as folder:
+        for compression in "", "GZIP", "ZLIB":
+            with tf.io.TFRecordWriter(f"{folder}/records", compression) as writer:
+                for record in b"one\r\n", b"", b"three\n":
+                    writer.write(record)
+            yield Path(folder, "records").read_bytes()
+
+
 def conversations() -> Iterator[bytes]:
     opening, *texts = (HERE / "conversations.txt").read_text().split("\n\n")
     library = HALVE.graph.as_graph_def().library
@@ -168,6 +244,10 @@ def main() -> None:
         "text": [bytes([kind]) + str(message).encode() for kind, message in messages()],
         "op_spec": [*op_specs()],
         "checkpoint": [*checkpoints()],
+        "checkpoint_v1": [*old_checkpoints()],
+        "image": [*images()],
+        "variant": [tf.io.serialize_tensor(value).numpy() for value in variants()],
+        "records": [*record_files()],
         "example": [*examples()],
         "wav": [tf.audio.encode_wav(tf.ones([7, channels]) / 3, 8000).numpy() for channels in (1, 2)],
         "bmp": [*bitmaps()],
@@ -181,7 +261,15 @@ def main() -> None:
         (FOLDER / target).mkdir(parents=True, exist_ok=True)
         for number, data in enumerate(inputs):
             (FOLDER / target / f"seed-{number}").write_bytes(data)
-    for target, build in ("example", parse_examples), ("wav", decode_wav), ("bmp", decode_bmp):
+    decoders = {
+        "example": parse_examples,
+        "wav": decode_wav,
+        "bmp": decode_bmp,
+        "image": decode_image,
+        "variant": use_variant,
+        "records": read_records,
+    }
+    for target, build in decoders.items():
         with tf.Graph().as_default() as graph:
             build(tf.compat.v1.placeholder(tf.string, [], "bytes"))
         (FOLDER / f"{target}.pb").write_bytes(graph.as_graph_def().SerializeToString())

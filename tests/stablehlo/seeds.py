@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+from jax.interpreters import mlir
 from jaxlib.mlir.dialects import stablehlo
 
 from stablehlo.modules import exported, serialized
@@ -13,7 +14,8 @@ from stablehlo.texts import TEXTS
 def main(folder):
     for name in PROGRAMS:
         # Locations would be most of each file.
-        text = exported(*describe(name)).mlir_module(False).operation.get_asm(enable_debug_info=False)
+        with mlir.make_ir_context():
+            text = exported(*describe(name)).mlir_module(False).operation.get_asm(enable_debug_info=False)
         (folder / name).write_bytes(
             stablehlo.serialize_portable_artifact_str(text, stablehlo.get_current_version())
         )

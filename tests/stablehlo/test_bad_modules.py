@@ -93,6 +93,18 @@ def test_inputs_and_outputs_must_fit(inputs, dtypes, message):
         call(serialized(NEGATE), inputs, dtypes)
 
 
+def test_a_window_needs_a_stride_for_each_axis():
+    text = """func.func @main(%x: [1x?x1xf32], %w: [1x1x1xf32], %p: [1x2xi32]) -> [1x?x1xf32] {
+      %y = "s.dynamic_conv"(%x, %w, %p) {window_strides = array<i64: 2, 2>,
+        dimension_numbers = #s.conv<[b, 0, f]x[0, i, o]->[b, 0, f]>,
+        batch_group_count = 1 : i64, feature_group_count = 1 : i64}
+        : ([1x?x1xf32], [1x1x1xf32], [1x2xi32]) -> [1x?x1xf32]
+      return %y : [1x?x1xf32]
+    }"""
+    with pytest.raises(errors.InvalidArgumentError, match="'window_strides' has 2 numbers for 1 axes"):
+        call_text(text, X.reshape(1, 6, 1), np.ones((1, 1, 1), "f4"), np.zeros((1, 2), "i4"))
+
+
 def test_an_endless_body_is_stopped():
     text = """func.func @main() -> [2xf32] {
       %x = s.constant dense<[1.0, 2.0]> : [2xf32]

@@ -115,6 +115,18 @@ Port build_dot(Emitter *e, Port left, Port right, const DotAxes *axes, DType dty
   return grouped.node ? grouped : multiply_by_einsum(e, &dot, dtype);
 }
 
+// Each product of a resize moves its axis to an end. Working in the layout before lets those moves cancel.
+static Port resample(Emitter *e, Port x, Port matrix, int axis) {
+  Ints order;
+  if (is_made_by(x, "Transpose") && constant_ints(x.node->inputs[1], &order))
+    x = x.node->inputs[0];
+  else
+    order = ints_range(0, rank_of(x));
+  Port y = emit_own(e, "_HloResample", SETTINGS(SET_INT("axis", order.at[axis])), PORTS(x, matrix),
+                    &(DType){DT_FLOAT}, 1);
+  return transpose(e, y, &order);
+}
+
 Port build_sparse_dot(Emitter *e, Port left, Port right, const DotAxes *axes, DType dtype) {
   Port operands[] = {left, right};
   int side = rank_of(right) == 2, rank = rank_of(operands[!side]);
@@ -126,9 +138,7 @@ Port build_sparse_dot(Emitter *e, Port left, Port right, const DotAxes *axes, DT
   int axis = (int)axes->contracted[!side].at[0];
   if (!fits || axis == rank - 1) return build_dot(e, left, right, axes, dtype);
   Port matrix = move_axis(e, operands[side], (int)axes->contracted[side].at[0], 0);
-  Port y =
-      emit_own(e, "_HloResample", SETTINGS(SET_INT("axis", axis)), PORTS(operands[!side], matrix), &dtype, 1);
-  return move_axis(e, y, axis, side ? rank - 1 : 0);
+  return move_axis(e, resample(e, operands[!side], matrix, axis), axis, side ? rank - 1 : 0);
 }
 
 // --- Convolutions, once the batch is first and the features are last ---

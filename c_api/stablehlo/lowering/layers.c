@@ -25,6 +25,8 @@ static Port lower_einsum(Site *site) {
 static Port steps_attr(Site *site, const char *name, int count) {
   Ints steps = name ? ints_attr(site, name) : (Ints){0};
   if (!steps.count) steps = ints_filled(count, 1);
+  EXPECT(site->e, steps.count == count || count < 0, "Attribute '%s' has %d numbers for %d axes", name,
+         steps.count, count);
   return ints_constant(site->e, &steps);
 }
 

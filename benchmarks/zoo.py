@@ -3,6 +3,7 @@
 python benchmarks/zoo.py FOLDER NAME...
 """
 
+import functools
 import json
 import shutil
 import sys
@@ -112,11 +113,17 @@ def lstm() -> Entry:
 
 
 def encode(x: Any, width: int = 192, heads: int = 3, depth: int = 4) -> Any:
+    # Converters would fold the default scale of 1 and shift of 0, which no trained model has.
+    norm = functools.partial(
+        layers.LayerNormalization,
+        gamma_initializer=keras.initializers.RandomUniform(0.5, 1.5),
+        beta_initializer="random_normal",
+    )
     for _ in range(depth):
         attended = layers.MultiHeadAttention(heads, width // heads)(x, x)
-        x = layers.LayerNormalization()(attended + x)
+        x = norm()(attended + x)
         widened = layers.Dense(4 * width, activation="gelu")(x)
-        x = layers.LayerNormalization()(layers.Dense(width)(widened) + x)
+        x = norm()(layers.Dense(width)(widened) + x)
     return x
 
 

@@ -174,6 +174,8 @@ static Value *emit_unflattened(Builder *b, Match *match) {
       !dim_same(shape.at[shape.rank - 1], ir_dim(weights, 1)))
     return NULL;
   shape.at[shape.rank - 1] = ir_dim(x, -1);
+  // With no columns, the reshape says nothing of the rows.
+  if (!dim_same(dims_count(&shape), dims_count(x->shape))) return NULL;
   return ir_contract(b, ir_reshape(b, x, &shape), weights);
 }
 

@@ -45,7 +45,8 @@ def switch(w, x):
         with w.function("case") as name:
             w.line(f"return {w.pick(w.chain, w.twin)(x)}")
         names.append(name)
-    return w.let(f"with_rank(tf.switch_case(turns, {listed(names)}), {x.rank})", x.shape)
+    # In a TensorFlow 1 loop, stock runs for ever if the index comes straight from outside.
+    return w.let(f"with_rank(tf.switch_case(tf.identity(turns), {listed(names)}), {x.rank})", x.shape)
 
 
 def loop(w, x):

@@ -8,6 +8,7 @@ import pytest
 
 import pytfc
 from pytfc import errors, ops
+from support import libraries
 from support.programs import DIGITS
 
 IMAGE = np.linspace(0, 255, 256, dtype=np.float32).reshape(1, 16, 16, 1)
@@ -25,11 +26,22 @@ def test_each_spelling_names_the_file(tmp_path, spell):
     assert len(list(path.parent.iterdir())) == 1
 
 
-@pytest.mark.parametrize(
-    "name",
-    ["mod\N{LATIN SMALL LETTER E WITH GRAVE}le \u6a21\u578b", "/".join(["long" * 20] * 5)],
-    ids=["unicode", "long"],
+NAMES = {"unicode": "mod\xe8le \u6a21\u578b", "long": "/".join(["long" * 20] * 5)}
+
+
+@pytest.mark.parametrize("name", NAMES.values(), ids=NAMES)
+def test_a_checkpoint_is_replaced_there(tmp_path, name):
+    prefix = str(tmp_path / name / "checkpoint")
+    for value in 1.0, 2.0:
+        ops.SaveV2(prefix, ["x"], [""], [value])
+        assert ops.RestoreV2(prefix, ["x"], [""], dtypes=[pytfc.float32])[0].item() == value
+
+
+@pytest.mark.skipif(
+    not libraries.our_library().with_name("pytfc_text.dll").exists(),
+    reason="its saver has a regular expression",
 )
+@pytest.mark.parametrize("name", NAMES.values(), ids=NAMES)
 def test_a_model_is_saved_and_loaded_there(tmp_path, name):
     model, place = pytfc.load(DIGITS), tmp_path / name
     expected = model(IMAGE)["scores"]

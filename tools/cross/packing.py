@@ -18,7 +18,15 @@ def pack(package: Path, platform: str, archive_name: str, archive_format: str) -
     shutil.copy(ROOT / "pytfc/ops.pyi", package)
     with tempfile.TemporaryDirectory() as name:
         work = Path(name)
-        run("pyproject-build", "--outdir", work, ROOT, cwd=work, env={"PYTFC_PREBUILT": str(package)})
+        run(
+            "pyproject-build",
+            "--no-isolation",
+            "--outdir",
+            work,
+            ROOT,
+            cwd=work,
+            env={"PYTFC_PREBUILT": str(package)},
+        )
         run("wheel", "tags", "--remove", f"--platform-tag={platform}", only(work, "*.whl"))
         wheel = Path(shutil.copy(only(work, "*.whl"), DIST))
         shutil.copy(only(work, "*.tar.gz"), DIST)

@@ -37,7 +37,17 @@ class Target:
         settings |= {"CMAKE_C_COMPILER_LAUNCHER": launcher, "CMAKE_CXX_COMPILER_LAUNCHER": launcher}
         definitions = [f"-D{key}={value}" for key, value in settings.items()]
         pkg_config = {"PKG_CONFIG_LIBDIR": f"{settings.get('CMAKE_PREFIX_PATH', folder)}/lib/pkgconfig"}
-        run("cmake", "-S", source, "-B", folder, "-GNinja", *definitions, env=pkg_config)
+        run(
+            "cmake",
+            "-S",
+            source,
+            "-B",
+            folder,
+            "-GNinja",
+            "--no-warn-unused-cli",
+            *definitions,
+            env=pkg_config,
+        )
         run("cmake", "--build", folder, "--parallel", str(os.cpu_count()), "--", "-k0")
         run("cmake", "--install", folder, "--prefix", prefix)
 
@@ -68,8 +78,8 @@ def _zig_folder() -> Path:
     return Path(spec.origin).parent
 
 
-def windows_headers() -> list[Path]:
-    return [_zig_folder() / "lib/include", _zig_folder() / "lib/libc/include/any-windows-any"]
+def clang_headers() -> Path:
+    return _zig_folder() / "lib/include"
 
 
 def runtime_licences() -> dict[str, str]:

@@ -18,8 +18,9 @@ from tools.cross.common import (
 )
 
 # gRPC for Windows can be had only as static libraries of Microsoft's C++.
-MODULES = [name for name in packing.MODULES if name != "grpc"]
-_SOURCES = ("giflib", "icu", "re2", "sentencepiece")
+# SentencePiece has no recipe yet.
+MODULES = [name for name in packing.MODULES if name not in ("grpc", "sentencepiece")]
+_SOURCES = ("giflib", "icu", "re2")
 _SYSTEM_DLL = re.compile(r"(advapi32|kernel32|ws2_32|api-ms-win-.+)\.dll", re.IGNORECASE)
 
 
@@ -76,8 +77,8 @@ def run_from_c(prefix: Path, place: Path) -> None:
 def try_as_msvc(prefix: Path, place: Path) -> None:
     """Microsoft's tools cannot run here. Clang follows their rules instead, and LLD reads their formats."""
     clang, linker = targets.zig_tool("clang", "clang"), targets.zig_tool("lld-link", "lld-link")
-    includes = [f"-isystem{folder}" for folder in targets.windows_headers()]
-    source = Path(__file__).with_name("msvc_client.c")
+    source = Path(__file__).with_name("msvc") / "client.c"
+    includes = "-ffreestanding", f"-isystem{targets.clang_headers()}", f"-isystem{source.parent}"
     for language in "c", "c++":
         options = (
             "--target=x86_64-pc-windows-msvc",

@@ -53,7 +53,7 @@ def _prepare(with_modules: bool) -> dict[str, str]:
         "PYTFC_STOCK_PYTHON": wine.path(_CHECKOUT / "stock-python.bat"),
         "PYTHONDONTWRITEBYTECODE": "",  # Each of many workers would compile NumPy again.
         "PYTHONPATH": "",
-        "TMPDIR": wine.path(_CHECKOUT / "tmp"),
+        "TMPDIR": str(_CHECKOUT / "tmp"),  # On the drive Z, where the host's programs find it too.
     }
 
 

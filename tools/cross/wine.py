@@ -11,7 +11,8 @@ SETTINGS = {
     "WINEPREFIX": str(WORK / "wine"),
     "WINEDEBUG": "-all",
     # No offers to download .NET or a browser, no menu entries, and no debugger's dialog after a crash.
-    "WINEDLLOVERRIDES": "mscoree,mshtml,winemenubuilder.exe,winedbg.exe=d",
+    # Microsoft's own C runtime is used where it lies beside the program, as it does for Python.
+    "WINEDLLOVERRIDES": "mscoree,mshtml,winemenubuilder.exe,winedbg.exe=d;ucrtbase=n,b",
     "LC_ALL": "C.UTF-8",  # For the names of files.
 }
 

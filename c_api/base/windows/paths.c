@@ -76,6 +76,8 @@ Status *local_resolve(const char *path, char **real) {
   TRY(system_path(path, &wide));
   SCOPED(handle_close_scoped) HANDLE file = open_to_query(wide, 0);
   DWORD size = file == INVALID_HANDLE_VALUE ? 0 : GetFinalPathNameByHandleW(file, NULL, 0, 0);
+  // Wine, which has no links, says this of a long path.
+  if (!size && GetLastError() == ERROR_MORE_DATA) return publish_path(wide, real);
   if (!size) return fail_with_win32(GetLastError(), path);
   WIDE *final = NEW_ARRAY(wchar_t, size + 1);
   TRY_ALLOC(final);

@@ -73,6 +73,8 @@ _ERRNO_CODES = {
 @case()
 def from_io_error(c: Api) -> None:
     for name, code in _ERRNO_CODES.items():
+        if getattr(errno, name) == getattr(errno, f"WSA{name}", None):
+            continue  # On Windows, Python has Winsock's number for it, and not C's.
         with c.fails(code, "some/file") as failure:
             c.TF_SetStatusFromIOError(getattr(errno, name), "some/file")
         assert os.strerror(getattr(errno, name)) in failure.message

@@ -85,7 +85,7 @@ def _old_system(target: targets.Target) -> tuple[list[str | Path], Path]:
     prefix = conda_prefix(f"old-{target.name}", platform, *packages)
     glibc = only(prefix, "*-conda-linux-gnu/sysroot/lib64")
     emulator = ["qemu-aarch64"] if target.name == "aarch64" else []
-    loader = [only(glibc, "ld-linux-*.so.?"), "--inhibit-cache", "--library-path", glibc]
+    loader: list[str | Path] = [only(glibc, "ld-linux-*.so.?"), "--inhibit-cache", "--library-path", glibc]
     return [*emulator, *loader], prefix / "bin/python3.11"
 
 

@@ -89,8 +89,8 @@ def try_as_msvc(prefix: Path, place: Path) -> None:
             f"-x{language}",
         )
         run(clang, *options, *includes, f"-I{prefix}/include", "-c", source, "-o", place / "client.obj")
-        options = "-nodefaultlib", "-entry:start", "-subsystem:console", f"-out:{place}/client.exe"
-        run(linker, *options, place / "client.obj", prefix / "lib/tensorflow.lib")
+        linking = "-nodefaultlib", "-entry:start", "-subsystem:console", f"-out:{place}/client.exe"
+        run(linker, *linking, place / "client.obj", prefix / "lib/tensorflow.lib")
         wine.run(place / "client.exe", env={"WINEPATH": wine.path(prefix / "lib")})
 
 

@@ -14,7 +14,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 SOURCES = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
 
 .PHONY: build demo test lint format deps dist bench benchmark test-generated test-emulated sanitize sanitize-quick fuzz \
-	bench-int8 dist-windows test-windows test-windows-quick link-macos cross-tools clean
+	bench-int8 dist-aarch64 dist-windows test-windows test-windows-quick link-macos cross-tools clean
 
 build: $(VENV)/.build-tools
 	$(BIN)/python build.py
@@ -88,10 +88,9 @@ benchmark: $(VENV)/.dev-tools build
 # These need micromamba, for conda-forge's packages. Each tries what it puts into dist/ in a clean place.
 dist: cross-tools build
 	$(CROSS) dist-x86_64
-	$(CROSS) dist-aarch64
 	$(CROSS) try-sdist
 
-dist-windows: cross-tools build
+dist-aarch64 dist-windows: cross-tools build
 	$(CROSS) $@
 
 test-windows test-windows-quick: cross-tools $(VENV)/.dev-tools build

@@ -44,7 +44,7 @@ class Target:
             "-B",
             folder,
             "-GNinja",
-            "--no-warn-unused-cli",
+           
             *definitions,
             env=pkg_config,
         )

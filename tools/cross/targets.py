@@ -44,7 +44,6 @@ class Target:
             "-B",
             folder,
             "-GNinja",
-           
             *definitions,
             env=pkg_config,
         )

@@ -82,7 +82,7 @@ def main() -> None:
     options = parser.parse_args()
     if absent := [name for name in options.names if not (options.zoo / name / PORTS).exists()]:
         command = [sys.executable, HERE / "zoo.py", options.zoo, *absent]
-        subprocess.run(command, check=True, stdout=sys.stderr, env=os.environ | QUIET)
+        subprocess.run(list(map(str, command)), check=True, stdout=sys.stderr, env=os.environ | QUIET)
     program = compiled("time_model.c", "ours", Path(_paths.core_library()))
     print(f"| {' | '.join(HEADER)} |\n|---{'|--:' * (len(HEADER) - 1)}|")
     for name in options.names:

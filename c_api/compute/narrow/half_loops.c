@@ -28,10 +28,12 @@ SIMD_INLINE Floats v_load_weights(const void *weights, int64_t index, NarrowForm
   return v_load((const float *)weights + index);
 }
 
-// Rows [first, end) of one tap of a panel.
+// Terms [first, end) of one tap of a panel.
 typedef struct Chunk {
   const char *const *rows;
-  const void *weights;
+  const uint16_t *halves;
+  float *widened;  // Those weights as floats, unless only one tile needs them.
+  int count;       // Of the rows.
   int64_t first, end;
   bool opens;  // The totals hold nothing yet.
   float *totals;
@@ -47,15 +49,21 @@ SIMD_INLINE void run_tile(int rows, NarrowFormat format, Chunk *chunk, int row) 
   if (chunk->opens) memset(totals, 0, (size_t)rows * PANEL_VECTORS * sizeof *totals);
   EACH_SUM(r, v) sums[r][v] = totals[r * PANEL_VECTORS + v];
   fetch_outputs(&chunk->ahead, row, rows);
-  const void *panel = chunk->weights;
+  for (int r = row + rows; r < MIN(chunk->count, row + 2 * rows); r++)
+    fetch_floats((const float *)chunk->rows[r] + chunk->first, CHUNK_DEPTH);
+  float *widened = chunk->widened;
+  const void *panel = format ? (const void *)chunk->halves : widened;
   for (int64_t k = chunk->first, index = 0; k < chunk->end;) {
-    int64_t end = format ? chunk->end : MIN(chunk->end, k + CHUNK_DEPTH / FETCHES_IN_CHUNK);
+    int64_t end = !widened ? chunk->end : MIN(chunk->end, k + CHUNK_DEPTH / FETCHES_IN_CHUNK);
     fetch_weights(&chunk->ahead);
     for (; k < end; k++, index += PANEL_WIDTH) {
       Floats weights[PANEL_VECTORS];
       UNROLL for (int v = 0; v < PANEL_VECTORS; v++) weights[v] =
           v_load_weights(panel, index + v * LANES, format);
-      if (format) stream_ahead((const uint16_t *)panel + index, PANEL_WIDTH * sizeof(uint16_t));
+      if (format && !widened) stream_ahead((const uint16_t *)panel + index, PANEL_WIDTH * sizeof(uint16_t));
+      if (format && widened) {
+        UNROLL for (int v = 0; v < PANEL_VECTORS; v++) v_store(widened + index + v * LANES, weights[v]);
+      }
       EACH_SUM(r, v) sums[r][v] = v_fma(v_splat(a[r][k]), weights[v], sums[r][v]);
     }
   }
@@ -75,35 +83,44 @@ EACH_TILE(DEFINE_TILES)
 #define TILES_ENTRY(rows, format) [format][rows] = tiles_##rows##_##format,
 static const Tiles tiles[NARROW_BFLOAT16 + 1][TILE_ROWS + 1] = {EACH_TILE(TILES_ENTRY)};
 
-// A lone tile widens the weights as it reads them. Several share a chunk that is widened once.
+// The first tile widens the weights as it reads them, and leaves them so for the others.
+static void run_chunk(Chunk *chunk, Tiling tiling, NarrowFormat format) {
+  int done = WIDENS_IN_REGISTERS ? tiling.height + (tiling.rows_in_taller > 0) : 0;
+  if (done) {
+    tiles[format][done](chunk, 0, done);
+  } else {
+    const ElementLoops *loops = &SIMD_TABLE(element_loops);
+    (format == NARROW_FLOAT16 ? loops->from_half : loops->from_bfloat16)(
+        chunk->widened, chunk->halves, (chunk->end - chunk->first) * PANEL_WIDTH);
+  }
+  if (done < tiling.rows_in_taller) tiles[NOT_NARROW][tiling.height + 1](chunk, done, tiling.rows_in_taller);
+  tiles[NOT_NARROW][tiling.height](chunk, MAX(done, tiling.rows_in_taller), chunk->count);
+}
+
 static void sum_panel(const NarrowStrip *strip, const NarrowProduct *product, int64_t column, float *totals) {
   _Alignas(Floats) float widened[CHUNK_DEPTH * PANEL_WIDTH];
-  const ElementLoops *loops = &SIMD_TABLE(element_loops);
   const NarrowWeights *weights = &product->weights;
   const Tiling tiling = tiling_of(strip);
-  const NarrowFormat format = WIDENS_IN_REGISTERS && tiling.count == 1 ? weights->format : NOT_NARROW;
-  const int64_t depth = weights->depth, step = format ? depth : CHUNK_DEPTH;
+  const bool is_lone = WIDENS_IN_REGISTERS && tiling.count == 1;
+  const int64_t depth = weights->depth, step = is_lone ? depth : CHUNK_DEPTH;
   const int64_t lines = (int64_t)sizeof widened / 2 / CACHE_LINE / FETCHES_IN_CHUNK;
   const uint16_t *panel = (const uint16_t *)(weights->panels + column * packed_column_size(weights));
-  Chunk chunk = {.opens = true,
+  Chunk chunk = {.widened = is_lone ? NULL : widened,
+                 .count = strip->count,
+                 .opens = true,
                  .totals = totals,
-                 .ahead = {.lines = format ? 0 : ceil_div(lines, tiling.count),
+                 .ahead = {.lines = is_lone ? 0 : ceil_div(lines, tiling.count),
                            .output_rows = strip->output_rows,
                            .column = column}};
   for (int64_t tap = 0; tap < strip->num_taps; tap++)
     for (int64_t k = 0; k < depth; k += step, chunk.opens = false) {
-      const uint16_t *halves = panel + (strip->taps[tap] * depth + k) * PANEL_WIDTH;
       chunk.rows = strip->sources + tap * TALLEST_STRIP;
-      chunk.weights = format ? (const void *)halves : widened;
+      chunk.halves = panel + (strip->taps[tap] * depth + k) * PANEL_WIDTH;
       chunk.first = k;
       chunk.end = MIN(k + step, depth);
-      int64_t count = (chunk.end - k) * PANEL_WIDTH;
-      if (!format)
-        (weights->format == NARROW_FLOAT16 ? loops->from_half : loops->from_bfloat16)(widened, halves, count);
-      chunk.ahead.weights = (uintptr_t)(halves + count);
+      chunk.ahead.weights = (uintptr_t)(chunk.halves + (chunk.end - k) * PANEL_WIDTH);
       if (tap == strip->num_taps - 1 && chunk.end == depth) chunk.ahead.output = &product->output;
-      if (tiling.rows_in_taller) tiles[format][tiling.height + 1](&chunk, 0, tiling.rows_in_taller);
-      tiles[format][tiling.height](&chunk, tiling.rows_in_taller, strip->count);
+      run_chunk(&chunk, tiling, weights->format);
     }
 }
 

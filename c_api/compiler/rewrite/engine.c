@@ -83,7 +83,7 @@ static bool solve_instr(Matcher *matcher, const Goal *goal) {
 // Whether the number is `wanted`, as a half type with so many bits would hold it.
 static bool is_rounded_from(double number, float wanted, int bits) {
   int exponent;
-  double fraction = frexp(wanted, &exponent);
+  double fraction = frexpf(wanted, &exponent);
   return number == ldexp(rint(ldexp(fraction, bits)), exponent - bits);
 }
 

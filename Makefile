@@ -8,7 +8,7 @@ MODEL ?= examples/digits/model
 # The libraries of the optional modules, then the tools that the build and the tests use.
 DEBIAN_PACKAGES := libgif-dev libgrpc-dev libicu-dev libjpeg-dev liblapack-dev libpng-dev libre2-dev \
 	libsentencepiece-dev libwebp-dev zlib1g-dev build-essential ccache pkg-config
-CROSS_PACKAGES := qemu-user wine wine64
+CROSS_PACKAGES := qemu-user unicode-data wine wine64
 CROSS := $(BIN)/python -m tools.cross
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 SOURCES = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))

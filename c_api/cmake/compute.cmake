@@ -49,5 +49,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_byte_dots(avx512 -mavx512vnni)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   add_instruction_set(neon)
-  add_byte_dots(neon $<IF:$<C_COMPILER_ID:GNU>,-march=armv8.2-a+dotprod,-mcpu=generic+dotprod>)
+  # Every Mac has them, and Zig takes no -march.
+  set(dot_option $<IF:$<C_COMPILER_ID:GNU>,-march=armv8.2-a+dotprod,-mcpu=generic+dotprod>)
+  add_byte_dots(neon $<$<NOT:$<PLATFORM_ID:Darwin>>:${dot_option}>)
 endif()

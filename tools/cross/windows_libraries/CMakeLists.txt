@@ -17,6 +17,9 @@ endfunction()
 add_from(gif ${SOURCES}/giflib dgif_lib.c gif_err.c gifalloc.c openbsd-reallocarray.c)
 install(FILES ${SOURCES}/giflib/gif_lib.h TYPE INCLUDE)
 
+# Debian's source leaves out the generated tables. They are made from its package unicode-data.
+execute_process(COMMAND make REBUILD_TABLES=1 re2/perl_groups.cc re2/unicode_casefold.cc re2/unicode_groups.cc
+  WORKING_DIRECTORY ${SOURCES}/re2 COMMAND_ERROR_IS_FATAL ANY)
 add_from(re2 ${SOURCES}/re2 re2/*.cc util/rune.cc util/strutil.cc)
 install(DIRECTORY ${SOURCES}/re2/re2 TYPE INCLUDE FILES_MATCHING PATTERN *.h)
 
@@ -30,7 +33,7 @@ string(REGEX REPLACE "l$" "" symbol ${data})
 add_custom_command(OUTPUT ${data}_dat.c
   COMMAND ${ICUPKG} -s ${icu}/data/in -a nfkc.nrm new ${data}.dat
   COMMAND ${ICUPKG} -s ${icu}/data/in -a nfkc_cf.nrm ${data}.dat
-  COMMAND ${GENCCODE} -e ${symbol} ${data}.dat)
+  COMMAND ${GENCCODE} ${data}.dat)
 set(icu_files appendable bmpset bytesinkutil bytestream bytestrie charstr cmemory cstring edits
   loadednormalizer2impl localebuilder locid loclikely locmap normalizer2 normalizer2impl patternprops propname putil
   resource stringpiece uarrsort ucase ucasemap uchar ucln_cmn ucmndata ucol_swp ucptrie udata udatamem udataswp uenum
@@ -40,6 +43,7 @@ set(icu_files appendable bmpset bytesinkutil bytestream bytestrie charstr cmemor
 list(TRANSFORM icu_files APPEND .cpp)
 add_from(icuuc ${icu}/common ${icu_files})
 target_sources(icuuc PRIVATE ${data}_dat.c)
+set_source_files_properties(${data}_dat.c PROPERTIES COMPILE_OPTIONS "-includeuchar.h;-D${data}_dat=${symbol}_dat")
 target_compile_definitions(icuuc PRIVATE U_COMMON_IMPLEMENTATION U_STATIC_IMPLEMENTATION U_ENABLE_DYLOAD=0
   UCONFIG_NO_FILE_IO UCONFIG_NO_LEGACY_CONVERSION UCONFIG_NO_IDNA UCONFIG_NO_SERVICE)
 install(DIRECTORY ${icu}/common/unicode TYPE INCLUDE)

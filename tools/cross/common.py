@@ -20,13 +20,15 @@ _SETTINGS = {
 }
 
 
-def run(*command: str | Path, cwd: Path = ROOT, env: Mapping[str, str] = {}) -> str:
+def run(*command: str | Path, cwd: Path = ROOT, env: Mapping[str, str] = {}, **streams: Any) -> str:
     """Gives what the command printed, or exits with it."""
     environment = {**os.environ, **_SETTINGS, **env}
-    result = subprocess.run(command, cwd=cwd, env=environment, stdout=subprocess.PIPE, text=True, check=False)
+    result = subprocess.run(
+        command, cwd=cwd, env=environment, stdout=subprocess.PIPE, text=True, check=False, **streams
+    )
     if result.returncode:
         sys.exit(f"{result.stdout}\n{' '.join(map(str, command))} gave {result.returncode}")
-    return result.stdout
+    return str(result.stdout)
 
 
 def only(folder: Path, pattern: str) -> Path:

@@ -1,5 +1,6 @@
 """Running Windows programs, and a Windows Python, under Wine."""
 
+import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -28,4 +29,5 @@ def python_prefix() -> Path:
 def run(*command: str | Path, cwd: Path = ROOT, env: Mapping[str, str] = {}) -> str:
     if not Path(SETTINGS["WINEPREFIX"], "system.reg").exists():
         common.run("wine", "winecfg", "-v", "win10", env=SETTINGS)
-    return common.run("wine", *command, cwd=cwd, env={**SETTINGS, **env})
+    # Python under Wine needs pipes for all three streams.
+    return common.run("wine", *command, cwd=cwd, env={**SETTINGS, **env}, input="", stderr=subprocess.STDOUT)

@@ -7,7 +7,7 @@
 //
 // Nothing here returns a status. After the first failure every call does nothing and gives a dummy value,
 // and the failure is reported when the rule returns. In a function's body nothing may be known of a shape,
-// not even its rank; the planner folds shape arithmetic away later.
+// not even its rank; the compiler folds shape arithmetic away later.
 #pragma once
 
 #include "graph/graph.h"

@@ -100,9 +100,9 @@ static Status *make_kernel(Lowering *lowering, const Origin *origin, const OpKer
 
 static void lower_opaque(Lowering *lowering, const Instr *instr) {
   add_operands(lowering, instr);
-  lowering->step->rule = instr->opaque.has_no_rule  ? RULE_SKIPPED
-                         : instr->opaque.is_settled ? RULE_SETTLED
-                                                    : RULE_EACH_RUN;
+  lowering->step->rule = instr->opaque.has_no_rule ? RULE_SKIPPED
+                         : instr->opaque.is_static ? RULE_STATIC
+                                                   : RULE_EACH_RUN;
   module_note(lowering->module, make_kernel(lowering, instr->origin, instr->opaque.op, instr->opaque.attrs));
 }
 
@@ -204,12 +204,12 @@ static bool is_long(const Value *value) {
 static void describe_outputs(Lowering *lowering) {
   Step *step = lowering->step;
   bool is_checked = step->kind == STEP_KERNEL && step->kernel &&
-                    (step->rule != RULE_SETTLED || (step->op->flags & OP_OWN_OUTPUTS));
+                    (step->rule != RULE_STATIC || (step->op->flags & OP_OWN_OUTPUTS));
   VEC_EACH (input, &lowering->inputs) step->is_long |= is_long(*input);
   for (size_t i = 0; i < lowering->outputs.count; i++) {
     Value *output = lowering->outputs.items[i];
     bool is_stacked = step->kind == STEP_SCAN && (int)i >= step->num_carried;
-    describe_slot(lowering, output, step->rule == RULE_SETTLED || is_stacked, is_checked);
+    describe_slot(lowering, output, step->rule == RULE_STATIC || is_stacked, is_checked);
     const SlotType *type = &note_of(lowering, output)->type;
     step->gives_sizes |= type->given != 0;
     step->takes_sizes |= type->bound || (is_checked && type->rank != UNKNOWN);

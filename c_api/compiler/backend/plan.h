@@ -40,7 +40,7 @@ typedef enum StepKind {
 } StepKind;
 
 typedef enum RuleUse {
-  RULE_SETTLED,  // The plan gives the outputs' shapes.
+  RULE_STATIC,  // The plan gives the outputs' shapes.
   RULE_EACH_RUN,
   RULE_SKIPPED,  // For an op on references.
 } RuleUse;

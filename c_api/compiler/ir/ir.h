@@ -169,7 +169,7 @@ struct Instr {
       const OpKernel *op;
       const Attrs *attrs;
       bool is_pure;      // Its results depend on its operands alone.
-      bool is_settled;   // Its shape rule has seen all that it looks at, and need not be called again.
+      bool is_static;    // Its shape rule has seen all that it looks at, and need not be called again.
       bool has_no_rule;  // For an op on references.
       bool reads_a_row;  // It takes an item from a list that is known to be the rows of a tensor.
     } opaque;

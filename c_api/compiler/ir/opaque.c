@@ -51,20 +51,20 @@ static Status *infer_static(Module *module, Instr *instr) {
   SCOPED(arena_free) Arena arena = {0};
   OpContext context, *ctx = &context;
   TRY(infer(instr, false, &arena, ctx));
-  bool is_settled = !ctx->missed_a_value;
+  bool is_static = !ctx->missed_a_value;
   for (int i = 0; i < instr->num_operands; i++)
-    is_settled &= shape_is_known(IN_SHAPE(i)) && !dtype_in(IN(i)->dtype, TYPE(RESOURCE) | TYPE(VARIANT));
+    is_static &= shape_is_known(IN_SHAPE(i)) && !dtype_in(IN(i)->dtype, TYPE(RESOURCE) | TYPE(VARIANT));
   for (int i = 0; i < instr->num_results; i++) {
     Value *result = instr->results[i];
     const Hints *hints = &ctx->output_hints[i];
     Dims dims = dims_of_shape(OUT_SHAPE(i));
     TRY_ALLOC(result->shape = module_copy(module, &dims, sizeof dims));
-    is_settled &= shape_count(OUT_SHAPE(i)) != UNKNOWN;
+    is_static &= shape_count(OUT_SHAPE(i)) != UNKNOWN;
     // What a handle op declares of its variable is no promise.
     if (hints->held_dtype && result->dtype == DT_VARIANT)
       result->hints = module_copy(module, hints, sizeof *hints);
   }
-  instr->opaque.is_settled = is_settled;
+  instr->opaque.is_static = is_static;
   return module_status(module);
 }
 
@@ -101,7 +101,7 @@ static bool is_worth_asking(const Instr *instr) {
       if (dim_is_late(operand->elements[e])) return false;
     is_symbolic |= count == UNKNOWN || (operand->elements && !operand->constant);
   }
-  return is_symbolic && !instr->opaque.has_no_rule && !instr->opaque.is_settled;
+  return is_symbolic && !instr->opaque.has_no_rule && !instr->opaque.is_static;
 }
 
 static ShapeQuery *ask_shape_rule(Module *module, const Instr *instr) {
@@ -146,7 +146,7 @@ void ir_finish_opaque(Builder *b, Instr *instr, bool folds, Value **results) {
     return;
   }
   bool keeps_shape = instr->opaque.op->shape == shape_unchanged && !instr->opaque.has_no_rule;
-  bool is_invariant = folds && instr->opaque.is_pure && instr->opaque.is_settled && instr->num_operands;
+  bool is_invariant = folds && instr->opaque.is_pure && instr->opaque.is_static && instr->num_operands;
   for (int i = 0; i < instr->num_operands; i++) is_invariant &= ir_operand(instr, i)->is_invariant;
   ShapeQuery *query = !keeps_shape && is_worth_asking(instr) ? ask_shape_rule(b->module, instr) : NULL;
   for (int i = 0; i < instr->num_results; i++) {
@@ -281,6 +281,6 @@ Instr *ir_as_opaque(Module *module, Instr *instr) {
   opaque->opaque.op = kernel_find(str_of(standin.op));
   opaque->opaque.attrs = attrs;
   opaque->opaque.is_pure = true;
-  opaque->opaque.is_settled = true;
+  opaque->opaque.is_static = true;
   return module_is_sound(module) ? opaque : NULL;
 }

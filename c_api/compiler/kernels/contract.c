@@ -98,12 +98,12 @@ static Viewed as_matrices(Value *value, Fit fit) {
 
 static ProductSpec add_product(Lowering *lowering, const Instr *instr) {
   Viewed right = as_matrices(ir_operand(instr, 1), FIT_MATRIX);
-  const Dim *steps = right.strides + find_grid(&(Dims){0}, &right, 1).rank;
+  const Dim *strides = right.strides + find_grid(&(Dims){0}, &right, 1).rank;
   bool is_static =
-      dim_is_static(dims_count(right.value->shape)) && dim_is_static(steps[0]) && dim_is_static(steps[1]);
+      dim_is_static(dims_count(right.value->shape)) && dim_is_static(strides[0]) && dim_is_static(strides[1]);
   ProductSpec spec = {.columns = add_size(lowering, ir_dim(right.value, -1)),
-                      .row_step = add_size(lowering, steps[0]),
-                      .column_step = add_size(lowering, steps[1])};
+                      .row_step = add_size(lowering, strides[0]),
+                      .column_step = add_size(lowering, strides[1])};
   Shape matrix = SHAPE(1, dim_static(ir_dim(right.value, -2)), dim_static(ir_dim(right.value, -1)));
   if (is_static && dim_is_static(right.layout.offset))
     spec.format = choose_format(lowering, instr, &right.layout.base, &matrix);
@@ -128,21 +128,21 @@ static void lower_products(Lowering *lowering, Instr *first, Instr *last) {
   Dims leading = axes_before(left, 1);
   Dim rows = dims_count(&leading), depth = ir_dim(left, -1);
   Layout layout = layout_of(left);
-  Dim steps[2];
-  if (!layout_strides(&layout, &DIMS(rows, depth), steps) || dim_is(steps[1], 0) ||
-      dim_sample(steps[1]) < 0 || (needs_dense_rows && !dim_is(steps[1], 1))) {
-    if (!dim_is(depth, 1) || !layout_strides(&layout, &DIMS(rows, depth), steps)) {
+  Dim strides[2];
+  if (!layout_strides(&layout, &DIMS(rows, depth), strides) || dim_is(strides[1], 0) ||
+      dim_sample(strides[1]) < 0 || (needs_dense_rows && !dim_is(strides[1], 1))) {
+    if (!dim_is(depth, 1) || !layout_strides(&layout, &DIMS(rows, depth), strides)) {
       layout = layout_dense(left);
-      steps[0] = depth;
+      strides[0] = depth;
     }
-    steps[1] = DIM(1);
+    strides[1] = DIM(1);
   }
   spec->left =
       (Access){.input = add_input(lowering, layout.base), .offset = add_size(lowering, layout.offset)};
   spec->rows = add_size(lowering, rows);
   spec->depth = add_size(lowering, depth);
-  spec->row_step = add_size(lowering, steps[0]);
-  spec->depth_step = add_size(lowering, steps[1]);
+  spec->row_step = add_size(lowering, strides[0]);
+  spec->depth_step = add_size(lowering, strides[1]);
   spec->is_in_scan = first->parent->owner && first->parent->owner->opcode == IR_SCAN;
   if (spec->is_in_scan) spec->iteration = add_size(lowering, ir_dim(first->parent->arguments[0], 0));
 }

@@ -51,7 +51,7 @@ static void merge_with_earlier(Simplifier *simplifier, Instr *instr) {
 
 // Its operands may have become constants since it was built.
 static Value *simplify_opaque(Module *module, Instr *instr) {
-  bool is_invariant = instr->opaque.is_settled;
+  bool is_invariant = instr->opaque.is_static;
   for (int i = 0; i < instr->num_operands; i++) is_invariant &= ir_operand(instr, i)->is_invariant;
   Value *result = ir_result(instr);
   if (!is_invariant || result->is_invariant || instr->num_results > 1 || !dtype_is_plain(result->dtype))

@@ -83,8 +83,12 @@ static void run_band(const Chain *chain, int64_t image, int64_t band, int worker
                            : chain->input + (image * whole->input + lines.begin) * chain->input_line;
   Conv part = link->conv;
   part.window.batch = 1;
-  part.window.axes[HEIGHT_AXIS] = (WindowAxis){lines.end - lines.begin, height,          whole->taps,
-                                               whole->stride,           whole->dilation, lines.begin - first};
+  part.window.axes[HEIGHT_AXIS] = (WindowAxis){.input = lines.end - lines.begin,
+                                               .output = height,
+                                               .taps = whole->taps,
+                                               .stride = whole->stride,
+                                               .dilation = whole->dilation,
+                                               .padding = lines.begin - first};
   Output output = output_at(&chain->output, (image * whole->output + top) * width, 0);
   Output between = {chain->buffers + worker * chain->room + chain->input_room, part.groups, link->epilogue};
   bool is_first = !chain->links[LINK_BEFORE].host, is_last = !chain->links[LINK_AFTER].host;

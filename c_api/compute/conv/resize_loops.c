@@ -1,3 +1,4 @@
+// The vector loops that resize images: blends of two pixels, and weighted sums of many.
 #include "compute/conv/resize.h"
 #include "compute/simd/vector.h"
 

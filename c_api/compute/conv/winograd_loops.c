@@ -118,7 +118,7 @@ static bool windows_reach(const Patch *patch, int64_t height, int64_t width, flo
   return true;
 }
 
-// Every window holds one of the four middle pixels, so those settle most tiles.
+// Every window holds one of the four middle pixels, so those decide most tiles.
 SIMD_INLINE bool middle_reaches(const Patch *patch, float least) {
   if (patch->ys.begin > 2 || patch->xs.begin > 2 || patch->ys.end < 4 || patch->xs.end < 4) return false;
   const float *first = patch->image + (patch->corner + 2 * patch->line_step + 2 * patch->channels);

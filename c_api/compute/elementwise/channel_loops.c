@@ -1,3 +1,4 @@
+// The vector loops over rows whose parameters differ by channel, as in batch norm.
 #include "compute/elementwise/channels.h"
 #include "compute/simd/vector.h"
 

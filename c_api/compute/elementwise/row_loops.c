@@ -8,10 +8,10 @@ SIMD_INLINE Floats v_keep_first(Floats x, int64_t count, float filler) {
   return v_select(v_lane_numbers() < (int32_t)MIN(count, LANES), x, v_splat(filler));
 }
 
-typedef enum Term { PLAIN, PRODUCT, SQUARED_DEVIATION } Term;
+typedef enum Summand { PLAIN, PRODUCT, SQUARED_DEVIATION } Summand;
 
 // Up to `left` terms, then zeros.
-SIMD_INLINE Floats add_terms(Floats total, Term term, const float *a, const float *b, float mean,
+SIMD_INLINE Floats add_terms(Floats total, Summand term, const float *a, const float *b, float mean,
                              int64_t left) {
   Floats x = v_load_up_to(a, left);
   if (term == PLAIN) return total + x;
@@ -20,7 +20,7 @@ SIMD_INLINE Floats add_terms(Floats total, Term term, const float *a, const floa
   return v_fma(x, x, total);
 }
 
-SIMD_INLINE float sum_terms(Term term, const float *a, const float *b, float mean, int64_t count) {
+SIMD_INLINE float sum_terms(Summand term, const float *a, const float *b, float mean, int64_t count) {
   double total = 0;
   for (int64_t i = 0; i < count;) {
     int64_t end = MIN(i + SUM_BLOCK, count);

@@ -129,8 +129,11 @@ static void unpack_halves(const int64_t *parameters, const void *form, int64_t f
 static void unpack_int8(const int64_t *parameters, const void *form, int64_t first, int64_t count,
                         void *into) {
   const Int8Loops *loops = int8_loops();
-  const NarrowWeights weights = {after_header(form), NARROW_INT8, 1, parameters[KEY_DEPTH],
-                                 parameters[KEY_COLUMNS]};
+  const NarrowWeights weights = {.panels = after_header(form),
+                                 .format = NARROW_INT8,
+                                 .taps = 1,
+                                 .depth = parameters[KEY_DEPTH],
+                                 .columns = parameters[KEY_COLUMNS]};
   const Blocks blocks = blocks_of(weights.depth);
   const int64_t column_size = packed_column_size(&weights);
   bool is_transposed = parameters[KEY_COLUMN_STEP] != 1;
@@ -148,7 +151,8 @@ static void unpack_int8(const int64_t *parameters, const void *form, int64_t fir
 
 bool narrow_weights(const Host *host, NarrowFormat format, const WeightsSource *source, int64_t groups,
                     int64_t group_step, NarrowWeights *weights) {
-  *weights = (NarrowWeights){NULL, format, source->count, source->depth, source->columns};
+  *weights = (NarrowWeights){
+      .format = format, .taps = source->count, .depth = source->depth, .columns = source->columns};
   if (!format || !host->keep) return true;
   WeightsKey key = packing_key(source, PACKED_PANELS, groups);
   bool is_whole = key.unpack;

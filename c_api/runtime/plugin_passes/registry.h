@@ -19,7 +19,7 @@ typedef struct TFC_Pass {
   Status *(*optimize)(const struct TFC_Pass *pass, const GraphItem *item, StrBuilder *graph_def);
   Status *(*rewrite)(const struct TFC_Pass *pass, const char *name, Str function_def, StrBuilder *rewritten);
   void (*destroy)(struct TFC_Pass *pass);
-  bool no_folding, no_fusion;  // What an optimizer asks of the planner.
+  bool no_folding, no_fusion;  // What an optimizer asks of the compiler.
 } Pass;
 
 // If it succeeds, it takes the caller's reference.

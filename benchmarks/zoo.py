@@ -116,6 +116,7 @@ def encode(x: Any, width: int = 192, heads: int = 3, depth: int = 4) -> Any:
     # Converters would fold the default scale of 1 and shift of 0, which no trained model has.
     norm = functools.partial(
         layers.LayerNormalization,
+        epsilon=1e-6,  # ONNX Runtime fuses none above 1e-5.
         gamma_initializer=keras.initializers.RandomUniform(0.5, 1.5),
         beta_initializer="random_normal",
     )

@@ -202,7 +202,7 @@ def main() -> int:
         parser.error(f"the zoo has no {unknown[0]}; it has {', '.join(NAMES)}")
     if absent := [name for name in options.names if not (options.zoo / name / PORTS).exists()]:
         command = [sys.executable, HERE / "zoo.py", options.zoo, *absent]
-        subprocess.run(command, check=True, stdout=sys.stderr, env=os.environ | QUIET)
+        subprocess.run(list(map(str, command)), check=True, stdout=sys.stderr, env=os.environ | QUIET)
     programs = compiled_for_both("time_model.c")
     rows = {name: measure(programs, options.zoo / name, options) for name in options.names}
     print(table(rows), flush=True)

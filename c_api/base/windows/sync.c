@@ -76,7 +76,7 @@ Status *thread_start(Thread *thread, size_t stack_size, void *(*function)(void *
   if (!handle) {
     DWORD error = GetLastError();
     mem_free(start);
-    return fail(RESOURCE_EXHAUSTED, "Could not start a thread (error %ju)", error);
+    return fail(RESOURCE_EXHAUSTED, "Could not start a thread (error %lu)", error);
   }
   thread->handle = handle;
   ResumeThread(handle);

@@ -111,5 +111,5 @@ Status *fail_with_win32(DWORD error, const char *context) {
                  COUNT_OF(words), NULL);
   SCOPED(builder_free) StrBuilder text = {0};
   builder_add_wide(&text, words);
-  return fail(code_of(error), "%s; %.*s (error %ju)", context, STR_ARGS(str_trim(builder_str(&text))), error);
+  return fail(code_of(error), "%s; %.*s (error %lu)", context, STR_ARGS(str_trim(builder_str(&text))), error);
 }

@@ -379,6 +379,7 @@ LOOKALIKES = {
     "batches_of_a_broadcast_product": (HEADS, lambda x: tf.matmul(x, weights(2, 1, 10, 4))[:, 3:7]),
     "empty_slice_of_a_single_row": ((3, 1, 16), lambda x: tf.tanh(x)[:, 1:]),
     "product_without_columns": (ROWS, lambda x: tf.reshape(x[0] @ tf.transpose(x[0, :0]), [5, 3, 0])),
+    "product_without_depth": (ROWS, lambda x: tf.reshape(x[..., :0], [4, 0]) @ x[0, :0]),
     "real_transpose": (ROWS, lambda x: tf.transpose(x, [1, 0, 2]) * 1.0),
 }
 

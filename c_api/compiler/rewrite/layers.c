@@ -157,12 +157,18 @@ static Value *emit_reshaped_padding(Builder *b, Match *match) {
   return ir_pad(b, ir_reshape(b, match->values[NAME_X], &shape), padding);
 }
 
+// A reshape that keeps the last axis keeps the number of rows too, unless that axis is empty.
+static bool have_same_rows(const Dims *a, const Dims *b) {
+  return dim_same(dims_product(a, 0, a->rank - 1), dims_product(b, 0, b->rank - 1));
+}
+
 // Products of one operand can then be seen to be so.
 static Value *emit_whole_rows(Builder *b, Match *match) {
   const Value *flat = ir_operand(match->root, 0), *weights = ir_operand(match->root, 1);
   if (!ir_made_by(flat, IR_RESHAPE) || ir_rank(weights) != 2) return NULL;
   Value *x = ir_operand(flat->producer, 0);
   if (ir_rank(x) <= ir_rank(flat) || !dim_same(ir_dim(x, -1), ir_dim(flat, -1))) return NULL;
+  if (!have_same_rows(x->shape, flat->shape)) return NULL;
   return ir_contract(b, x, match->values[NAME_WEIGHTS]);
 }
 
@@ -174,8 +180,7 @@ static Value *emit_unflattened(Builder *b, Match *match) {
       !dim_same(shape.at[shape.rank - 1], ir_dim(weights, 1)))
     return NULL;
   shape.at[shape.rank - 1] = ir_dim(x, -1);
-  // With no columns, the reshape says nothing of the rows.
-  if (!dim_same(dims_count(&shape), dims_count(x->shape))) return NULL;
+  if (!have_same_rows(x->shape, &shape)) return NULL;
   return ir_contract(b, ir_reshape(b, x, &shape), weights);
 }
 

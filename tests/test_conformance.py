@@ -15,8 +15,10 @@ CASES = all_cases()
 
 @pytest.fixture(scope="module")
 def on_ours(our_library):
-    with Runner(our_library) as runner:
-        yield runner.run
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GRPC_VERBOSITY", "NONE")  # That log is the program's to silence, not the library's.
+        with Runner(our_library) as runner:
+            yield runner.run
 
 
 @pytest.fixture(scope="module")

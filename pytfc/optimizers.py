@@ -66,14 +66,15 @@ class Optimizer:
         self.iterations = Variable(0, DType.int64, name="iterations")
         # By the variable's id and the slot's name: the variable, and the slot.
         self._slots: dict[_SlotKey, tuple[Variable, Variable]] = {}
-        # The slots that came from a pickle, and that no step has used since.
-        self._unclaimed: dict[_SlotKey, None] = {}
+        # The slots that came from a pickle and that no step has used since, with their variables' old ids.
+        self._unclaimed: dict[_SlotKey, int] = {}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         # The variables are new objects, with other ids.
-        self._slots = {(id(pair[0]), name): pair for (_, name), pair in self._slots.items()}
-        self._unclaimed = dict.fromkeys(self._slots)
+        slots = self._slots.items()
+        self._unclaimed = {(id(pair[0]), name): old_id for (old_id, name), pair in slots}
+        self._slots = {(id(pair[0]), name): pair for (_, name), pair in slots}
         self._unclaimed_undecayed = self._undecayed
 
     @property
@@ -125,11 +126,18 @@ class Optimizer:
 
     def _claim(self, variable: Variable, name: str) -> Variable | None:
         """Takes over the slot of an unpickled copy of `variable`, for weights that were saved separately."""
-        for key in self._unclaimed:
-            if key[1] == name and _is_copy(self._slots[key][0], variable):
-                del self._unclaimed[key]
-                return self._slots.pop(key)[1]
-        return None
+        keys = [key for key in self._unclaimed if key[1] == name and _is_copy(self._slots[key][0], variable)]
+        keys = [key for key in keys if self._unclaimed[key] == id(variable)] or keys
+        if not keys:
+            return None
+        first, *others = (self._slots[key][1].numpy().tobytes() for key in keys)
+        if any(other != first for other in others):
+            raise ValueError(
+                f"The pickled optimizer has several variables with the name and value of {variable.name!r}, "
+                "and their states differ. Pickle it together with its variables, or use a Checkpoint"
+            )
+        del self._unclaimed[keys[0]]
+        return self._slots.pop(keys[0])[1]
 
     def _slot_names(self) -> Sequence[str]:
         raise NotImplementedError

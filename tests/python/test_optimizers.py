@@ -164,6 +164,16 @@ def test_a_checkpoint_refuses_what_would_lose_state(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_equal_variables_never_swap_their_pickled_states():
+    sgd, twins = pytfc.optimizers.SGD(1.0, momentum=0.5), [pytfc.Variable(1.0), pytfc.Variable(2.0)]
+    sgd.apply_gradients(zip([pytfc.tensor(1.0), pytfc.tensor(2.0)], twins, strict=True))
+    assert [twin.numpy() for twin in twins] == [0, 0]
+    restored = pickle.loads(pickle.dumps(sgd))
+    with pytest.raises(ValueError, match="states differ"):
+        restored.slot(pytfc.Variable(0.0), "velocity")
+    assert [restored.slot(twin, "velocity").numpy() for twin in reversed(twins)] == [-2, -1]
+
+
 def test_decay_and_its_exceptions_survive_separate_pickles():
     adam, weights = optimizers.AdamW(0.1, 0.5), [pytfc.Variable(value) for value in (1.0, 2.0)]
     adam.exclude_from_weight_decay([weights[1]])

@@ -31,7 +31,9 @@ def repeat(count, body, state, keeps_shapes=True):
     shapes = [value.shape if keeps_shapes else tf.TensorShape([None] * value.shape.rank) for value in state]
 
     def step(i, *values):
-        results = body(i, *values)
+        results, graph = body(i, *values), tf.compat.v1.get_default_graph()
+        if graph.building_function:  # A tensor from outside has a shape of its own in here.
+            results = [graph.capture(result) for result in results]
         for result, shape in zip(results, shapes, strict=True):
             result.set_shape(shape)
         return [i + 1, *results]

@@ -18,6 +18,10 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_compile_options(-fwrapv -fno-strict-aliasing -fno-math-errno -ffunction-sections -fdata-sections
   -Wall -Wextra -Wshadow -Wvla $<$<COMPILE_LANGUAGE:C>:-Wmissing-prototypes>
   -Wno-unused-parameter -Wno-missing-field-initializers $<$<BOOL:${TFC_WERROR}>:-Werror>)
+# GCC clears and copies structs with `rep` instructions, which are slow to start.
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  add_compile_options(-mstringop-strategy=libcall)
+endif()
 add_compile_definitions(_GNU_SOURCE)
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/../include ${PROJECT_BINARY_DIR}/generated)
 

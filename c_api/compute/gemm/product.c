@@ -237,7 +237,7 @@ void product_run(const Product *product, int threads) {
   int64_t rows = count_rows(product), columns = product->weights.columns,
           depth = segments->count * segments->length;
   if (!rows || !columns) return;
-  threads = threads_worth_using(threads, count_cycles(product, loops));
+  if (threads > 1) threads = threads_worth_using(threads, count_cycles(product, loops));
   if (threads == 1 && rows <= STRIP_CAPACITY && depth * columns <= 2 * loops->block_floats) {
     Strip strip;  // Not zeroed, as this path is for products that take a fraction of a microsecond.
     strip.count = (int)rows;
@@ -277,8 +277,8 @@ static void run_all_tasks(void *context, int64_t begin, int64_t end, int worker)
 void products_run(const Product *products, int count, int threads) {
   const ProductLoops *loops = ISA_PICK(product_loops);
   double cycles = 0;
-  for (int i = 0; i < count; i++) cycles += count_cycles(&products[i], loops);
-  threads = threads_worth_using(threads, cycles);
+  for (int i = 0; threads > 1 && i < count; i++) cycles += count_cycles(&products[i], loops);
+  if (threads > 1) threads = threads_worth_using(threads, cycles);
   if (threads == 1) {
     for (int i = 0; i < count; i++) product_run(&products[i], 1);
     return;

@@ -4,11 +4,11 @@ static void *lend_scratch(const Host *host, int64_t count, size_t size) {
   return op_scratch(((const OpHost *)host)->ctx, count, size);
 }
 
-static FormKey form_key(const WeightsKey *key, int64_t first) {
-  FormKey form = {.kind = key->kind, .first = first};
-  _Static_assert(sizeof form.parameters == sizeof key->parameters, "the keys are alike");
-  memcpy(form.parameters, key->parameters, sizeof form.parameters);
-  return form;
+static void set_form_key(FormKey *form, const WeightsKey *key, int64_t first) {
+  _Static_assert(sizeof form->parameters == sizeof key->parameters, "the keys are alike");
+  form->kind = key->kind;
+  memcpy(form->parameters, key->parameters, sizeof form->parameters);
+  form->first = first;
 }
 
 static const float *read_tensor(const Host *host) { return ((const OpHost *)host)->tensor->data; }
@@ -17,7 +17,8 @@ static const float *read_tensor(const Host *host) { return ((const OpHost *)host
 static const void *keep_with_tensor(const Host *host, const WeightsKey *key, size_t size, FillFunction fill,
                                     void *context) {
   const Tensor *tensor = ((const OpHost *)host)->tensor;
-  FormKey wanted = form_key(key, (char *)tensor->data - tensor->buffer->data);
+  FormKey wanted;
+  set_form_key(&wanted, key, (char *)tensor->data - tensor->buffer->data);
   const TensorForm *found = forms_find(&tensor->buffer->forms, &wanted);
   if (found) return found->data;
   if (key->is_optional && !forms_allow_optional(size)) return NULL;
@@ -54,7 +55,8 @@ static const float *read_weight(const Host *host) {
 static const void *keep_with_weight(const Host *host, const WeightsKey *key, size_t size, FillFunction fill,
                                     void *context) {
   WeightHost *owner = (WeightHost *)host;
-  FormKey wanted = form_key(key, owner->first);
+  FormKey wanted;
+  set_form_key(&wanted, key, owner->first);
   bool is_whole = !owner->first && key->count == shape_count(&owner->weight->shape);
   FormMaker maker = {.size = size,
                      .fill = fill,

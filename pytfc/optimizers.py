@@ -130,8 +130,9 @@ class Optimizer:
         keys = [key for key in keys if self._unclaimed[key] == id(variable)] or keys
         if not keys:
             return None
-        first, *others = (self._slots[key][1].numpy().tobytes() for key in keys)
-        if any(other != first for other in others):
+        with _scope.changed(graph=None, observers=()):
+            states = {self._slots[key][1].numpy().tobytes() for key in keys}
+        if len(states) > 1:
             raise ValueError(
                 f"The pickled optimizer has several variables with the name and value of {variable.name!r}, "
                 "and their states differ. Pickle it together with its variables, or use a Checkpoint"

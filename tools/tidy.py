@@ -11,6 +11,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 WORK = ROOT / "build/package"
 CLANG_TIDY = Path(sysconfig.get_path("scripts")) / "clang-tidy"
+GCC_ONLY = "-mstringop-strategy=libcall"  # Clang refuses it.
 
 # For the programs that CMake does not build: examples, tests and the Python extension.
 FOLDERS = [ROOT / "include", ROOT / "c_api", WORK / "cmake/generated", WORK / "extension"]
@@ -18,7 +19,9 @@ FLAGS = ["-D_GNU_SOURCE", "-isystem", sysconfig.get_path("include"), *(f"-I{path
 
 
 def main() -> int:
-    database = json.loads((WORK / "cmake/compile_commands.json").read_text())
+    commands = (WORK / "cmake/compile_commands.json").read_text().replace(GCC_ONLY, "")
+    (WORK / "compile_commands.json").write_text(commands)
+    database = json.loads(commands)
     built = {Path(entry["file"]) for entry in database}
 
     def check(path: Path) -> bool:
@@ -27,7 +30,7 @@ def main() -> int:
             return True
         if path not in built and path.is_relative_to(ROOT / "c_api/base"):
             return True  # It is for another system, whose build takes warnings as errors.
-        flags = ["-p", str(WORK / "cmake")] if path in built else ["--", *FLAGS]
+        flags = ["-p", str(WORK)] if path in built else ["--", *FLAGS]
         command = [str(CLANG_TIDY), "--quiet", "--extra-arg=-w", str(path), *flags]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         if result.returncode:

@@ -103,15 +103,6 @@ typedef struct Filter {
   const float *packed;
 } Filter;
 
-static WeightsSource forward_source(const Conv *conv) {
-  return (WeightsSource){.count = window_taps(&conv->window),
-                         .depth = conv->group_inputs,
-                         .columns = conv->group_outputs,
-                         .matrix_step = conv->group_inputs * conv_outputs(conv),
-                         .row_step = conv_outputs(conv),
-                         .column_step = 1};
-}
-
 // The taps in reverse order, each transposed.
 static WeightsSource backward_source(const Conv *conv) {
   WeightsSource source = forward_source(conv);

@@ -15,6 +15,16 @@ static inline Conv reversed_conv(const Conv *conv) {
   return reversed;
 }
 
+// The filter of the first group, without its data.
+static inline WeightsSource forward_source(const Conv *conv) {
+  return (WeightsSource){.count = window_taps(&conv->window),
+                         .depth = conv->group_inputs,
+                         .columns = conv->group_outputs,
+                         .matrix_step = conv->group_inputs * conv_outputs(conv),
+                         .row_step = conv_outputs(conv),
+                         .column_step = 1};
+}
+
 // A convolution of one group as a product that lacks only its output. Its rows are images, planes, lines and
 // pixels.
 MUST_USE bool conv_as_product(const Host *host, const Conv *conv, const float *input, Product *product);

@@ -194,23 +194,14 @@ static bool prefers_winograd(const Conv *conv, bool is_backward) {
   return !isa_has_byte_dots() && winograd_pays(&one_image, true);
 }
 
-static WeightsSource source_of(const Conv *conv) {
-  return (WeightsSource){.count = window_taps(&conv->window),
-                         .depth = conv->group_inputs,
-                         .columns = conv->group_outputs,
-                         .matrix_step = conv->group_inputs * conv_outputs(conv),
-                         .row_step = conv_outputs(conv),
-                         .column_step = 1};
-}
-
 bool narrow_filter(const Host *host, NarrowFormat format, const Conv *conv, NarrowWeights *weights) {
-  WeightsSource source = source_of(conv);
+  WeightsSource source = forward_source(conv);
   return narrow_weights(host, format, &source, conv->groups, conv->group_outputs, weights);
 }
 
 bool narrow_conv(const Host *host, NarrowFormat format, const Conv *conv, bool is_backward,
                  const float *input, const Output *output) {
-  WeightsSource source = source_of(conv);
+  WeightsSource source = forward_source(conv);
   if (is_backward) {
     SWAP(source.depth, source.columns);
     SWAP(source.row_step, source.column_step);

@@ -24,7 +24,7 @@ typedef struct Method {
   bool packs;
 } Method;
 
-// PackingRequest pays when the result is kept, or used for many rows.
+// Packing pays when the result is kept, or used for many rows.
 static Method choose_method(const Matmul *m, bool constant) {
   int lanes = ISA_PICK(product_loops)->lanes;
   bool can_dot = m->a.column_step == 1, has_columns = m->b.row_step == 1;

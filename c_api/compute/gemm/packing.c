@@ -1,4 +1,4 @@
-// PackingJob the right operand of a product, and getting it back.
+// Packing the right operand of a product, and getting it back.
 #include <string.h>
 
 #include "base/memory.h"

@@ -28,6 +28,6 @@ foreach(name ${other_names})
 endforeach()
 
 foreach(name tensorflow ${other_names})
-  target_link_options(${name} PRIVATE LINKER:--version-script=${package_dir}/versions.map)
+  target_link_options(${name} PRIVATE -Wl,--version-script=${package_dir}/versions.map)
   set_property(TARGET ${name} APPEND PROPERTY LINK_DEPENDS ${package_dir}/versions.map)
 endforeach()

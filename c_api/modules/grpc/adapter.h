@@ -31,6 +31,7 @@ grpc_byte_buffer *buffer_of(const RpcMessage *message);
 bool run_batch(RpcCall *call, const grpc_op *ops, size_t count, CancelCheck poll, Status **failure);
 void await_end(RpcCall *call, const grpc_op *op);  // Starts that batch.
 Status *status_of_call(const RpcCall *call);
+Status *status_with_cause(const RpcCall *call, const char *address);  // For a call that went out.
 Status *take_buffer(grpc_byte_buffer *buffer, StrBuilder *into);
 grpc_arg integer_argument(const char *name, int value);
 

@@ -40,12 +40,17 @@ static void channel_free(RpcChannel *channel) {
   host->mem_free(channel);
 }
 
+// The caller holds the mutex.
+static void renew_if_failed(RpcChannel *channel) {
+  if (grpc_channel_check_connectivity_state(channel->channel, 0) == GRPC_CHANNEL_TRANSIENT_FAILURE)
+    connect_afresh(channel);
+}
+
 static RpcCall *call_start(RpcChannel *channel, const char *method) {
   RpcCall *call = call_new();
   if (!call) return NULL;
   pthread_mutex_lock(&channel->mutex);
-  if (grpc_channel_check_connectivity_state(channel->channel, 0) == GRPC_CHANNEL_TRANSIENT_FAILURE)
-    connect_afresh(channel);
+  renew_if_failed(channel);
   call->call = grpc_channel_create_call(channel->channel, NULL, GRPC_PROPAGATE_DEFAULTS, call->queue,
                                         grpc_slice_from_static_string(method), NULL,
                                         gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
@@ -72,10 +77,16 @@ static Status *call_once(RpcChannel *channel, const char *method, const RpcMessa
                    receive_status(call)};
   Status *status = OK;
   run_batch(call, ops, COUNT_OF(ops), poll, &status);
-  if (!status) status = status_of_call(call);
+  if (!status) status = status_with_cause(call, channel->address);
   if (!status)
     status = call->received ? take_buffer(TAKE(call->received), reply)
                             : host->fail(INTERNAL, "The peer gave no reply");
+  // An older gRPC would try again by itself, and give that attempt's failure to a much later call.
+  if (call->code == GRPC_STATUS_UNAVAILABLE) {
+    pthread_mutex_lock(&channel->mutex);
+    renew_if_failed(channel);
+    pthread_mutex_unlock(&channel->mutex);
+  }
   module.call_free(call);
   return status;
 }

@@ -59,7 +59,9 @@ Sym *cast(Grad *g, Sym *x, DType dtype) {
   return x->dtype == dtype ? x : OP_WITH("Cast", WITH(TYPE_ATTR("DstT", dtype)), x);
 }
 
-Sym *conjugate(Grad *g, Sym *x) { return dtype_in(x->dtype, COMPLEX_TYPES) ? OP("Conj", x) : x; }
+Sym *conjugate(Grad *g, Sym *x) {
+  return dtype_in(x->dtype, COMPLEX_TYPES | TYPE(VARIANT)) ? OP("Conj", x) : x;
+}
 
 static bool have_same_shape(const Sym *a, const Sym *b) {
   return has_known_shape(a) && has_known_shape(b) && shape_equal(&a->shape, &b->shape);

@@ -198,6 +198,9 @@ def test_pooling():
     check_gradient("MaxPoolV2", images, window["ksize"], window["strides"], padding="SAME")
     for whole in (False, True):
         check_gradient("MaxPoolWithArgmax", images, include_batch_in_index=whole, **window)
+    fractional = {"pooling_ratio": [1, 1.5, 1.3, 1], "overlapping": True, "deterministic": True, "seed": 1}
+    for op in ("FractionalAvgPool", "FractionalMaxPool"):
+        check_gradient(op, real(2, 8, 7, 2), **fractional, skip=["second", "forward"])
     check_gradient(
         "Dilation2D",
         images,

@@ -194,6 +194,7 @@ def test_general_eigenvalues():
         theirs = on_stock(Op("Eig", matrices, Tout=c128))[0]
         np.testing.assert_allclose(abs(values), np.sort(abs(theirs)), rtol=1e-12)
     refuse("Eig", rand(f64, 2, 3), Tout=c128)
+    refuse("Eig", rand(f32, 2, 2), Tout=c128)
 
 
 @pytest.mark.parametrize("side", [1, 2, 7])
@@ -212,3 +213,12 @@ def test_bands(side):
     check("TridiagonalSolve", *singular)
     assert np.isfinite(on_ours(Op("TridiagonalSolve", *singular, perturb_singular=True))[0]).all()
     refuse("TridiagonalSolve", rand(f64, 2, side), singular[1])
+
+
+@pytest.mark.parametrize("lower", [False, True])
+def test_a_singular_band_is_refused_only_at_the_start_of_a_batch(lower):
+    bands = np.ones((2, 2, 3))
+    bands[0, 0 if lower else 1, 2 if lower else 0] = 0
+    refuse("BandedTriangularSolve", bands, rand(f64, 2, 3, 1), lower=lower)
+    results = on_ours(Op("BandedTriangularSolve", bands[::-1].copy(), rand(f64, 2, 3, 1), lower=lower))[0]
+    assert [np.isfinite(result).all() for result in results] == [True, False]

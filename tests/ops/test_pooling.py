@@ -185,3 +185,43 @@ def test_patches():
     refuse("ExtractImagePatches", x[0], **attrs)
     refuse("ExtractImagePatches", x, **attrs | {"ksizes": spatial(7, 1)})
     refuse("ExtractImagePatches", x, **attrs | {"ksizes": [1, 1, 1, 2]})
+
+
+FRACTIONAL = {"pooling_ratio": spatial(1.44, 2.3), "deterministic": True, "seed": 5, "seed2": 9}
+
+
+@pytest.mark.parametrize("overlapping", [False, True])
+@pytest.mark.parametrize("pseudo_random", [False, True])
+def test_fractional(pseudo_random, overlapping):
+    attrs = FRACTIONAL | {"pseudo_random": pseudo_random, "overlapping": overlapping}
+    for dtype in dtypes("FractionalMaxPool"):
+        images = rng.integers(-50, 50, (2, pick(7, 16, 29), pick(7, 10, 23), 3)).astype(dtype)
+        check("FractionalAvgPool", images, **attrs, **SUMS)
+        maxima, *edges = check("FractionalMaxPool", images, **attrs)
+        gradient = rng.integers(-50, 50, maxima.shape).astype(dtype)
+        check("FractionalMaxPoolGrad", images, maxima, gradient, *edges, overlapping=overlapping)
+        check(
+            "FractionalAvgPoolGrad", i64.type(images.shape), gradient, *edges, overlapping=overlapping, **SUMS
+        )
+
+
+def test_fractional_windows_change_unless_deterministic():
+    images = rand(f32, 1, 90, 90, 1)
+    draws = [on_ours(Op("FractionalMaxPool", images, pooling_ratio=spatial(1.5, 1.5)))[1] for _ in range(2)]
+    assert not np.array_equal(*draws)
+    assert all(sorted(np.diff(edges)) == [1] * 30 + [2] * 30 for edges in draws)
+
+
+def test_fractional_mistakes():
+    images = rand(f32, 1, 6, 6, 2)
+    for ratios in [1, 0.5, 1, 1], [1, 7, 1, 1], [1, 2, 2, 2], [1, 2, 2, 1, 1]:
+        refuse("FractionalMaxPool", images, pooling_ratio=ratios)
+    refuse("FractionalAvgPool", images[0], **FRACTIONAL)
+    refuse("FractionalAvgPool", images, **FRACTIONAL | {"deterministic": False})
+    gradient, edges = rand(f32, 1, 2, 2, 2), i64.type([0, 3, 6])
+    for wrong in [0, 3], [-1, 3, 6], [0, 3, 7], [3, 3, 6]:
+        shape = i64.type(images.shape)
+        assert on_ours(Op("FractionalAvgPoolGrad", shape, gradient, edges, i64.type(wrong)))[0] == 3
+        assert (
+            on_ours(Op("FractionalMaxPoolGrad", images, gradient, gradient, i64.type(wrong), edges))[0] == 3
+        )

@@ -217,6 +217,7 @@ def test_ctc_loss():
         agree("CTCLoss", rand(f32, 5, 1, 4), [[0, 0], [0, 1]], bad, [5], tol=16)
     agree("CTCLoss", rand(f32, 5, 2, 4), [[0, 0]], [1], [5, 5], tol=16)
     refuse("CTCLoss", rand(f32, 5, 1, 4), [[1, 0]], [1], [5])
+    refuse("CTCLoss", rand(f32, 5, 0, 4), rand(i64, 0, 2), rand(i32, 0), rand(i32, 0))
 
 
 def test_ctc_decoders():

@@ -7,6 +7,8 @@ import pytest
 import tensorflow as tf
 from tensorflow import raw_ops
 
+import pytfc
+from pytfc import errors, ops
 from support.twins import Twins, normal, v1
 
 
@@ -180,3 +182,14 @@ def test_critical_section():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: twins.run(step), range(100)))
     assert twins.run(value) == 100
+
+
+def test_consuming_a_lock_frees_its_mutex_once():
+    with pytfc.Context(timeout=1).as_default():
+        mutex = ops.MutexV2()
+        first = ops.MutexLock(mutex)
+        ops.ConsumeMutexLock(first)
+        with ops.MutexLock(mutex):
+            first.close()
+            with pytest.raises(errors.DeadlineExceededError):
+                ops.MutexLock(mutex)

@@ -36,6 +36,13 @@ static void route_gradient(Grad *g, bool to_maxima) {
 static void max_gradient_rule(Grad *g) { route_gradient(g, true); }
 static void max_second_gradient_rule(Grad *g) { route_gradient(g, false); }
 
+static void fractional_max_rule(Grad *g) {
+  DX(0) = ALIKE("FractionalMaxPoolGrad", X(0), Y(0), DY(0), Y(1), Y(2));
+}
+static void fractional_average_rule(Grad *g) {
+  DX(0) = ALIKE("FractionalAvgPoolGrad", cast(g, shape_of(g, X(0)), DT_INT64), DY(0), Y(1), Y(2));
+}
+
 static void max_with_places_rule(Grad *g) {
   Sym *places = cast(g, Y(1), DT_INT32);
   if (!attr_bool(g->attrs, "include_batch_in_index")) {
@@ -179,11 +186,12 @@ RULE_FAMILY(image_rules,  //
             {"MaxPoolGradGrad", max_second_gradient_rule, FIRST_TWO},
             {"MaxPoolGradGradV2", max_second_gradient_rule, FIRST_TWO, PLANAR_BY_INPUTS},
             {"MaxPool3DGradGrad", max_second_gradient_rule, FIRST_TWO, SPATIAL},
-            {"MaxPoolWithArgmax", max_with_places_rule}, {"Dilation2D", dilation_rule, KEEPS_INPUTS},
-            {"ExtractImagePatches", moved_elements_rule}, {"ExtractVolumePatches", moved_elements_rule},
-            {"ResizeNearestNeighbor", nearest_rule}, {"ResizeNearestNeighborGrad", nearest_gradient_rule},
-            {"ResizeBilinear", resize_rule}, {"ResizeBicubic", resize_rule, 0, true},
-            {"ResizeBilinearGrad", resize_gradient_rule},
+            {"FractionalMaxPool", fractional_max_rule, BOTH_ENDS},
+            {"FractionalAvgPool", fractional_average_rule}, {"MaxPoolWithArgmax", max_with_places_rule},
+            {"Dilation2D", dilation_rule, KEEPS_INPUTS}, {"ExtractImagePatches", moved_elements_rule},
+            {"ExtractVolumePatches", moved_elements_rule}, {"ResizeNearestNeighbor", nearest_rule},
+            {"ResizeNearestNeighborGrad", nearest_gradient_rule}, {"ResizeBilinear", resize_rule},
+            {"ResizeBicubic", resize_rule, 0, true}, {"ResizeBilinearGrad", resize_gradient_rule},
             {"ResizeBicubicGrad", resize_gradient_rule, 0, true},
             {"ScaleAndTranslate", scale_rule, TRANSFORM},
             {"ScaleAndTranslateGrad", scale_gradient_rule, TRANSFORM},

@@ -13,6 +13,7 @@ typedef struct ObjectType {
   // For variants that gradients flow through; else NULL. Each gives a new reference.
   Status *(*zeros_like)(const Object *object, Object **result);
   Status *(*add)(const Object *a, const Object *b, Object **result);
+  Status *(*conjugate)(const Object *object, Object **result);
 } ObjectType;
 
 struct Object {

@@ -126,6 +126,9 @@ static Status *solve_band(Algebra *algebra) {
   DenseMatrix b = matrix_load(algebra, 1);
   bool is_lower = attr_bool(algebra->ctx->attrs, "lower");
   bool flips = attr_bool(algebra->ctx->attrs, "adjoint");
+  // TensorFlow looks only at the first matrix of a batch. The others give infinities.
+  for (int i = 0; algebra->index == 0 && i < bands.columns; i++)
+    REQUIRE(COMPLEX_AT(bands, is_lower ? 0 : bands.rows - 1, i) != 0, "Input matrix is not invertible.");
   int step = is_lower != flips ? 1 : -1;
   for (int done = 0, i = step > 0 ? 0 : b.rows - 1; done < b.rows; done++, i += step) {
     for (int distance = MIN(done, bands.rows - 1); distance >= 0; distance--) {

@@ -2,6 +2,7 @@
 #include <complex.h>
 #include <math.h>
 
+#include "core/op/run_time_checks.h"
 #include "ops/linalg/matrices.h"
 
 static Status *shape_qr(OpContext *ctx) {
@@ -87,6 +88,14 @@ static Status *decompose_eigen(Algebra *algebra) {
   TRY(algebra->lapack->eigen(&a, algebra->values, wanted));
   values_store(algebra, 0, DT_DOUBLE, algebra->values, a.rows);
   if (wanted) matrix_store(algebra, 1, &a, false);
+  return OK;
+}
+
+static Status *shape_general_eigen(OpContext *ctx) {
+  DType wanted = dtype_in(IN(0)->dtype, TYPE(FLOAT) | TYPE(COMPLEX64)) ? DT_COMPLEX64 : DT_COMPLEX128;
+  TRY(shape_eigen(ctx));
+  REQUIRE_AT_RUN_TIME(OUT(0)->dtype == wanted, "Invalid output dtype: the eigenvalues of %s matrices are %s",
+                      dtype_name(IN(0)->dtype), dtype_name(wanted));
   return OK;
 }
 
@@ -196,6 +205,6 @@ OP_FAMILY(decomposition_ops,  //
           MATRIX_OP("Qr", shape_qr, 2, decompose_qr, fill_empty_qr),
           MATRIX_OP("Svd", shape_svd, 1, decompose_svd, fill_empty_svd),
           MATRIX_OP("SelfAdjointEigV2", shape_eigen, 1, decompose_eigen),
-          MATRIX_OP("Eig", shape_eigen, 1, decompose_general, .works_in_complex = true),
+          MATRIX_OP("Eig", shape_general_eigen, 1, decompose_general, .works_in_complex = true),
           MATRIX_OP("Lu", shape_factors, 2, decompose_lu),
           MATRIX_OP("MatrixSquareRoot", shape_factors, 2, find_square_root, .works_in_complex = true));

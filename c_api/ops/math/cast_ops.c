@@ -133,6 +133,16 @@ static Status *run_with_parts(OpContext *ctx) {
   return run_elementwise(ctx);
 }
 
+static Status *run_conjugate(OpContext *ctx) {
+  if (IN(0)->dtype != DT_VARIANT) return run_elementwise(ctx);
+  for (int64_t i = 0; i < tensor_count(IN(0)); i++) {
+    const Object *object = *(Object **)tensor_at(IN(0), i);
+    REQUIRE(object && object->type->conjugate, "Of variants, only sparse matrices have a conjugate");
+    TRY(object->type->conjugate(object, tensor_at(OUT(0), i)));
+  }
+  return OK;
+}
+
 OP_FAMILY(cast_ops,  //
           {"Cast", shape_cast, run_cast, .flags = OP_OWN_OUTPUTS},
           {"Real", shape_unchanged, run_with_parts, COMPLEX_TYPES, .data = &real_part},
@@ -140,4 +150,4 @@ OP_FAMILY(cast_ops,  //
           {"Angle", shape_unchanged, run_with_parts, COMPLEX_TYPES, .data = &phase},
           {"ComplexAbs", shape_unchanged, run_with_parts, COMPLEX_TYPES, .data = &modulus},
           {"Complex", shape_broadcast_inputs, run_with_parts, WIDE_FLOAT_TYPES, .data = &from_parts},
-          UNARY_ROW("Conj", conjugate, COMPLEX_TYPES));
+          {"Conj", shape_unchanged, run_conjugate, COMPLEX_TYPES | TYPE(VARIANT), .data = &conjugate});

@@ -19,6 +19,7 @@ static Status *shape_loss(OpContext *ctx) {
   TRY(require_rank(ctx, 2, 1));
   *OUT_SHAPE(0) = SHAPE(OUT_SHAPE(1)->dims[1]);
   TRY(require_shape(ctx, 1, &SHAPE(tensor_dim(IN(2), 0), UNKNOWN)));
+  REQUIRE_AT_RUN_TIME(OUT_SHAPE(0)->dims[0], "batch_size must not be 0");
   return at_run_time(require_shape(ctx, 1, &SHAPE(UNKNOWN, 2)));
 }
 

@@ -202,7 +202,8 @@ static Status *shape_gather(OpContext *ctx) {
 static Status *concat_element_shape(OpContext *ctx, Shape *shape) {
   *shape = *attr_shape(ctx->attrs, "element_shape");
   if (ctx->num_inputs > 1) TRY(partial_shape_from_input(ctx, 1, shape));
-  REQUIRE(shape->rank != 0, "Concat requires elements to be at least vectors, found scalars instead.");
+  REQUIRE_AT_RUN_TIME(shape->rank != 0,
+                      "Concat requires elements to be at least vectors, found scalars instead.");
   return OK;
 }
 

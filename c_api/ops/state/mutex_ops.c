@@ -1,4 +1,4 @@
-// The mutexes of critical sections. One is held for as long as the variant that locking gave is alive.
+// The mutexes of critical sections. One is held until the variant that locking gave is consumed or freed.
 #include "core/op/kernel.h"
 
 typedef struct SharedMutex {
@@ -12,11 +12,11 @@ static const ObjectType mutex_type = {"mutex", sizeof(SharedMutex), resource_des
 
 typedef struct Hold {
   Object object;
-  SharedMutex *mutex;
+  SharedMutex *_Atomic mutex;
 } Hold;
 
-static void hold_destroy(Object *object) {
-  SharedMutex *mutex = ((Hold *)object)->mutex;
+static void hold_end(Object *object) {
+  SharedMutex *mutex = atomic_exchange(&((Hold *)object)->mutex, NULL);
   if (!mutex) return;
   mutex_lock(&mutex->guard);
   mutex->is_held = false;
@@ -25,7 +25,7 @@ static void hold_destroy(Object *object) {
   object_release(mutex);
 }
 
-static const ObjectType hold_type = {"mutex lock", sizeof(Hold), hold_destroy};
+static const ObjectType hold_type = {"mutex lock", sizeof(Hold), hold_end};
 
 static Status *prepare_handle(Kernel *kernel, void *state) {
   return kernel_resource(kernel, false, &mutex_type, NULL, NULL, state);
@@ -53,10 +53,12 @@ static Status *run_lock(OpContext *ctx) {
   return OK;
 }
 
-// It only keeps the variant alive until its own turn has come.
 static Status *run_consume(OpContext *ctx) {
+  Hold *hold = NULL;
   TRY(require_rank(ctx, 0, 0));
-  return tensor_object(IN(0), &hold_type, &(Hold *){NULL});
+  TRY(tensor_object(IN(0), &hold_type, &hold));
+  hold_end(&hold->object);
+  return OK;
 }
 
 OP_FAMILY(mutex_ops,  //

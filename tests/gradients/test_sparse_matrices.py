@@ -1,4 +1,4 @@
-"""Matrices of compressed sparse rows, which "SparseTensorToCSRSparseMatrix" makes and "CSRSparseMatrixToDense" reads."""
+"""Matrices of compressed sparse rows: "SparseTensorToCSRSparseMatrix" to "CSRSparseMatrixToDense"."""
 
 import numpy as np
 import pytest

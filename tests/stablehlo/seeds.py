@@ -4,7 +4,6 @@ import sys
 from pathlib import Path
 
 from jax.interpreters import mlir
-from jaxlib.mlir.dialects import stablehlo
 
 from stablehlo.modules import exported, serialized
 from stablehlo.programs import PROGRAMS, describe
@@ -13,12 +12,11 @@ from stablehlo.texts import TEXTS
 
 def main(folder):
     for name in PROGRAMS:
-        # Locations would be most of each file.
+        program = exported(*describe(name))
         with mlir.make_ir_context():
-            text = exported(*describe(name)).mlir_module(False).operation.get_asm(enable_debug_info=False)
-        (folder / name).write_bytes(
-            stablehlo.serialize_portable_artifact_str(text, stablehlo.get_current_version())
-        )
+            text = program.mlir_module(False).operation.get_asm(enable_debug_info=False)
+        # Locations would be most of each file. Only JAX can write the attributes of its partitioner.
+        (folder / name).write_bytes(program.mlir_module_serialized if "#sdy." in text else serialized(text))
     for name, (text, _, _) in TEXTS.items():
         for version in "0.9.0", "0.14.0", None:
             (folder / f"{name}-{version}").write_bytes(serialized(text, version))

@@ -74,8 +74,9 @@ def recursion():
 
     session = pytfc.Session(pytfc.Graph.from_graph_def(COUNTDOWN))
     assert session.run("result:0", {"n:0": 3}) == -1
-    with pytest.raises(ResourceExhaustedError, match="stack"):
-        session.run("result:0", {"n:0": 900})
+    # Wine gives every thread at least 1 MB, in which the limit on calls can come first.
+    with pytest.raises(ResourceExhaustedError, match="stack|1000" if libraries.ON_WINDOWS else "stack"):
+        session.run("result:0", {"n:0": 2**30})
 
 
 def nested_calls():

@@ -109,7 +109,8 @@ def test_text_graphs_as_people_save_them(tmp_path, name, encoding):
 
 
 def test_the_paths_that_people_give(copy, tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
+    for name in "HOME", "USERPROFILE":
+        monkeypatch.setenv(name, str(tmp_path))
     for path in (
         copy / "saved_model.pb",
         copy / "variables",

@@ -13,6 +13,7 @@ import pytfc
 from pytfc import ops
 from pytfc.cli import main
 from support.programs import with_stock
+from support.values import assert_close
 
 MAKER = Path(__file__).with_name("stock_models.py")
 NAMES = re.findall(r"@maker\ndef (\w+)", MAKER.read_text())
@@ -34,7 +35,7 @@ def assert_same(ours, stocks):
     for key, expected in stocks.items():
         if expected.dtype.kind == "f" and expected.size:
             assert np.ptp(expected) > 1e-3, "such a result would say little"
-            np.testing.assert_allclose(ours[key], expected, atol=1e-4 * np.abs(expected).max(), strict=True)
+            assert_close(ours[key], expected, atol=1e-4 * np.abs(expected).max())
         else:
             np.testing.assert_array_equal(ours[key], expected, strict=True)
 

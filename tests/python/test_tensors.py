@@ -17,6 +17,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import pytfc
 from pytfc import errors, ops
 from python.memory import aligned
+from support.values import assert_close
 
 NUMBERS = ["bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float16"]
 NUMBERS += ["float32", "float64", "complex64", "complex128", ml_dtypes.bfloat16]
@@ -45,7 +46,7 @@ def test_every_type_and_layout_comes_back(make, dtype):
         (1.5, "float32"), (1, "int32"), (2**40, "int64"), (True, "bool"), (1j, "complex64"),
         ([1, 2.5], "float32"), ([], "float32"), (range(3), "int32"), (np.float64(1), "float64"),
         ([np.ones(2), np.ones(2)], "float64"), (np.array([1, 2], ">i2"), "int16"),
-        (np.array([1, 2], object), "int64"),
+        (np.array([1, 2**40], object), "int64"),
     ],
 )  # fmt: skip
 def test_the_type_of_a_value(value, dtype):
@@ -85,7 +86,9 @@ def test_memory_is_shared_only_when_asked():
     shared = [pytfc.tensor(array, copy=False), pytfc.Tensor(array), pytfc.from_dlpack(array)]
     array[0] = 5
     assert [value.numpy()[0] for value in (copied, *shared)] == [1, 5, 5, 5]
-    assert np.shares_memory(np.from_dlpack(copied), np.asarray(copied))
+    # Older releases of NumPy cannot be told that the memory is read-only, so they get a copy.
+    knows_read_only = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
+    assert np.shares_memory(np.from_dlpack(copied), np.asarray(copied)) == knows_read_only
     assert not np.shares_memory(np.array(copied), np.asarray(copied))
     assert not np.shares_memory(np.asarray(copy.deepcopy(copied)), np.asarray(copied))
 
@@ -116,8 +119,8 @@ def test_operators_agree_with_numpy(dtype, names):
     scalar = b.flat[0].item()
     for apply in (getattr(operator, name) for name in names.split()):
         for x, y in (pytfc.tensor(a), pytfc.tensor(b)), (a, pytfc.Variable(b)), (pytfc.tensor(a), b.tolist()):
-            assert_allclose(apply(x, y).numpy(), apply(a, b), rtol=1e-6, strict=True)
-        assert_allclose(apply(scalar, pytfc.tensor(b)).numpy(), apply(scalar, b), rtol=1e-6, strict=True)
+            assert_close(apply(x, y).numpy(), apply(a, b), rtol=1e-6)
+        assert_close(apply(scalar, pytfc.tensor(b)).numpy(), apply(scalar, b), rtol=1e-6)
 
 
 def test_unary_operators_and_conversions():

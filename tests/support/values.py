@@ -71,3 +71,9 @@ def edges(dtype):
         return rand(dtype, 8)
     positive = [0, 1e-3, 0.5, 1, 1.5, 2.5, 6, 20, 200, float(ml_dtypes.finfo(dtype).max) / 4, np.inf]
     return np.array([*positive, *(-float(x) for x in positive), np.nan]).astype(dtype)
+
+
+def assert_close(actual, expected, **tolerances):
+    """Also of one type and shape. NumPy 1, which the tests under Wine have, lacks `strict` for that."""
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    np.testing.assert_allclose(actual, expected, **tolerances)

@@ -18,9 +18,8 @@ from tools.cross.common import (
 )
 
 # gRPC for Windows can be had only as static libraries of Microsoft's C++.
-# SentencePiece has no recipe yet.
-MODULES = [name for name in packing.MODULES if name not in ("grpc", "sentencepiece")]
-_SOURCES = ("giflib", "icu", "re2")
+MODULES = [name for name in packing.MODULES if name != "grpc"]
+_SOURCES = ("giflib", "icu", "re2", "sentencepiece")
 _SYSTEM_DLL = re.compile(r"(advapi32|kernel32|ws2_32|api-ms-win-.+)\.dll", re.IGNORECASE)
 
 

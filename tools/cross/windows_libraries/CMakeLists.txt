@@ -23,6 +23,15 @@ execute_process(COMMAND make REBUILD_TABLES=1 re2/perl_groups.cc re2/unicode_cas
 add_from(re2 ${SOURCES}/re2 re2/*.cc util/rune.cc util/strutil.cc)
 install(DIRECTORY ${SOURCES}/re2/re2 TYPE INCLUDE FILES_MATCHING PATTERN *.h)
 
+set(pieces ${SOURCES}/sentencepiece)
+add_from(sentencepiece ${pieces} src/*_model.cc src/model_*.cc src/error.cc src/filesystem.cc src/normalizer.cc
+  src/sentencepiece_processor.cc src/util.cc src/builtin_pb/*.cc third_party/protobuf-lite/*.cc
+  third_party/absl/flags/flag.cc)
+configure_file(${pieces}/config.h.in config.h)
+target_include_directories(sentencepiece PRIVATE ${PROJECT_BINARY_DIR} ${pieces}/src ${pieces}/src/builtin_pb
+  ${pieces}/third_party/protobuf-lite)
+install(FILES ${pieces}/src/sentencepiece_processor.h TYPE INCLUDE)
+
 # Of ICU's 30 MB of data, the text module needs two tables. The rest of what it uses is in the code.
 set(icu ${SOURCES}/icu/source)
 find_program(ICUPKG icupkg PATHS /usr/sbin REQUIRED)

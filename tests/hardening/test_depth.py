@@ -1,5 +1,6 @@
 """Deep and long programs, on a thread with a small stack. Each runs in a process of its own."""
 
+import contextlib
 import os
 import sys
 import threading
@@ -13,6 +14,7 @@ from pytfc.errors import ResourceExhaustedError
 from support import libraries, programs
 
 DEEP, SMALL_STACK = 100_000, 128 << 10
+IS_SMALL = not libraries.ON_WINDOWS  # There, a thread of Python has 2 MB whatever it asks for.
 
 
 def long_chain():
@@ -74,8 +76,7 @@ def recursion():
 
     session = pytfc.Session(pytfc.Graph.from_graph_def(COUNTDOWN))
     assert session.run("result:0", {"n:0": 3}) == -1
-    # Wine gives every thread at least 1 MB, in which the limit on calls can come first.
-    with pytest.raises(ResourceExhaustedError, match="stack|1000" if libraries.ON_WINDOWS else "stack"):
+    with pytest.raises(ResourceExhaustedError, match="stack" if IS_SMALL else "stack|1000"):
         session.run("result:0", {"n:0": 2**30})
 
 
@@ -90,8 +91,8 @@ def nested_calls():
     text = 'node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: 1 } } }'
     text += f'node {{ name: "y" op: "f5000" input: "x" }} library {{ {"".join(map(function, range(5001)))} }}'
     graph = pytfc.Graph.from_graph_def(text)
-    with pytest.raises(ResourceExhaustedError, match="stack"):
-        pytfc.Session(graph).run("y:0", {"x:0": 1.0})
+    with pytest.raises(ResourceExhaustedError, match="stack") if IS_SMALL else contextlib.nullcontext():
+        assert pytfc.Session(graph).run("y:0", {"x:0": 1.0}) == 1
     y, x = ([(graph.operation(name).pointer, 0)] for name in "yx")
     with pytfc.Status() as status, pytest.raises(pytfc.errors.Error, match="limit"):
         lib.TF_AddGradients(graph.pointer, y, 1, x, 1, ffi.NULL, status.pointer, ffi.new("TF_Output *"))

@@ -27,9 +27,12 @@ def field(number, payload):
 
 @pytest.mark.parametrize("name", ["saved_model.pb", "saved_model.pbtxt", "frozen.pb"])
 def test_message_size(tmp_path, name):
-    """The file is a hole of a terabyte, which could not be read into memory."""
+    """The file is a hole of a terabyte, which could not be read into memory.
+
+    Windows would fill the hole, so there it is just past the limit.
+    """
     with (tmp_path / name).open("wb") as file:
-        file.truncate(2**40)
+        file.truncate(2**31 if libraries.ON_WINDOWS else 2**40)
     with refused(2**31 - 1):
         pytfc.load(tmp_path / name)
 

@@ -70,7 +70,7 @@ def test_one_context_with_functions_tapes_tables_and_queues(asynchronous):
                 y = cube(x * 1)
             ops.QueueEnqueueV2(queue, [tape.gradient(y, x)])
             total.assign_add(ops.QueueDequeueV2(queue, component_types=[pytfc.float32])[0])
-            ops.LookupTableInsertV2(table, np.array([number]), np.array([1]))
+            ops.LookupTableInsertV2(table, np.int64([number]), np.int64([1]))
 
     on_threads(work)
     with context.as_default():

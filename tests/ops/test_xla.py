@@ -8,7 +8,8 @@ from tensorflow.compiler.xla import xla_data_pb2 as messages
 
 import pytfc
 from pytfc import errors, ops
-from support.twins import assert_alike, normal, outline
+from support.plans import outline
+from support.twins import assert_alike, normal
 
 
 def op(name, *inputs, **attrs):

@@ -15,8 +15,8 @@ from pytfc import ops
 from pytfc.cli import _dot, main
 from python.graphs import write_graph
 from support import libraries
+from support.plans import outline
 from support.programs import DIGITS
-from support.twins import outline
 
 
 @pytest.fixture
@@ -121,7 +121,7 @@ def test_outputs_that_cannot_be_written(command, adder):
     for name, text in {
         "out.npy": "write a .npz",
         "out.png": ".csv, .npz or .npy",
-        "no/out.npz": "no/out.npz: No such",
+        "no/out.npz": f"{Path('no/out.npz')}: No such",
     }.items():
         assert text in command("run", adder, "in.npz", "-o", name, code=1)
     assert sorted(path.name for path in Path().iterdir()) == ["adder.pb", "in.npz"]
@@ -173,7 +173,7 @@ def test_names_stay_text_in_a_drawing():
 
 
 def test_config(command):
-    assert Path(command("config", "--libdir").strip(), "libtensorflow.so.2").is_file()
+    assert Path(command("config", "--libdir").strip(), libraries.CORE_NAME).is_file()
     assert Path(command("config", "--includedir").strip(), "tensorflow/c/c_api.h").is_file()
     assert "--libdir" in command("config", code=1)
 
@@ -203,8 +203,6 @@ def test_binary_strings_keep_their_trailing_nuls_or_the_format_is_refused(tmp_pa
         assert main(["run", str(graph), str(request), "-o", str(tmp_path / f"out.{suffix}")]) == 1
         assert "NUL" in capsys.readouterr().err
     (output := tmp_path / "out.json").touch(0o600)
+    mode = output.stat().st_mode
     assert main(["run", str(graph), str(request), "-o", str(output)]) == 0
-    assert (json.loads(output.read_text()), output.stat().st_mode & 0o777) == (
-        {"outputs": {"b64": "/wAA"}},
-        0o600,
-    )
+    assert (json.loads(output.read_text()), output.stat().st_mode) == ({"outputs": {"b64": "/wAA"}}, mode)

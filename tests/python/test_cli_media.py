@@ -148,9 +148,10 @@ def test_many_images_run_in_batches_and_keep_their_names(command):
     model = write_graph(
         Path("corner.pb"), lambda x: {"shade": x[:, 0, 0, 0]}, x=("uint8", [None, None, 4, 1])
     )
-    expected = '"file","shade_out"\n' + "".join(f'"photos/{n}.png",{n}\n' for n in (1, 2, 10))
-    for files in ["photos"], ["x=photos/*.png"], ["x=photos/1.png", "photos/2.png", "photos/10.png"]:
+    paths = {shade: Path(f"photos/{shade}.png") for shade in (1, 2, 10)}
+    expected = '"file","shade_out"\n' + "".join(f'"{path}",{shade}\n' for shade, path in paths.items())
+    for files in ["photos"], ["x=photos/*.png"], [f"x={paths[1]}", paths[2], paths[10]]:
         assert command("run", model, *files, "--output-format", "csv") == expected
     Path("photos/2.png").write_bytes(Path("photos/2.png").read_bytes()[:45])
-    assert "photos/2.png: The image is damaged" in command("run", model, "photos", "-o", "out.csv", code=1)
+    assert f"{paths[2]}: The image is damaged" in command("run", model, "photos", "-o", "out.csv", code=1)
     assert not Path("out.csv").exists()

@@ -82,6 +82,8 @@ def test_ctrl_c_stops_a_run_and_leaves_its_object_usable():
     script = """
         import os, signal, threading, pytfc
         from pytfc import ops
+        # On Windows, os.kill would end the process.
+        interrupt = signal.raise_signal if os.name == "nt" else lambda number: os.kill(os.getpid(), number)
         signal.signal(signal.SIGINT, signal.default_int_handler)
         count_to = pytfc.function(lambda n: pytfc.while_loop(lambda i: i != n, lambda i: i + 1, [0.0])[0])
         graph = pytfc.Graph()
@@ -100,7 +102,7 @@ def test_ctrl_c_stops_a_run_and_leaves_its_object_usable():
         ):
             run(1.0)
             try:
-                threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+                threading.Timer(0.1, interrupt, [signal.SIGINT]).start()
                 run(-1.0)
             except KeyboardInterrupt:
                 print(int(run(3.0)))"""

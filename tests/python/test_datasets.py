@@ -66,7 +66,7 @@ def test_a_timeout_ends_an_endless_search():
 
 def test_a_very_long_pipeline_is_refused_and_freed():
     dataset = numbers(1)
-    for _ in range(10_000):
+    for _ in range(50_000):
         dataset = ops.ModelDataset(dataset, **NUMBERS)
     assert int(ops.DatasetCardinality(dataset)) == 1
     held = [dataset]

@@ -173,7 +173,8 @@ def test_a_load_reads_each_byte_once(store):
 
 def test_a_checkpoint_is_read_in_the_order_of_its_file(store):
     pytfc.FsspecFileSystem(store).register("ordered")
-    values = {"z": np.arange(1 << 19), "text": np.array([b"a", b"bc"], object), "a": np.arange(1 << 19) + 1}
+    numbers = np.arange(1 << 19, dtype=np.int64)
+    values = {"z": numbers, "text": np.array([b"a", b"bc"], object), "a": numbers + 1}
     ops.SaveV2("ordered:///order/c", list(values), [""] * 3, list(values.values()))
     names = sorted(values)
     with pytfc.Context(threads=2):

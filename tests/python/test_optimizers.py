@@ -8,7 +8,7 @@ import pytest
 
 import pytfc
 from pytfc import errors, optimizers, schedules
-from support.programs import DIGITS, with_stock
+from support.programs import DIGITS, stock_path, with_stock
 
 RANDOM = np.random.default_rng(0)
 WEIGHTS = {"kernel": RANDOM.standard_normal((3, 4), "f4"), "bias": RANDOM.standard_normal(4, "f4")}
@@ -67,7 +67,7 @@ def stock(tmp_path_factory):
     adam.apply_gradients([([1.0, 1.0], variables["a.b/c"])])
     pytfc.Checkpoint(head=variables, optimizer=adam).save(folder / "ours")
     jobs = {index: ("optimize", *case, WEIGHTS, GRADIENTS) for index, case in enumerate(CASES)}
-    jobs["restored"] = ("exchange_checkpoints", str(folder / "ours"), str(folder / "theirs"))
+    jobs["restored"] = ("exchange_checkpoints", stock_path(folder / "ours"), stock_path(folder / "theirs"))
     (folder / "jobs").write_bytes(pickle.dumps(jobs))
     script = Path(__file__).with_name("stock_training.py")
     with_stock(script, folder / "jobs")

@@ -1,6 +1,7 @@
 """Ops and graph optimizers written in Python."""
 
 import gc
+import os
 import traceback
 import weakref
 
@@ -144,15 +145,18 @@ ENTRY(void) {
 )
 def test_a_shared_library_adds_its_ops(tmp_path, our_library, load, entry):
     name = load.title().replace("_", "")
-    flags = [
-        f'-DNAME="{name}"',
-        f"-DENTRY={entry}",
+    (tmp_path / "plugin.c").write_text(f'#define NAME "{name}"\n#define ENTRY {entry}\n{LIBRARY}')
+    linked = our_library.with_suffix(".lib") if libraries.ON_WINDOWS else our_library
+    run(
+        os.environ.get("CC", "cc"),
         f"-I{libraries.INCLUDE}",
         "-shared",
         "-fPIC",
         "-oplugin.so",
-    ]
-    run("cc", *flags, "-xc", "-", "-xnone", our_library, input=LIBRARY, cwd=tmp_path)
+        "plugin.c",
+        linked,
+        cwd=tmp_path,
+    )
     # In a process of its own, since plugins are refused once another test has imported stock TensorFlow.
     script = f"""
         import os, sys, pytest, pytfc

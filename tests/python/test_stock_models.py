@@ -12,7 +12,7 @@ import pytest
 import pytfc
 from pytfc import ops
 from pytfc.cli import main
-from support.programs import with_stock
+from support.programs import stock_path, with_stock
 from support.values import assert_close
 
 MAKER = Path(__file__).with_name("stock_models.py")
@@ -173,12 +173,12 @@ def trained(folder, tmp_path_factory):
             model(inputs)  # Its plan has now folded the old weights.
             if settings:
                 train(model, inputs, *settings, pytfc.function)
-                jobs["losses", name] = ("train", model.path, inputs, *settings, STEPS)
+                jobs["losses", name] = ("train", stock_path(model.path), inputs, *settings, STEPS)
             for variable in [] if settings else model.variables.values():
                 variable.assign(variable if variable.dtype == "string" else variable * 2 + 1)
             model.save(saved / name)
             ours[name] = model(inputs)
-        jobs["results", name] = ("predict", saved / name, inputs)
+        jobs["results", name] = ("predict", stock_path(saved / name), inputs)
     (saved / "jobs").write_bytes(pickle.dumps(jobs))
     with_stock(MAKER.with_name("stock_training.py"), saved / "jobs")
     return ours, pickle.loads((saved / "jobs").read_bytes())

@@ -122,7 +122,7 @@ def test_saving_over_the_source_keeps_other_files(model, tmp_path):
         model.save(model.path)
     model.save(tmp_path / "new/place")
     assert (bias_of(model.path), bias_of(tmp_path / "new/place")) == (7, 7)
-    files = {str(path.relative_to(model.path)) for path in model.path.rglob("*") if path.is_file()}
+    files = {path.relative_to(model.path).as_posix() for path in model.path.rglob("*") if path.is_file()}
     assert files == {
         "notes.txt",
         "saved_model.pb",

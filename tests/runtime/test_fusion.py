@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from support.twins import Twins, normal, outline, v1
+from support.plans import outline
+from support.twins import Twins, normal, v1
 
 IMAGES, ROWS = (2, 9, 11, 8), (3, 5, 16)
 

@@ -13,7 +13,7 @@ import pytfc
 from pytfc import ops
 from stablehlo.modules import UNOPTIMISED, assert_same, exported
 from stablehlo.programs import convolve, pool
-from support.twins import outline
+from support.plans import outline
 
 ROWS, IMAGES = "b, n, 8", "b, n, 6, 8"
 SIZES = {"b": 2, "n": 5}, {"b": 1, "n": 1}, {"b": 3, "n": 12}

@@ -11,7 +11,7 @@ import pytest
 import pytfc
 from stablehlo.modules import assert_same
 from support import libraries, programs
-from support.twins import outline
+from support.plans import outline
 
 
 @pytest.fixture(scope="module")

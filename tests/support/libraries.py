@@ -49,12 +49,6 @@ def unsanitized(test):
     return pytest.mark.skipif(bool(SANITIZER), reason="a sanitizer is in the way")(test)
 
 
-def not_on_windows(reason):
-    import pytest
-
-    return pytest.mark.skipif(ON_WINDOWS, reason=reason)
-
-
 def exported(library):
     listing = subprocess.run(
         ["nm", "-D", "--defined-only", library], capture_output=True, text=True, check=True

@@ -21,6 +21,11 @@ def run(*command, env=None, **options):
     return result.stdout
 
 
+def stock_path(path):
+    """The path without its drive, which is how the host spells it under Wine."""
+    return path.as_posix().removeprefix(path.drive)
+
+
 def with_stock(script, *arguments):
     """Runs a script that imports TensorFlow. Under Wine, the host's Python does."""
     run(

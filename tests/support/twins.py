@@ -7,11 +7,10 @@ from tensorflow.core.protobuf import config_pb2
 
 import pytfc
 from pytfc import ffi, lib
+from support.plans import outline
 
 v1 = tf.compat.v1
 rng = np.random.default_rng(0)
-MARKS = "merged", "chained", "concurrent", "into"
-NO_WORK = {"reshape", "permute", "broadcast", "slice", "buffer", "yield", "guard", "declined"}
 PLAIN = config_pb2.ConfigProto(graph_options={"rewrite_options": {"disable_meta_optimizer": True}})
 
 
@@ -65,20 +64,6 @@ def assert_alike(ours, stock, tolerance):
             np.testing.assert_allclose(mine, theirs, rtol=0, atol=tolerance * largest)
         else:
             np.testing.assert_array_equal(mine, theirs)
-
-
-def outline(plan):
-    """The instructions of a plan that do work, as in "conv{add relu} pool". Views are left out."""
-    words = []
-    for line in plan.splitlines():
-        line = line.partition("  # ")[0].strip()
-        name = line.rpartition(" = ")[2].partition(" ")[0]
-        if name.startswith("}"):
-            words.append(line.replace(" ", ""))
-        elif not name.startswith("(") and name not in NO_WORK:
-            joins = "".join(f"{join}:" for join in MARKS if f" {join}" in line)
-            words.append(joins + name + "{" * line.endswith("{"))
-    return " ".join(words).replace("{ ", "{").replace(" }", "}")
 
 
 class Twins:

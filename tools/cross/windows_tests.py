@@ -26,6 +26,7 @@ _REQUIREMENTS = (
 )
 _SITE, _CHECKOUT = WORK / "windows/site", WORK / "windows/checkout"
 _HARDENING = [f"tests/hardening/test_{name}.py" for name in ("depth", "limits", "threads")]
+_IN_STOCKS_PROCESS = ("fast_paths", "xla")  # These op tests use no worker.
 _QUICK_CASES = r"^(env|saved_model|session|status|strings|tensor)\."
 
 
@@ -99,7 +100,8 @@ def run_all(*pytest_arguments: str) -> None:
     worker = {"PYTFC_WORKER_PYTHON": " ".join(map(str, python)), "PYTHONPATH": ""}
     worker["PYTFC_LIBRARY"] = str(_CHECKOUT / "pytfc/_native/lib/tensorflow.dll")
     suites = "tests/windows", "tests/python", *_HARDENING
-    ops = sys.executable, "-m", "pytest", "-q", "tests/ops", *pytest_arguments
+    ignored = [f"--ignore=tests/ops/test_{name}.py" for name in _IN_STOCKS_PROCESS]
+    ops = sys.executable, "-m", "pytest", "-q", "tests/ops", *ignored, *pytest_arguments
     passed = [
         _run_demo(settings, "examples/digits/model", "examples/digits/base"),
         _show(*python, "-m", "pytfc", "conform", env=settings),

@@ -357,7 +357,8 @@ def test_summaries():
     for values in [0.0, 1e-13, -1e-12, 1e30, -1e30], rand(f32, 0), [np.nan], [np.inf]:
         agree("HistogramSummary", "h", values)
     for values in rand(f32, 2, 2), rand(string, 2), rand(i32):
-        check("TensorSummaryV2", "t", values, b"\x0a\x06\x0a\x04text")
+        for metadata in b"\x0a\x06\x0a\x04text", b"":
+            check("TensorSummaryV2", "t", values, metadata)
     first, second = Op("ScalarSummary", "a", 0.0), Op("HistogramSummary", "b", [1.0])
     check("MergeSummary", [first, second])
     refuse("MergeSummary", [first, first])

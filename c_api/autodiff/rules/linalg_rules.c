@@ -52,14 +52,19 @@ static void cholesky_rule(Grad *g) {
   DX(0) = scaled_by(g, ADD(whole, adjoint(g, whole)), 0.5);
 }
 
-// The variant tells whether the matrix is triangular.
-static void solve_rule(Grad *g) {
+// Gives the right side its gradient, and returns that of the whole matrix, or NULL if it is not wanted.
+static Sym *solve_gradients(Grad *g) {
   bool flips = attr_bool(g->attrs, "adjoint");
   Sym *for_right = OP_WITH(g->op, WITH(SAME_ATTRS, BOOL_ATTR("adjoint", !flips)), X(0), DY(0));
   BROADCAST_DX(1, for_right);
-  if (!WANTS(0)) return;
-  Sym *for_matrix = NEG(flips ? TIMES_ADJOINT(Y(0), for_right) : TIMES_ADJOINT(for_right, Y(0)));
-  BROADCAST_DX(0, VARIANT ? triangle(g, for_matrix, attr_bool(g->attrs, "lower")) : for_matrix);
+  if (!WANTS(0)) return NULL;
+  return NEG(flips ? TIMES_ADJOINT(Y(0), for_right) : TIMES_ADJOINT(for_right, Y(0)));
+}
+
+// The variant tells whether the matrix is triangular.
+static void solve_rule(Grad *g) {
+  Sym *whole = solve_gradients(g);
+  BROADCAST_DX(0, VARIANT ? triangle(g, whole, attr_bool(g->attrs, "lower")) : whole);
 }
 
 // Solves with a'a or a a', regularised. The one that does not suit the matrix is made regular, to be
@@ -213,11 +218,8 @@ static void tridiagonal_solve_rule(Grad *g) {
 }
 
 static void banded_solve_rule(Grad *g) {
-  bool flips = attr_bool(g->attrs, "adjoint");
-  Sym *for_right = OP_WITH(g->op, WITH(SAME_ATTRS, BOOL_ATTR("adjoint", !flips)), X(0), DY(0));
-  BROADCAST_DX(1, for_right);
-  if (!WANTS(0)) return;
-  Sym *whole = NEG(flips ? TIMES_ADJOINT(Y(0), for_right) : TIMES_ADJOINT(for_right, Y(0)));
+  Sym *whole = solve_gradients(g);
+  if (!whole) return;
   Sym *count = dim_of(g, X(0), -2);
   Sym *reach = SUB(count, INT(1));
   Sym *range = attr_bool(g->attrs, "lower") ? PACK(NEG(reach), INT(0)) : PACK(INT(0), reach);

@@ -37,11 +37,7 @@ typedef struct Jobs {
 
 static bool add_job(Jobs *jobs, const ProductSpec *spec, const Host *host, const Matmul *matmul,
                     const Output *output) {
-  WeightsSource source = {.count = 1,
-                          .depth = matmul->depth,
-                          .columns = matmul->columns,
-                          .row_step = matmul->b.row_step,
-                          .column_step = matmul->b.column_step};
+  WeightsSource source = matmul_weights(matmul);
   NarrowWeights narrow = {0};
   if (spec->format && !narrow_weights(host, spec->format, &source, 1, 0, &narrow)) return false;
   if (!narrow.panels) return matmul_as_product(host, matmul, output, &jobs->floats[jobs->num_floats++]);

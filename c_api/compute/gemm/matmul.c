@@ -9,12 +9,11 @@
 
 enum { FEW_ROWS = 12, FEW_DOT_ROWS = 4, L1_FLOATS = 6 << 10, PRODUCTS_PER_POLL = 16 };
 
-static WeightsSource source_of(const Matmul *m) {
+WeightsSource matmul_weights(const Matmul *m) {
   return (WeightsSource){.data = m->b.data,
                          .count = 1,
                          .depth = m->depth,
                          .columns = m->columns,
-                         .matrix_step = 0,
                          .row_step = m->b.row_step,
                          .column_step = m->b.column_step};
 }
@@ -66,7 +65,7 @@ static void pack(void *context, const void *weights, void *into) {
 
 static const float *prepare_weights(const Host *host, const Matmul *m, Method method) {
   if (!method.packs) return m->b.data ? m->b.data : host->read(host);
-  PackingRequest packing = {source_of(m), method.layout, host->threads};
+  PackingRequest packing = {matmul_weights(m), method.layout, host->threads};
   int64_t size = packed_size(&packing.source, method.layout);
   if (host->keep) {
     WeightsKey key = packing_key(&packing.source, method.layout, 1);
@@ -109,7 +108,7 @@ static void multiply_batch(void *context, int64_t begin, int64_t end, int worker
     Matmul m = *job->matmul;
     m.a.data = (const float *)m.a.data + items[i].a;
     m.b.data = (const float *)m.b.data + items[i].b;
-    WeightsSource source = source_of(&m);
+    WeightsSource source = matmul_weights(&m);
     if (packed && (i == begin || items[i].b != items[i - 1].b))
       pack_weights(packed, &source, job->method.layout, job->inner_threads);
     Output output = *job->output;
@@ -121,7 +120,7 @@ static void multiply_batch(void *context, int64_t begin, int64_t end, int worker
 
 bool matmul_floats_batch(const Host *host, const Matmul *m, const Batch *batch, const Output *output) {
   Method method = choose_method(m, false);
-  WeightsSource source = source_of(m);
+  WeightsSource source = matmul_weights(m);
   double cycles = 100 + (double)(m->rows + 4) * (double)m->depth * (double)(m->columns + 8) / 16;
   // Whole products go to threads if they share out evenly enough.
   bool shares_batch = batch->count % host->threads == 0 || batch->count >= 4 * (int64_t)host->threads;

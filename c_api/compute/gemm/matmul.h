@@ -20,6 +20,8 @@ typedef struct Matmul {
   Matrix a, b;
 } Matmul;
 
+WeightsSource matmul_weights(const Matmul *m);  // Operand b.
+
 // One of b's steps is 1. If the host keeps weights they are b, which then need not have data.
 MUST_USE bool matmul_floats(const Host *host, const Matmul *matmul, const Output *output);
 // The same, but left for the caller to run.

@@ -86,15 +86,14 @@ static Status *add_histogram(const Tensor *tag, const Tensor *values, const Tens
 
 static Status *add_tensor(const Tensor *tag, const Tensor *values, const Tensor *metadata,
                           StrBuilder *summary) {
-  REQUIRE(tensor_rank(tag) == 0 && tensor_rank(metadata) == 0, "tag and summary_metadata must be scalars");
+  REQUIRE(tensor_rank(tag) == 0 && (!metadata || tensor_rank(metadata) == 0),
+          "tag and summary_metadata must be scalars");
   SCOPED(arena_free) Arena arena = {0};
   PbTensorProto proto = {0};
   TRY((values->dtype == DT_STRING ? tensor_to_proto : tensor_to_packed_proto)(values, &arena, &proto));
-  Str notes = tensor_str(metadata, 0);
-  return add_value(
-      &(PbSummaryValue){
-          .tag = tensor_str(tag, 0), .tensor = &proto, .metadata = notes.size ? notes : (Str){0}},
-      summary);
+  Str notes = metadata ? tensor_str(metadata, 0) : (Str){0};
+  return add_value(&(PbSummaryValue){.tag = tensor_str(tag, 0), .tensor = &proto, .metadata = notes},
+                   summary);
 }
 
 static Status *add_encoded(const Tensor *summaries, Map *tags, StrBuilder *summary) {
@@ -162,11 +161,15 @@ static Status *run_write(OpContext *ctx) {
   EventFile *events = NULL;
   SCOPED(builder_free) StrBuilder summary = {0};
   TRY(tensor_object(IN(0), &event_file_type, &events));
-  if (kind == ENCODED)
+  if (kind == ENCODED) {
     TRY(add_encoded(IN(2), NULL, &summary));
-  else
-    TRY(kind == TENSOR ? add_tensor(IN(3), IN(2), IN(4), &summary)
-                       : summarizers[kind](IN(2), IN(3), NULL, &summary));
+  } else if (kind == TENSOR) {
+    // A writer leaves out empty metadata, where TensorSummaryV2 keeps the field.
+    bool is_empty = tensor_rank(IN(4)) == 0 && !tensor_str(IN(4), 0).size;
+    TRY(add_tensor(IN(3), IN(2), is_empty ? NULL : IN(4), &summary));
+  } else {
+    TRY(summarizers[kind](IN(2), IN(3), NULL, &summary));
+  }
   return event_file_write(events, tensor_int(IN(1), 0), builder_str(&summary));
 }
 

@@ -101,7 +101,8 @@ def run_all(*pytest_arguments: str) -> None:
     worker["PYTFC_LIBRARY"] = str(_CHECKOUT / "pytfc/_native/lib/tensorflow.dll")
     suites = "tests/windows", "tests/python", *_HARDENING
     ignored = [f"--ignore=tests/ops/test_{name}.py" for name in _IN_STOCKS_PROCESS]
-    ops = sys.executable, "-m", "pytest", "-q", "tests/ops", *ignored, *pytest_arguments
+    # Capturing by descriptor would give the worker a file for its errors, where it needs a pipe.
+    ops = sys.executable, "-m", "pytest", "-q", "--capture=sys", "tests/ops", *ignored, *pytest_arguments
     passed = [
         _run_demo(settings, "examples/digits/model", "examples/digits/base"),
         _show(*python, "-m", "pytfc", "conform", env=settings),

@@ -5,9 +5,10 @@
 
 #include "modules/codecs/codecs.h"
 
-// After stdio.h, which they need.
-#include <jerror.h>
+// After stdio.h, which it needs.
 #include <jpeglib.h>
+// Last, since the codes of its messages depend on the version that jpeglib.h defines.
+#include <jerror.h>
 
 enum { MOST_SCANS = 500, CHUNK = 4096 };  // Each scan is a pass over the image, however few its bytes.
 

@@ -31,7 +31,10 @@ static Status *make_format(const Attrs *attrs, DType dtype, char *format) {
   REQUIRE_AT_RUN_TIME(!fill.size || (fill.data[0] && strchr(" +-0#", fill.data[0])),
                       "Fill argument not supported: \"%s\"", fill.data);
   REQUIRE(MAX(width, precision) <= WIDEST, "width and precision must be at most %d", WIDEST);
-  int size = snprintf(format, FORMAT_SIZE, width > 0 ? "%%%s%d" : "%%%s", fill.data, (int)width);
+  // Only some C libraries ignore a sign's flag for an unsigned number.
+  bool drops_flag = dtype_in(dtype, UNSIGNED_TYPES) && (str_is(fill, " ") || str_is(fill, "+"));
+  int size =
+      snprintf(format, FORMAT_SIZE, width > 0 ? "%%%s%d" : "%%%s", drops_flag ? "" : fill.data, (int)width);
   if (precision >= 0) size += snprintf(format + size, FORMAT_SIZE - (size_t)size, ".%d", (int)precision);
   const char *conversion = shortest                          ? "g"
                            : scientific                      ? "e"

@@ -224,3 +224,7 @@ def test_shuffling_queue():
         Op("QueueDequeueUpToV2", queue, 9, **types),
     )
     refuse("RandomShuffleQueueV2", min_after_dequeue=4, capacity=4, **attrs)
+    shared = {**attrs, "shared_name": "seeded"}
+    first = Op("RandomShuffleQueueV2", **shared)
+    check_steps(first, Op("RandomShuffleQueueV2", **shared | {"seed": 0, "seed2": 0}))
+    refuse_steps(first, Op("RandomShuffleQueueV2", **shared | {"seed": 3}))

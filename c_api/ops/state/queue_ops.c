@@ -11,6 +11,7 @@ typedef struct Queue {
   const Attr *types, *shapes;  // There may be no shapes.
   int64_t capacity;            // Negative for no limit.
   int64_t reserve;             // How many elements stay in it until it is closed.
+  int64_t seeds[2];
 
   Mutex mutex;
   Condition changed;
@@ -42,6 +43,8 @@ static Status *init_queue(void *resource, void *context) {
   Stream stream = {0};
   TRY(prepare_stream(kernel, &stream));
   queue->random.philox = stream.start;
+  queue->seeds[0] = attr_int(attrs, "seed");
+  queue->seeds[1] = attr_int(attrs, "seed2");
   queue->kind = (QueueKind)kernel->op->variant;
   queue->reserve = attr_int(attrs, "min_after_dequeue");
   queue->types = attr_share(attrs_find(attrs, "component_types"));
@@ -72,6 +75,11 @@ static Status *prepare_queue(Kernel *kernel, void *state) {
               attr_equal(queue->types, attrs_find(&kernel->attrs, "component_types")) &&
               attr_equal(queue->shapes, attrs_find(&kernel->attrs, "shapes")),
           "Shared queue '%s' has another kind or capacity, or other types or shapes", queue->resource.name);
+  int64_t seed = attr_int(&kernel->attrs, "seed");
+  int64_t second = attr_int(&kernel->attrs, "seed2");
+  REQUIRE((!seed && !second) || (seed == queue->seeds[0] && second == queue->seeds[1]),
+          "Shared queue '%s' has random seeds (%jd, %jd) but requested seeds are (%jd, %jd).",
+          queue->resource.name, queue->seeds[0], queue->seeds[1], seed, second);
   return OK;
 }
 

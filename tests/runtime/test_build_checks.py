@@ -9,6 +9,7 @@ from tensorflow.python.framework import op_def_registry
 
 import pytfc
 from support import libraries
+from support.twins import Twins
 
 TABLE = (libraries.ROOT / "c_api/graph/build_checks.inc").read_text(encoding="utf-8")
 WINDOW_ATTRS = "strides", "ksize", "ksizes", "rates"
@@ -91,3 +92,10 @@ def test_ranks_that_we_refuse():
                     wrongly_refused.append(f"{op}.{arg.name} of rank {rank}")
     assert not wrongly_refused, "\n".join(wrongly_refused)
     assert num_refused > 1000
+
+
+def test_a_reshape_of_no_elements_leaves_its_size_open_for_nodes_that_never_run():
+    x = tf.constant([[1.0, 2], [3, 4]])
+    empty = tf.reshape(x[:0], [0, 2, -1])
+    tf.add_n([empty, tf.zeros([0, 2, 2])])
+    assert Twins().run(empty).shape == (0, 2, 1)

@@ -57,6 +57,8 @@ static Status *complete_shape(const Shape *in, Shape *out, bool is_exact) {
   }
   int64_t count = shape_count(in);
   if (count == UNKNOWN || out->rank == UNKNOWN || (has_zero && !is_exact)) return OK;
+  // TensorFlow leaves it open in a graph, so nodes that never run may expect another size.
+  if (has_zero && !count && is_building_graph && open != UNKNOWN) return OK;
   if (open != UNKNOWN) {
     int64_t rest = product_of_positive_dims(out);
     REQUIRE(

@@ -86,7 +86,7 @@ benchmark: $(VENV)/.dev-tools build
 	PYTHONPATH=tests $(BIN)/python benchmarks/kernels.py
 
 # These need micromamba, for conda-forge's packages. Each tries what it puts into dist/ in a clean place.
-dist: cross-tools build
+dist: cross-tools $(VENV)/.dev-tools build
 	$(CROSS) dist-x86_64
 	$(CROSS) try-sdist
 

@@ -22,7 +22,18 @@ from tools.cross.common import (
 )
 
 BUNDLED = "pytfc-libs"
+_OF_EVERY_LIBRARY = {"_init", "_fini", "_end", "_edata", "__bss_start"}
 _GLIBC_VERSION = "import os; print(os.confstr('CS_GNU_LIBC_VERSION'))"
+
+
+def _rename_symbols(bundled: Sequence[Path], users: Sequence[Path], scratch: Path) -> None:
+    """The loader joins some symbols of C++ across a process, and two copies of libstdc++ then crash."""
+    listing = run("nm", "--dynamic", "--defined-only", "--without-symbol-versions", *bundled)
+    names = sorted(set(re.findall(r"^\w+ [^A] (\S+)$", listing, re.MULTILINE)) - _OF_EVERY_LIBRARY)
+    scratch.write_text("".join(f"{name} pytfc_{name}\n" for name in names))
+    for library in *bundled, *users:
+        run("patchelf", "--rename-dynamic-symbols", scratch, library)
+    scratch.unlink()
 
 
 def _bundle(modules: Sequence[Path], prefix: Path, folder: Path) -> None:
@@ -43,6 +54,7 @@ def _bundle(modules: Sequence[Path], prefix: Path, folder: Path) -> None:
             run("patchelf", "--replace-needed", name, copy.name, library)
         search_path = f"$ORIGIN/{BUNDLED}" if library in modules else "$ORIGIN"
         run("patchelf", "--force-rpath", "--set-rpath", search_path, library)
+    _rename_symbols(sorted(folder.iterdir()), modules, folder / "names")
     lapack = {"lapack": Path("/usr/share/doc/liblapack-dev/copyright").read_text()}
     (folder / "LICENSES").write_text(join_licences(conda_licences(prefix, originals) | lapack))
 
@@ -102,6 +114,13 @@ def _try(target: targets.Target, wheel: Path, archive: Path, modules: Sequence[s
         packing.require_scores(run(*start, place / "run_model", MODEL))
 
 
+def _test_modules(archive: Path) -> None:
+    """Their libraries are not those that `make test` has."""
+    suites = [f"tests/ops/test_{name}.py" for name in ("codecs", "linear_algebra", "strings", "text")]
+    library = {"PYTFC_LIBRARY": str(archive / "lib/libtensorflow.so.2")}
+    run(sys.executable, "-m", "pytest", "-q", *suites, env=library)
+
+
 def _try_sdist(sdist: Path, place: Path) -> None:
     run(sys.executable, "-m", "venv", place)
     run(place / "bin/pip", "install", "--quiet", "--no-cache-dir", sdist, cwd=place)
@@ -115,6 +134,8 @@ def _dist(target: targets.Target, modules: Sequence[str]) -> None:
     wheel, archive = _build(target, modules)
     with tempfile.TemporaryDirectory() as place:
         _try(target, wheel, archive, modules, Path(place))
+        if modules:
+            _test_modules(Path(place, "archive"))
     packing.report(wheel, archive)
 
 

@@ -29,6 +29,7 @@ EXCEPTIONS = {
         "base/network.c",
         "modules/grpc/adapter.h",
         "modules/grpc/calls.c",
+        "modules/grpc/causes.c",
         "modules/grpc/client.c",
     },
     "ask base/, not the preprocessor": {"base/errors.c", "base/network.c", "base/sync.h"},

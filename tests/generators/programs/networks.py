@@ -40,6 +40,14 @@ def half_weights(w, x):
     return epilogue(w, w.let(f"({result}) / 12", replaced(x.shape, -1, 128)))
 
 
+def sparse_dense(w, x):
+    inputs, width, count = x.width(), w.pick(*WIDTHS), product(x.shape[:-1])
+    require(least(count))
+    kernel = w.weight(width, inputs, scale=inputs**-0.5)
+    rows = w.let(f"by_sparse_matrix(tf.reshape({x}, [-1, {inputs}]), {kernel})", (count, width))
+    return epilogue(w, reshaped(w, rows, replaced(x.sizes(), -1, width), replaced(x.shape, -1, width)))
+
+
 def feed_forward(w, x):
     width = w.pick(*WIDTHS)
     hidden = apply(w, w.pick(*ACTIVATIONS), project(w, x, width))
@@ -216,6 +224,7 @@ LAYERS = {
     dense: 7,
     feed_forward: 2,
     half_weights: 2,
+    sparse_dense: 1,
     product_of_values: 3,
     einsum: 2,
     layer_norm: 4,

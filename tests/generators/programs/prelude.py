@@ -3,6 +3,7 @@
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.ops import list_ops as lists
+from tensorflow.python.ops.linalg.sparse import sparse
 
 
 def normal(shape, scale, seed):
@@ -66,3 +67,10 @@ def dilate_by_batches(x, kernel, rate, padding):
         lambda batches, _, padding: tf.nn.convolution(batches, kernel, padding=padding),
         filter_shape=list(kernel.shape),
     )
+
+
+def by_sparse_matrix(rows, kernel):
+    """Multiplies by the transpose of two thirds of the kernel's entries."""
+    indices = np.argwhere(np.arange(np.prod(kernel.shape)).reshape(kernel.shape) % 3 < 2)
+    matrix = sparse.dense_to_csr_sparse_matrix(kernel, indices)
+    return sparse.sparse_matrix_mat_mul(matrix, rows, transpose_b=True, transpose_output=True)

@@ -73,6 +73,15 @@ def pool(w, x):
     return w.let(call, (x.shape[0], *dims, x.width()))
 
 
+def fractional_pool(w, x):
+    require(x.rank == 4 and least(x.shape[0]) and min(map(least, x.shape[1:3])) >= 2)
+    op, flags = w.pick("max", "avg"), f"{w.chance(0.5)}, {w.chance(0.5)}"
+    w.takes_nan &= op != "max"
+    dims = [lift(lambda n: n * 2 // 3, dim) for dim in x.shape[1:3]]
+    call = f"tf.nn.fractional_{op}_pool({x}, [1, 1.5, 1.5, 1], {flags}, seed={w.count + 1})[0]"
+    return w.let(call, (x.shape[0], *dims, x.width()))
+
+
 def squeeze_and_excite(w, x):
     require(x.rank == 4 and least(product(x.shape[1:3])))
     means = w.let(f"tf.reduce_mean({x}, [1, 2], keepdims=True)", (x.shape[0], 1, 1, x.width()))
@@ -95,4 +104,12 @@ def upsample(w, x):
     return finish(w, w.let(call, replaced(shape, -1, width)))
 
 
-LAYERS = {convolution: 10, depthwise: 10, bottleneck: 10, pool: 4, squeeze_and_excite: 4, upsample: 5}
+LAYERS = {
+    convolution: 10,
+    depthwise: 10,
+    bottleneck: 10,
+    pool: 4,
+    fractional_pool: 6,
+    squeeze_and_excite: 4,
+    upsample: 5,
+}

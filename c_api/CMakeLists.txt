@@ -14,8 +14,9 @@ set(CMAKE_C_FLAGS_RELEASE "-O2")
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
-# Integer kernels wrap as stock's do, and tensors are viewed through several element types.
-add_compile_options(-fwrapv -fno-strict-aliasing -fno-math-errno -ffunction-sections -fdata-sections
+# Integer kernels wrap as stock's do, and tensors are viewed through several element types. A product
+# is fused with a sum only where the code says so, or ops would round differently on ARM.
+add_compile_options(-fwrapv -fno-strict-aliasing -ffp-contract=off -fno-math-errno -ffunction-sections -fdata-sections
   -Wall -Wextra -Wshadow -Wvla $<$<COMPILE_LANGUAGE:C>:-Wmissing-prototypes>
   -Wno-unused-parameter -Wno-missing-field-initializers $<$<BOOL:${TFC_WERROR}>:-Werror>)
 # GCC clears and copies structs with `rep` instructions, which are slow to start.

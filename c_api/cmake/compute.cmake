@@ -1,6 +1,6 @@
 # compute/ is optimised in every kind of build, and its NAME_loops.c files are compiled once for each instruction set.
 option(TFC_OPTIMISE_KERNELS "Turn this off only to check that the library links" ON)
-set(compute_options $<$<BOOL:${TFC_OPTIMISE_KERNELS}>:-O2> -fno-trapping-math -ffp-contract=off -fopenmp-simd)
+set(compute_options $<$<BOOL:${TFC_OPTIMISE_KERNELS}>:-O2> -fno-trapping-math -fopenmp-simd)
 file(GLOB_RECURSE compute_sources CONFIGURE_DEPENDS compute/*.c)
 file(GLOB_RECURSE simd_sources CONFIGURE_DEPENDS compute/*_loops.c)
 list(REMOVE_ITEM compute_sources ${simd_sources})

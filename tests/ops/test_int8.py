@@ -95,7 +95,7 @@ def test_sums_do_not_overflow():
 
 def test_extreme_rows():
     x, weights = normal(7, 200), normal(200, 64) / np.float32(64)
-    x[:3] *= np.float32([[1e37], [1e-30], [0]])
+    x[:3] *= np.float32([[1e37], [1e-32], [0]])
     x[3, 199], x[4, 0], x[5, 70] = np.nan, -np.nan, -np.inf
     op = Op("Relu", Op("MatMul", fed(x), weights))
     ours, stock = run(op), on_stock(op)[0]

@@ -192,8 +192,9 @@ SIMD_INLINE void add_to_totals(Floats *totals, bool opens, Ints sums[TILE_ROWS][
     float row_scale = ((const RowBlock *)(a[r] + at))->scale;
     EACH_VECTOR(v) {
       Floats *total = &totals[r * PANEL_VECTORS + v];
-      *total = v_fma(__builtin_convertvector(sums[r][v], Floats), scales[v] * row_scale,
-                     opens ? v_zero() : *total);
+      // The product of the two scales alone could underflow.
+      Floats weighted = __builtin_convertvector(sums[r][v], Floats) * scales[v];
+      *total = v_fma(weighted, v_splat(row_scale), opens ? v_zero() : *total);
     }
   }
 }

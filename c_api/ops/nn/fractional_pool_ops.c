@@ -16,7 +16,11 @@ static void regular_edges(Words *words, int64_t input, int64_t output, int64_t *
       fmin((double)(size + 2) / ratio - 1, (double)(input + 1 - size) / ratio - (double)(output - 1));
   uint32_t high = next_word(words);
   double offset = unit_double(high, next_word(words)) * most;
-  for (int64_t i = 1; i < output; i++) edges[i] = (int64_t)ceil(ratio * ((double)i + offset)) - 1;
+  for (int64_t i = 1; i < output; i++) {
+    int64_t edge = (int64_t)ceil(ratio * ((double)i + offset)) - 1;
+    // An offset at either end of its range could leave a window empty.
+    edges[i] = MIN(MAX(edge, edges[i - 1] + 1), input - (output - i));
+  }
   edges[output] = input;
 }
 

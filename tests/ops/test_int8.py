@@ -105,6 +105,16 @@ def test_extreme_rows():
         assert rms(ours[row] - stock[row]) < 2 * MOST_ERROR * rms(stock[row])
 
 
+def test_a_zero_point_halfway_between_two_steps():
+    steps_below = np.arange(4000) % 200 + 20.5
+    x = rng.uniform(-20, 20, (4000, 64))
+    x[:, 0], x[:, 1] = -steps_below, 254.99 - steps_below
+    x, weights = (x * rng.uniform(0.5, 2, (4000, 1))).astype(f32), normal(64, 256)
+    expected = x @ weights
+    errors = np.linalg.norm(run(Op("MatMul", fed(x), weights)) - expected, axis=1)
+    assert (errors < 2 * MOST_ERROR * np.linalg.norm(expected, axis=1)).all()
+
+
 def test_an_outlier_spoils_only_its_block():
     x, weights = normal(20, 512), normal(512, 64)
     x[:, 5], weights[:64] = 1e6, 0

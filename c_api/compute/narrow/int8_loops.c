@@ -65,7 +65,8 @@ SIMD_INLINE Ranges find_ranges(const Span *spans, int count) {
   Floats high = largest_of_each(above) * step;
   if (GROUP == 2) return (Ranges){high * 0 + high, v_zero()};
   Floats low = largest_of_each(below), scale = high + low * step;
-  return (Ranges){scale * 0 + scale, -LOWEST_BYTE - v_round(low / scale)};
+  // Each end gets half of the spare hundredth of a step. Without it, the lowest element could wrap at a tie.
+  return (Ranges){scale * 0 + scale, -LOWEST_BYTE - v_round(low / scale + 0.005F)};
 }
 
 SIMD_INLINE void quantize_block(RowElement *into, Span span, int64_t length, float inverse, float shift) {

@@ -3,6 +3,7 @@
 
 #include "core/op/run_time_checks.h"
 #include "ops/drivers/convert.h"
+#include "ops/drivers/gather.h"
 #include "ops/drivers/loops.h"
 #include "ops/random/philox.h"
 
@@ -166,9 +167,8 @@ static Status *run_max(OpContext *ctx) {
   Windows windows = drawn_windows(ctx);
   int64_t *places = NULL;
   TRY(places_of_maxima(ctx, &windows, &places));
-  for (int64_t i = 0; i < shape_count(windows.output); i++)
-    memcpy(tensor_at(OUT(0), i), tensor_at(IN(0), places[i]), dtype_size(IN(0)->dtype));
-  return OK;
+  return gather_rows(ctx->run->threads, IN(0)->dtype, OUT(0)->data, IN(0)->data, 1, places,
+                     tensor_count(OUT(0)));
 }
 
 static Status *run_average(OpContext *ctx) {

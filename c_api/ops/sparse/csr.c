@@ -1,5 +1,6 @@
 #include "ops/sparse/csr.h"
 
+#include "ops/drivers/combine.h"
 #include "ops/drivers/loops.h"
 #include "ops/drivers/sort.h"
 
@@ -23,15 +24,6 @@ static Status *csr_entries(const Csr *matrix, CsrEntries *entries) {
     for (int64_t i = csr_start(matrix, row); i < csr_start(matrix, row + 1); i++)
       TRY_ALLOC(VEC_PUSH(entries, (CsrEntry){row, csr_column(matrix, i), tensor_at(&matrix->values, i)}));
   return OK;
-}
-
-// By parts, so that an infinite part of a complex number leaves the other alone.
-static void add_element(DType dtype, void *into, const void *from) {
-  int parts = dtype_in(dtype, COMPLEX_TYPES) ? 2 : 1;
-  if (dtype == DT_DOUBLE || dtype == DT_COMPLEX128)
-    add_scaled_for(DT_DOUBLE)(into, &(double){1}, from, parts);
-  else
-    add_scaled_for(DT_FLOAT)(into, &(float){1}, from, parts);
 }
 
 // The entries by their places in the dense form. NULL without memory.
@@ -66,7 +58,8 @@ Status *csr_new(const Shape *shape, DType dtype, const CsrEntries *entries, Csr 
   for (int64_t i = 0, last = -1; i < total; i++) {
     const CsrEntry *entry = &entries->items[order[i].index];
     if (i > 0 && order[i].key == order[i - 1].key) {
-      add_element(dtype, tensor_at(&matrix->values, last), entry->value);
+      void *sum = tensor_at(&matrix->values, last);
+      row_loop(BINARY_ADD, dtype)(sum, sum, entry->value, 1);
       continue;
     }
     last++;

@@ -77,7 +77,7 @@ def recursion():
     session = pytfc.Session(pytfc.Graph.from_graph_def(COUNTDOWN))
     assert session.run("result:0", {"n:0": 3}) == -1
     with pytest.raises(ResourceExhaustedError, match="stack" if IS_SMALL else "stack|1000"):
-        session.run("result:0", {"n:0": 2**30})
+        session.run("result:0", {"n:0": 900 if IS_SMALL else 2**30})
 
 
 def nested_calls():

@@ -203,6 +203,9 @@ def test_binary_strings_keep_their_trailing_nuls_or_the_format_is_refused(tmp_pa
         assert main(["run", str(graph), str(request), "-o", str(tmp_path / f"out.{suffix}")]) == 1
         assert "NUL" in capsys.readouterr().err
     (output := tmp_path / "out.json").touch(0o600)
-    mode = output.stat().st_mode
+    mode = 0o666 if libraries.ON_WINDOWS else 0o600  # Windows has no such bits.
     assert main(["run", str(graph), str(request), "-o", str(output)]) == 0
-    assert (json.loads(output.read_text()), output.stat().st_mode) == ({"outputs": {"b64": "/wAA"}}, mode)
+    assert (json.loads(output.read_text()), output.stat().st_mode & 0o777) == (
+        {"outputs": {"b64": "/wAA"}},
+        mode,
+    )

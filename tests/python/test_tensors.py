@@ -46,7 +46,7 @@ def test_every_type_and_layout_comes_back(make, dtype):
         (1.5, "float32"), (1, "int32"), (2**40, "int64"), (True, "bool"), (1j, "complex64"),
         ([1, 2.5], "float32"), ([], "float32"), (range(3), "int32"), (np.float64(1), "float64"),
         ([np.ones(2), np.ones(2)], "float64"), (np.array([1, 2], ">i2"), "int16"),
-        (np.array([1, 2**40], object), "int64"),
+        (np.array([1, 2], object), np.dtype(int).name), (np.array([1, 2**40], object), "int64"),
     ],
 )  # fmt: skip
 def test_the_type_of_a_value(value, dtype):
